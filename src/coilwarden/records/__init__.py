@@ -1,0 +1,1 @@
+"""Column roles, records and verdicts: the types that every other package shares."""

@@ -1,0 +1,46 @@
+"""Writing a file so that readers see the old one or the new one, never a part."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from coilwarden.records.errors import InputError
+
+
+def check_writable(path: Path, inputs: Iterable[object] = ()) -> None:
+    """Refuse a bad output path before the work, not after it."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give a file name.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: permission denied.")
+    for source in inputs:
+        if isinstance(source, str | Path) and path.is_file() and Path(source).is_file() and path.samefile(source):
+            raise InputError(f"{path} is also an input; write to another file.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write, which takes the place of `path` only if the block ends well."""
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        yield path
+        return
+    path = path.resolve()
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        if path.exists():
+            partial.chmod(path.stat().st_mode)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
