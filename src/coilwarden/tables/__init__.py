@@ -1,0 +1,1 @@
+"""Files to typed rows; the known data sets and their spellings."""

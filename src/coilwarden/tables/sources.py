@@ -1,0 +1,149 @@
+"""Whatever the user names (files, folders, archives, standard input, frames) as a list of tables to open."""
+
+from __future__ import annotations
+
+import gzip
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from coilwarden.records.errors import InputError
+from coilwarden.tables.tally import Tally
+
+Data = Any  # a path, "-", a Polars or pandas frame, or a list of these
+TABLE_ENDINGS = {".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq"}
+_CAPTURE_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One table, which can be read any number of times: text, or rows that already have types."""
+
+    name: str
+    open_text: Callable[[], IO[bytes]] | None = None
+    typed: pl.LazyFrame | None = None
+
+
+@contextmanager
+def explaining_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{name} is damaged or cut short: {str(error).splitlines()[0]}") from error
+
+
+def as_list(data: Data) -> list[Any]:
+    return list(data) if isinstance(data, list | tuple) else [data]
+
+
+@contextmanager
+def open_sources(data: Data, tally: Tally) -> Iterator[list[Source]]:
+    with ExitStack() as stack:
+        finder = _Finder(stack, tally)
+        sources = [source for item in as_list(data) for source in finder.sources_of(item)]
+        if not sources:
+            raise InputError("No input was given.")
+        tally.files += len(sources)
+        yield sources
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """Column by column, because Polars' own conversion needs PyArrow."""
+    if frame.index.dtype.kind == "M":
+        frame = frame.reset_index(names=frame.index.name or "time")
+    columns: dict[str, pl.Series] = {}
+    for position, name in enumerate(map(str, frame.columns)):
+        column = frame.iloc[:, position]
+        if column.dtype.kind in "biuf":
+            values = pl.Series(column.to_numpy(np.float64, na_value=np.nan), nan_to_null=True)
+        elif column.dtype.kind == "M":
+            values = pl.Series(column.to_numpy("datetime64[us]"))
+        else:
+            cells = column.astype(object).to_numpy(na_value=None)
+            values = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+        columns[f"{name}.1" if name in columns else name] = values
+    return pl.DataFrame(columns)
+
+
+@dataclass
+class _Finder:
+    stack: ExitStack
+    tally: Tally
+
+    def sources_of(self, item: Any) -> list[Source]:
+        if isinstance(item, pl.DataFrame | pl.LazyFrame):
+            return [Source("the frame", typed=item.lazy())]
+        if hasattr(item, "iloc") and hasattr(item, "columns"):
+            return [Source("the frame", typed=_from_pandas(item).lazy())]
+        if not isinstance(item, str | PathLike):
+            raise InputError(f"Data must be a path or a Polars or pandas frame, not {type(item).__name__}.")
+        if str(item) == "-":
+            return self._of_file("standard input", self._spool(sys.stdin.buffer))
+        path = Path(item)
+        if path.is_dir():
+            files = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
+            return [source for file in self._tables_among(files, path) for source in self.sources_of(path / file)]
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        if not path.is_file():  # a pipe can be read only once
+            with path.open("rb") as pipe:
+                path = self._spool(pipe)
+        return self._of_file(str(item), path)
+
+    def _tables_among(self, names: list[str], container: object) -> list[str]:
+        visible = [
+            name for name in names if not any(part.startswith((".", "__MACOSX")) for part in PurePath(name).parts)
+        ]
+        endings = {name: PurePath(name.lower().removesuffix(".gz")).suffix for name in visible}
+        tables = [name for name, ending in endings.items() if ending in TABLE_ENDINGS | {".zip"}]
+        tables = tables or [name for name, ending in endings.items() if ending in (".txt", ".dat", "")]
+        if "xl/workbook.xml" in names or "content.xml" in names:
+            raise InputError(f"{container} is a spreadsheet workbook. Save the sheet as CSV.")
+        if not tables:
+            raise InputError(f"{container} holds no CSV, TSV, ARFF or Parquet file.")
+        self.tally.note("files skipped because they are not tables", len(visible) - len(tables))
+        return sorted(tables)
+
+    def _spool(self, stream: IO[bytes]) -> Path:
+        path = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="coilwarden-"))) / "input"
+        with path.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        return path
+
+    def _of_file(self, name: str, path: Path) -> list[Source]:
+        with explaining_damage(name):
+            with path.open("rb") as file:
+                if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
+                    return [self._of_stream(name, partial(path.open, "rb"), path)]
+            archive = self.stack.enter_context(zipfile.ZipFile(path))
+            if any(member.flag_bits & 1 for member in archive.infolist()):
+                raise InputError(f"{name} is protected by a password. Unpack it first.")
+            members = self._tables_among([m.filename for m in archive.infolist() if not m.is_dir()], name)
+            return [self._of_stream(f"{name}:{member}", partial(archive.open, member)) for member in members]
+
+    def _of_stream(self, name: str, opener: Callable[[], Any], path: Path | None = None) -> Source:
+        with opener() as stream:
+            magic = stream.read(4)
+        if magic[:2] == b"\x1f\x8b" and not (isinstance(stream, gzip.GzipFile)):
+            return self._of_stream(name, partial(gzip.open, path) if path else lambda: gzip.open(opener()))
+        if magic == b"PAR1":
+            with opener() as stream:
+                return Source(name, typed=pl.scan_parquet(path or self._spool(stream), glob=False))
+        if magic in _CAPTURE_MAGICS:
+            raise InputError(
+                f"{name} is a packet capture. This version reads tables: meter it with CICFlowMeter first."
+            )
+        return Source(name, open_text=opener)
