@@ -1,0 +1,1 @@
+"""Scoring only, behind one streaming interface; and the model file."""

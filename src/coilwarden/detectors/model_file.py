@@ -1,0 +1,114 @@
+"""The model file: a zip of JSON, ONNX and XGBoost's own format, with a checksum for each. Nothing in it is run."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from coilwarden.detectors.hybrid import Hybrid
+from coilwarden.detectors.model import Model
+from coilwarden.detectors.network import RowNetwork
+from coilwarden.records.errors import InputError
+from coilwarden.records.files import replacing
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 1 << 30
+MANIFEST, DESCRIPTION = "coilwarden.json", "model.json"
+PACKAGED_MODEL = Path(__file__).with_name("cicids2017.model")
+_SCORERS: dict[str, Any] = {"network": Model[RowNetwork], "hybrid": Model[Hybrid]}
+_MEMBERS = {"onnx": "network.onnx", "xgboost_json": "trees.json", "pairs_bin": "profile.bin"}
+
+
+def save_model(model: Model[Any], path: str | Path) -> None:
+    if not isinstance(model.scorer, Hybrid | RowNetwork):
+        raise InputError(
+            f"{model.detector} was trained with no output path, so it was not exported and cannot be saved."
+        )
+    members: dict[str, bytes] = {}
+
+    def without_bytes(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        members.update((_MEMBERS[name], value) for name, value in fields if isinstance(value, bytes))
+        return {name: _MEMBERS[name] if isinstance(value, bytes) else value for name, value in fields}
+
+    members[DESCRIPTION] = json.dumps(asdict(model, dict_factory=without_bytes)).encode()
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "kind": "hybrid" if isinstance(model.scorer, Hybrid) else "network",
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in members.items()},
+    }
+    with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, content in {MANIFEST: json.dumps(manifest, indent=1).encode(), **members}.items():
+            entry = zipfile.ZipInfo(name)  # undated, so that equal models are equal files
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+
+
+def _opening(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(64)
+
+
+def is_model_file(path: Path) -> bool:
+    return path.is_file() and (path.suffix == ".model" or MANIFEST.encode() in _opening(path))
+
+
+def load_model(path: str | Path) -> Model[Any]:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"The model {path} {'is not a file' if path.exists() else 'does not exist'}.")
+    opening = _opening(path)
+    if opening.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the model. Run 'git lfs pull'.")
+    if opening.startswith(b"\x80") or b"data.pkl" in opening:
+        raise InputError(
+            f"{path} is a pickle, which could run code, so it is never opened. Train a model with coilwarden."
+        )
+    if not opening.startswith(b"PK"):
+        raise InputError(f"{path} is not a coilwarden model.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read(archive, path)
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+        OSError,
+    ) as error:
+        raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again, or train it again.") from error
+
+
+def _read(archive: zipfile.ZipFile, path: Path) -> Model[Any]:
+    if MANIFEST not in archive.namelist():
+        raise InputError(f"{path} is not a coilwarden model.")
+    if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MB.")
+    manifest = json.loads(archive.read(MANIFEST))
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {manifest['format_version']}, and this coilwarden reads up to version "
+            f"{FORMAT_VERSION}. Upgrade coilwarden."
+        )
+    members = {name: archive.read(name) for name in manifest["sha256"]}
+    for name, content in members.items():
+        if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
+            raise ValueError(f"the checksum of {name} is wrong")
+
+    def with_bytes(fields: dict[str, Any]) -> dict[str, Any]:
+        return fields | {name: members[file] for name, file in _MEMBERS.items() if fields.get(name) == file}
+
+    model = msgspec.convert(json.loads(members[DESCRIPTION], object_hook=with_bytes), _SCORERS[manifest["kind"]])
+    model.scorer.check(len(model.schema.fields()))
+    return model

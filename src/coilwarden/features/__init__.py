@@ -1,0 +1,1 @@
+"""Scaling, context from earlier records, and what the training data looked like."""

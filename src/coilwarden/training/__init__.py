@@ -1,0 +1,1 @@
+"""All fitting. The only package that imports PyTorch or XGBoost."""
