@@ -1,0 +1,92 @@
+"""The splits that detectors are compared on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coilwarden.features.duplicates import distinct_rows
+from coilwarden.records.batch import Array
+from coilwarden.records.errors import InputError
+from coilwarden.records.schema import UNLABELLED, Table
+from coilwarden.training.splits import stratified_folds
+
+SPLITS = ("time", "grouped", "shuffled", "time-reversed")
+DEFAULT_FOLDS = 6
+MAX_FOLDS = 100
+BLOCK_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Array
+    test: Array
+    seed: int
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    description: str
+    folds: list[Fold]  # of every seed in turn
+    optimistic: bool = False
+
+    @property
+    def scattered(self) -> bool:
+        return self.name in ("grouped", "shuffled")
+
+
+def make_split(table: Table, name: str | None, folds: int | None, seeds: list[int]) -> Split:
+    """One fold means a single split of 80% to 20%."""
+    name = name or ("time" if table.ordered else "grouped")
+    if name not in SPLITS:
+        raise InputError(f"--split must be one of {', '.join(SPLITS)}, not {name!r}.")
+    in_time = name.startswith("time")
+    folds = (1 if in_time else DEFAULT_FOLDS) if folds is None else folds
+    if not 1 <= folds <= MAX_FOLDS:
+        raise InputError(f"--folds must lie between 1 and {MAX_FOLDS}.")
+    split = _in_time(table, name, folds, seeds) if in_time else _stratified(table, name, folds, seeds)
+    if not all(len(fold.train) and len(fold.test) for fold in split.folds):
+        raise InputError(f"There are too few distinct labelled rows for {folds} fold{'s' * (folds > 1)}.")
+    return split
+
+
+def _in_time(table: Table, name: str, folds: int, seeds: list[int]) -> Split:
+    if not table.ordered:
+        raise InputError(f"--split {name} needs rows with times. Name their column with --time.")
+    order = table.time_order()[:: -1 if name == "time-reversed" else 1]
+    order = order[table.labels[order] != UNLABELLED]
+    cuts = [len(order) * 4 // 5, len(order)] if folds == 1 else len(order) * np.arange(1, folds + 2) // (folds + 1)
+    first, last, before = ("last", "first", "after") if name == "time-reversed" else ("first", "last", "before")
+    how = f"{folds} folds, each trained on all that comes {before} it"
+    return Split(
+        name,
+        "in time order: " + (f"trained on the {first} 80%, tested on the {last} 20%" if folds == 1 else how),
+        [
+            Fold(np.sort(order[: cuts[k]]), np.sort(order[cuts[k] : cuts[k + 1]]), seed)
+            for seed in seeds
+            for k in range(folds)
+        ],
+    )
+
+
+def _stratified(table: Table, name: str, folds: int, seeds: list[int]) -> Split:
+    rows = np.flatnonzero(table.labels != UNLABELLED)
+    groups = distinct_rows(table.records.values[rows])[1] if name == "grouped" else None
+    made = []
+    for seed in seeds:
+        fold_of = stratified_folds(table.labels[rows], 5 if folds == 1 else folds, seed, groups)
+        made += [Fold(rows[fold_of != k], rows[fold_of == k], seed) for k in range(folds)]
+    how = "a stratified split of 80% to 20%" if folds == 1 else f"{folds} stratified folds"
+    how += ", with duplicate rows kept together" if name == "grouped" else " of shuffled rows"
+    optimistic = name == "shuffled" or table.ordered
+    leak = "records of one attack" if table.ordered else "duplicate rows"
+    return Split(name, how + f". Optimistic: {leak} fall on both sides" * optimistic, made, optimistic)
+
+
+def sampling_units(table: Table) -> Array:
+    """Rows that stand or fall together, for intervals: blocks in time, or else groups of equal rows."""
+    if not table.ordered:
+        return distinct_rows(table.records.values)[1]
+    return np.argsort(table.time_order()) // min(BLOCK_ROWS, 1 + len(table) // 100)

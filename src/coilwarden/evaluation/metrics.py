@@ -1,0 +1,118 @@
+"""The measures of one detector over its test rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
+
+from coilwarden.evaluation.episodes import episode_measures
+from coilwarden.evaluation.runs import Outcome
+from coilwarden.records.batch import Array
+from coilwarden.records.schema import Table
+
+CURVE_POINTS = 200
+
+
+def confusion(truth: Array, verdicts: Array, classes: int) -> Array:
+    """True classes down, verdicts across."""
+    return np.bincount(truth * classes + verdicts, minlength=classes**2).reshape(classes, classes)
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    return np.divide(part, whole, out=np.zeros(np.shape(whole)), where=np.asarray(whole) > 0)
+
+
+def accuracy_and_macro_f1(matrices: Array) -> tuple[Array, Array]:
+    """Of one confusion matrix or a stack. The mean is over classes that occur in the truth or the verdicts."""
+    right, mentions = np.diagonal(matrices, axis1=-2, axis2=-1), matrices.sum(-1) + matrices.sum(-2)
+    return _ratio(right.sum(-1), matrices.sum((-2, -1))), _ratio(
+        _ratio(2 * right, mentions).sum(-1), (mentions > 0).sum(-1)
+    )
+
+
+def _headline(matrix: Array, normal_count: int) -> dict[str, float | None]:
+    accuracy, macro_f1 = accuracy_and_macro_f1(matrix)
+    normal, attacks = matrix[:normal_count], matrix[normal_count:]
+    return {
+        "accuracy": float(accuracy),
+        "macro_f1": float(macro_f1),
+        "false_alarm_rate": float(normal[:, normal_count:].sum() / normal.sum()) if normal.any() else None,
+        "attack_recall": float(attacks[:, normal_count:].sum() / attacks.sum()) if attacks.any() else None,
+    }
+
+
+def _thinned(x: Array, y: Array) -> list[list[float]]:
+    """Points at even distances along a curve, and its last."""
+    travelled = np.cumsum(np.abs(np.diff(x, prepend=x[0])) + np.abs(np.diff(y, prepend=y[0])))
+    after = np.searchsorted(travelled, np.linspace(0, travelled[-1], CURVE_POINTS))
+    kept = np.unique(np.concatenate([after, np.maximum(after - 1, 0), [len(x) - 1]]))
+    return [x[kept].round(5).tolist(), y[kept].round(5).tolist()]
+
+
+def _ranking(is_class: Array, scores: Array) -> dict[str, Any]:
+    if is_class.all() or not is_class.any():
+        return {"roc_auc": None, "average_precision": None, "curves": None}
+    false_rate, true_rate, _ = roc_curve(is_class, scores)
+    precision, recall, _ = precision_recall_curve(is_class, scores)
+    return {
+        "roc_auc": float(auc(false_rate, true_rate)),
+        "average_precision": float(average_precision_score(is_class, scores)),
+        "curves": {"roc": _thinned(false_rate, true_rate), "precision_recall": _thinned(recall, precision)},
+    }
+
+
+def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, Any]:
+    """Every measure, over the test rows of all folds and seeds together."""
+    names, normal_count = table.classes.names, table.classes.normal_count
+    matrices = np.array([confusion(table.labels[each.rows], each.verdicts, len(names)) for each in outcomes])
+    matrix = matrices.sum(0)
+    truth = np.concatenate([table.labels[each.rows] for each in outcomes])
+    probabilities = np.concatenate([each.probabilities for each in outcomes])
+    support, called, right = matrix.sum(1), matrix.sum(0), matrix.diagonal()
+    per_class = {
+        "precision": _ratio(right, called),
+        "recall": _ratio(right, support),
+        "f1": _ratio(2 * right, support + called),
+    }
+    occurring = np.flatnonzero(support + called)
+    found, raised, attacks = (
+        part.sum() for part in (matrix[normal_count:, normal_count:], called[normal_count:], support[normal_count:])
+    )
+    folds = [_headline(each, normal_count) | outcome.facts for each, outcome in zip(matrices, outcomes, strict=True)]
+    return {
+        "detector": detector,
+        **_headline(matrix, normal_count),
+        "rows": int(matrix.sum()),
+        "errors": int(matrix.sum() - right.sum()),
+        "always_normal_accuracy": float(support[:normal_count].max() / matrix.sum()),
+        "macro": {name: float(values[occurring].mean()) for name, values in per_class.items()},
+        "weighted": {name: float(np.average(values, weights=support)) for name, values in per_class.items()},
+        "attack_or_normal": {
+            "precision": float(_ratio(found, raised)),
+            "recall": float(_ratio(found, attacks)),
+            "f1": float(_ratio(2 * found, raised + attacks)),
+            **_ranking(truth >= normal_count, np.concatenate([each.scores for each in outcomes])),
+        },
+        "per_class": {
+            names[label]: {
+                "support": int(support[label]),
+                **{name: float(values[label]) for name, values in per_class.items()},
+                **_ranking(truth == label, probabilities[:, label]),
+            }
+            for label in occurring
+        },
+        "confusion": {"classes": names, "matrix": matrix.tolist()},
+        "spread": {name: _spread([fold[name] for fold in folds]) for name in ("accuracy", "macro_f1")},
+        "episodes": episode_measures(table, outcomes) if table.ordered else None,
+        "look_ahead": next((fold["look_ahead"] for fold in folds if fold["look_ahead"] != "none"), "none"),
+        # One fold that is still creeping down does not make the whole comparison unsafe.
+        "converged": bool(np.mean([fold.get("converged", True) for fold in folds]) >= 0.75),
+        "folds": folds,
+    }
+
+
+def _spread(values: list[Any]) -> dict[str, float | None]:
+    deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
+    return {"mean": float(np.mean(values)), "std": deviation, "min": min(values), "max": max(values)}

@@ -1,0 +1,128 @@
+"""Training and scoring each fold: on all cores, and picking up finished folds from disk."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import os
+import time
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from coilwarden.detectors.model import Model
+from coilwarden.detectors.stream import score_all
+from coilwarden.evaluation.folds import Fold
+from coilwarden.records.batch import Array
+from coilwarden.records.cores import THREADS_VARIABLE, core_count
+from coilwarden.records.files import replacing
+from coilwarden.records.schema import Table
+from coilwarden.training.fit import checksum, fit_model
+from coilwarden.training.spec import Spec
+
+log = logging.getLogger("coilwarden")
+_ARRAYS = ("rows", "verdicts", "scores", "probabilities")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One model's answers on one test part, in the table's own class numbers."""
+
+    rows: Array
+    verdicts: Array
+    scores: Array
+    probabilities: Array
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    table: Table
+    spec: Spec
+    folds: list[Fold]  # run one after another in one process; usually there is one
+    title: str
+    scattered: bool = False
+    false_alarm_rate: float | None = None
+    test_table: Table | None = None  # where the test rows are, if not in `table`
+
+    def saved_at(self, folder: Path) -> Path:
+        """A name that changes with anything that could change the result."""
+        digest = hashlib.sha256(
+            repr((version("coilwarden"), checksum(self.table), self.spec.name, self.spec.settings)).encode()
+        )
+        for fold in self.folds:
+            digest.update(repr((fold.seed, self.scattered)).encode() + fold.train.tobytes() + fold.test.tobytes())
+        return folder / f"{self.spec.name}-{digest.hexdigest()[:20]}.npz"
+
+
+def score_rows(model: Model[Any], table: Table, rows: Array) -> Outcome:
+    """A model with context sees the whole sequence, without its labels."""
+    ordered = model.scorer.ordered
+    records = table.records if ordered else table.records[rows]
+    started_s = time.perf_counter()
+    probabilities = score_all(model.scorer, records)
+    rows_per_s = len(records) / (time.perf_counter() - started_s)
+    judgement = model.decision.judge(probabilities[rows] if ordered else probabilities)
+    classes = np.array([table.classes.names.index(name) for name in model.classes.names])
+    probabilities = np.zeros((len(rows), len(table.classes.names)), np.float32)
+    probabilities[:, classes] = judgement.probabilities
+    facts = {
+        "scored_rows_per_s": rows_per_s,
+        "look_ahead": model.scorer.look_ahead(),
+        **{name: model.training[name] for name in ("history", "best_epoch", "converged") if name in model.training},
+    }
+    return Outcome(rows, classes[judgement.labels], judgement.scores, probabilities, facts)
+
+
+def _run(number: int, job: Job) -> tuple[int, list[Outcome]]:
+    outcomes = []
+    for fold in job.folds:
+        started_s = time.perf_counter()
+        options: dict[str, Any] = {
+            "scattered": job.scattered,
+            "false_alarm_rate": job.false_alarm_rate,
+            "for_saving": False,
+        }
+        model = fit_model(job.table, job.spec, seed=fold.seed, rows=fold.train, **options)
+        training_s = time.perf_counter() - started_s
+        outcomes.append(score_rows(model, job.test_table or job.table, fold.test))
+        outcomes[-1].facts.update(training_s=training_s, seed=fold.seed)
+    return number, outcomes
+
+
+def _limit_threads(threads: int) -> None:
+    os.environ[THREADS_VARIABLE] = str(threads)
+
+
+def _save(outcomes: list[Outcome], path: Path) -> None:
+    arrays = {f"{name}{k}": getattr(outcome, name) for k, outcome in enumerate(outcomes) for name in _ARRAYS}
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, facts=json.dumps([outcome.facts for outcome in outcomes]), **arrays)
+
+
+def _load(path: Path) -> list[Outcome]:
+    with np.load(path) as saved:
+        facts = json.loads(saved["facts"].item())
+        return [Outcome(**{name: saved[f"{name}{k}"] for name in _ARRAYS}, facts=each) for k, each in enumerate(facts)]
+
+
+def run_jobs(jobs: list[Job], folder: Path | None = None) -> list[list[Outcome]]:
+    """The outcomes of each job. With a folder, each is saved as it ends, and saved ones are not run again."""
+    paths = [job.saved_at(folder) if folder else None for job in jobs]
+    done = {number: _load(path) for number, path in enumerate(paths) if path and path.exists()}
+    waiting = [number for number in range(len(jobs)) if number not in done]
+    workers = max(1, min(core_count(), len(waiting)))
+    options = {"initializer": _limit_threads, "initargs": (core_count() // workers,)} if workers > 1 else {}
+    parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, **options)
+    for number, outcomes in parallel(delayed(_run)(number, jobs[number]) for number in waiting):
+        done[number] = outcomes
+        if path := paths[number]:
+            _save(outcomes, path)
+        took_s = sum(outcome.facts["training_s"] for outcome in outcomes)
+        log.info("[%d/%d] %s: trained in %.0f s", len(done), len(jobs), jobs[number].title, took_s)
+    return [done[number] for number in range(len(jobs))]

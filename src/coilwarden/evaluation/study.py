@@ -1,0 +1,150 @@
+"""One evaluation: some detectors on one split of one table, and everything that is reported about it."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import platform
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coilwarden.evaluation.audit import audit, fold_facts
+from coilwarden.evaluation.comparison import compare
+from coilwarden.evaluation.folds import Split
+from coilwarden.evaluation.metrics import measure
+from coilwarden.evaluation.runs import Job, Outcome, run_jobs
+from coilwarden.evaluation.unseen import unseen_jobs, unseen_measures
+from coilwarden.records.schema import Table
+from coilwarden.training.fit import checksum
+from coilwarden.training.spec import Spec
+
+log = logging.getLogger("coilwarden")
+_LIBRARIES = (
+    "coilwarden",
+    "numpy",
+    "polars",
+    "scikit-learn",
+    "torch",
+    "onnxruntime",
+    "xgboost",
+    "xgboost-cpu",
+    "numba",
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    summary: dict[str, Any]  # what --json holds
+    table: Table
+    outcomes: dict[str, list[Outcome]]
+
+    @property
+    def results(self) -> list[dict[str, Any]]:
+        return self.summary["results"]
+
+    @property
+    def predictions(self) -> pl.DataFrame:
+        """A row for each test row, detector and seed. `row` counts from 1, in input order."""
+        names, frames = pl.Series(self.table.classes.names), []
+        for detector, outcomes in self.outcomes.items():
+            for seed, of_seed in itertools.groupby(outcomes, lambda outcome: outcome.facts.get("seed")):
+                parts = [
+                    pl.DataFrame({"row": outcome.rows + 1}).with_columns(
+                        detector=pl.lit(detector),
+                        seed=pl.lit(seed, pl.Int64),
+                        fold=fold,
+                        truth=names.gather(self.table.labels[outcome.rows]),
+                        verdict=names.gather(outcome.verdicts),
+                        score=outcome.scores,
+                        **{
+                            f"p_{name}": column
+                            for name, column in zip(names, outcome.probabilities.T.copy(), strict=True)
+                        },
+                    )
+                    for fold, outcome in enumerate(of_seed, 1)
+                ]
+                frames.append(pl.concat(parts).sort("row"))
+        return pl.concat(frames)
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        try:
+            found[library] = version(library)
+        except PackageNotFoundError:
+            continue
+    return found
+
+
+def summarise(table: Table, outcomes: dict[str, list[Outcome]], split: dict[str, Any]) -> Evaluation:
+    results = [measure(name, table, each) for name, each in outcomes.items()]
+    if split["name"] in ("grouped", "shuffled"):  # scattered test rows form no episodes
+        results = [result | {"episodes": None} for result in results]
+    pairs = itertools.combinations(outcomes, 2)
+    summary = {
+        "results": results,
+        "comparisons": [{"first": a, "second": b, **compare(table, outcomes[a], outcomes[b])} for a, b in pairs],
+        "split": split,
+        "classes": {"normal": table.classes.names[: table.classes.normal_count], "attacks": table.classes.attacks},
+        "data_sha256": checksum(table),
+        "versions": versions(),
+    }
+    return Evaluation(summary, table, outcomes)
+
+
+def describe_split(table: Table, split: Split, test_table: Table | None = None) -> dict[str, Any]:
+    seeds = sorted({fold.seed for fold in split.folds})
+    return {
+        "name": split.name,
+        "description": split.description,
+        "optimistic": split.optimistic,
+        "folds": len(split.folds) // len(seeds),
+        "seeds": seeds,
+        **fold_facts(table, split.folds, test_table),
+    }
+
+
+def cross_validate(
+    table: Table,
+    specs: list[Spec],
+    split: Split,
+    *,
+    test_table: Table | None = None,
+    unseen: bool = False,
+    false_alarm_rate: float | None = None,
+) -> Evaluation:
+    facts = describe_split(table, split, test_table)
+    log.info("Split: %s.", split.description)
+    jobs = {
+        spec.text: [
+            Job(
+                table,
+                spec,
+                [fold],
+                f"{spec.text}, seed {fold.seed}, fold {k % facts['folds'] + 1}",
+                split.scattered,
+                false_alarm_rate,
+                test_table,
+            )
+            for k, fold in enumerate(split.folds)
+        ]
+        for spec in specs
+    }
+    hidden = {name: unseen_jobs(each[facts["folds"] - 1]) if unseen else {} for name, each in jobs.items()}
+    finished = iter(run_jobs([*itertools.chain(*jobs.values(), *(each.values() for each in hidden.values()))]))
+    evaluation = summarise(
+        test_table or table, {name: [next(finished)[0] for _ in each] for name, each in jobs.items()}, facts
+    )
+    for result, by_class in zip(evaluation.results, hidden.values(), strict=True):
+        if unseen:
+            result["unseen"] = {name: unseen_measures(name, job, next(finished)[0]) for name, job in by_class.items()}
+            result["unseen_mean_recall"] = float(np.mean([each["recall"] for each in result["unseen"].values()] or 0))
+    evaluation.summary["audit"] = audit(table, facts["folds"])
+    if test_table:
+        evaluation.summary.update(data_sha256=checksum(table), test_sha256=checksum(test_table))
+    return evaluation

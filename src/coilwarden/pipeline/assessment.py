@@ -1,0 +1,164 @@
+"""Evaluating a saved model, or cross-validating detectors."""
+
+from __future__ import annotations
+
+import json as json_format
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coilwarden.detectors.decision import check_rate
+from coilwarden.detectors.model import Model
+from coilwarden.evaluation.audit import audit
+from coilwarden.evaluation.folds import Fold, Split, make_split
+from coilwarden.evaluation.runs import score_rows
+from coilwarden.evaluation.study import Evaluation, cross_validate, summarise
+from coilwarden.features.profile import InputSample
+from coilwarden.pipeline.detection import open_model
+from coilwarden.pipeline.fitting import read_labelled
+from coilwarden.records.errors import InputError
+from coilwarden.records.files import check_writable, write_text
+from coilwarden.records.schema import UNLABELLED, Classes, ColumnOptions, Schema, Table
+from coilwarden.tables.reader import read_as
+from coilwarden.tables.sources import Data, as_list
+from coilwarden.tables.tally import Tally
+from coilwarden.tables.writer import write_table
+from coilwarden.training.fit import check_seed
+from coilwarden.training.spec import DEFAULT_DETECTOR, Spec, parse_spec
+
+log = logging.getLogger("coilwarden")
+MAX_SEEDS = 100
+
+
+def evaluate(
+    data: Data,
+    *,
+    model: Any = None,
+    detector: Any = None,
+    split: str | None = None,
+    test: Data = None,
+    folds: int | None = None,
+    seeds: int = 1,
+    seed: int = 0,
+    epochs: int | None = None,
+    unseen: bool = False,
+    false_alarm_rate: float | None = None,
+    predictions: str | Path | None = None,
+    json: str | Path | None = None,
+    report: str | Path | None = None,
+    figures: str | Path | None = None,
+    command: str | None = None,
+    **columns: Any,
+) -> Evaluation:
+    """Score a saved `model` on labelled data, or train and compare one `detector` or a list of them.
+
+    `columns` are the fields of `ColumnOptions`. `command` is what the report gives as the way to repeat the run.
+    """
+    call = {
+        name: value
+        for name, value in {**locals(), **columns}.items()
+        if isinstance(value, str | Path | int | float | list)
+    }
+    options = ColumnOptions(**columns)
+    check_rate(false_alarm_rate)
+    for output in filter(None, (predictions, json, report)):
+        check_writable(Path(output), [*as_list(data), *as_list(test), model])
+    if figures:
+        Path(figures).mkdir(parents=True, exist_ok=True)
+    if model is not None:
+        if any(each is not None for each in (detector, split, test, folds, epochs)) or seeds != 1 or unseen:
+            raise InputError(
+                "-m scores a saved model on all rows. Splits, seeds, epochs and --unseen go with --detector."
+            )
+        evaluation = _score_saved(data, *open_model(model), options, false_alarm_rate)
+    else:
+        if test is not None and (split or folds):
+            raise InputError("--test is a split of its own, so leave out --split and --folds.")
+        if not 1 <= seeds <= MAX_SEEDS:
+            raise InputError(f"--seeds must lie between 1 and {MAX_SEEDS}.")
+        all_seeds = [check_seed(each) for each in range(seed, seed + seeds)]
+        specs = _distinct(
+            [parse_spec(each, epochs) for each in as_list(DEFAULT_DETECTOR if detector is None else detector)]
+        )
+        table = read_labelled(data, options)
+        test_table = None if test is None else _read_like(test, table.schema, table.classes)
+        chosen = _fixed(table, test_table, all_seeds) if test_table else make_split(table, split, folds, all_seeds)
+        evaluation = cross_validate(
+            table, specs, chosen, test_table=test_table, unseen=unseen, false_alarm_rate=false_alarm_rate
+        )
+
+    arguments = ", ".join(f"{name}={value!r:.200}" for name, value in call.items() if value)
+    evaluation.summary["command"] = command or f"coilwarden.evaluate({arguments})"
+    if json:
+        write_text(Path(json), json_format.dumps(evaluation.summary, indent=1, allow_nan=False))
+    if predictions:
+        write_table(evaluation.predictions, Path(predictions))
+    if report or figures:
+        from coilwarden.report.pages import write_evaluation  # Matplotlib is slow to import
+
+        write_evaluation(evaluation.summary, Path(report) if report else None, Path(figures) if figures else None)
+    return evaluation
+
+
+def _distinct(specs: list[Spec]) -> list[Spec]:
+    """Two estimators of one class would otherwise share a name."""
+    texts = [spec.text for spec in specs]
+    return [
+        replace(spec, text=f"{spec.text} #{k + 1}") if texts.count(spec.text) > 1 else spec
+        for k, spec in enumerate(specs)
+    ]
+
+
+def _labelled(table: Table) -> Any:
+    if not len(rows := np.flatnonzero(table.labels != UNLABELLED)):
+        raise InputError(f"No row has a label in {table.schema.label!r}, so there is nothing to score against.")
+    return rows
+
+
+def _fixed(table: Table, test_table: Table, seeds: list[int]) -> Split:
+    return Split("test", "a fixed test set", [Fold(_labelled(table), _labelled(test_table), seed) for seed in seeds])
+
+
+def _read_like(data: Data, schema: Schema, classes: Classes, time_needed: bool = True) -> Table:
+    tally = Tally()
+    table = read_as(data, schema, classes, tally, time_needed=time_needed)
+    for line in tally.lines():
+        log.info("%s", line)
+    return table
+
+
+def _score_saved(
+    data: Data, name: str, model: Model[Any], options: ColumnOptions, false_alarm_rate: float | None
+) -> Evaluation:
+    if options.normal or options.ignore or options.device or options.binary or options.fine_labels:
+        raise InputError(
+            "A model remembers its columns and classes. With -m, only --label, --time and --unlabelled apply."
+        )
+    schema = replace(model.schema, label=options.label or model.schema.label, time=options.time or model.schema.time)
+    skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
+    table = _read_like(
+        data, schema, replace(model.classes, by_label=model.classes.by_label | skipped), model.scorer.ordered
+    )
+    rows = _labelled(table)
+    outcome = score_rows(replace(model, decision=model.decision.at_rate(false_alarm_rate)), table, rows)
+    sample = InputSample()
+    sample.add(table.records)
+    assert sample.records
+    declined, _ = model.review(sample.records.values, float(np.mean(outcome.verdicts >= model.classes.normal_count)))
+    facts = {
+        "name": "model",
+        "description": "none: a saved model is scored on every labelled row",
+        "optimistic": False,
+        "folds": 1,
+        "seeds": [model.training["seed"]],
+        "classes_training_lacks": table.classes.names[len(model.classes.names) :],
+        "detect_would_decline": declined,
+    }
+    evaluation = summarise(table, {name: [outcome]}, facts)
+    if evaluation.summary["data_sha256"] == model.training["data_sha256"]:
+        facts.update(optimistic=True, description="none. Optimistic: these are the rows that the model was trained on")
+    evaluation.summary["audit"] = audit(table, 1)
+    return evaluation

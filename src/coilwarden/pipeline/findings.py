@@ -1,0 +1,66 @@
+"""What one model found in a stream: counts for each attack class, and the strongest example of each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from coilwarden.detectors.model import Model
+from coilwarden.detectors.reasons import Reason
+from coilwarden.detectors.stream import Detector
+from coilwarden.records.batch import Array, Rows
+
+
+@dataclass(frozen=True)
+class Scored(Rows):
+    labels: Array
+    scores: Array
+    probabilities: Array
+    reasons: Array
+
+
+@dataclass
+class Finding:
+    """Rows count from 1, in input order, without headers and empty rows."""
+
+    verdict: str
+    rows: int
+    first_row: int
+    last_row: int
+    example_row: int = 0
+    example_score: float = -1.0
+    reasons: list[Reason] = field(default_factory=list)
+
+
+class FindingsCollector:
+    def __init__(self, model: Model[Any]) -> None:
+        self._model = model
+        self._findings: dict[int, Finding] = {}
+        self._examples: dict[int, Array] = {}
+
+    @property
+    def attacks(self) -> int:
+        return sum(finding.rows for finding in self._findings.values())
+
+    def add(self, scored: Scored, detector: Detector) -> None:
+        classes = self._model.classes
+        for label in np.unique(scored.labels[scored.labels >= classes.normal_count]).tolist():
+            chosen = scored.labels == label
+            rows, scores = scored.number[chosen] + 1, scored.scores[chosen]
+            finding = self._findings.setdefault(label, Finding(classes.names[label], 0, int(rows[0]), int(rows[0])))
+            finding.rows += len(rows)
+            finding.first_row, finding.last_row = (
+                min(finding.first_row, int(rows.min())),
+                max(finding.last_row, int(rows.max())),
+            )
+            if scores.max() > finding.example_score:
+                finding.example_row, finding.example_score = int(rows[scores.argmax()]), float(scores.max())
+                self._examples[label] = detector.features_of(np.array([finding.example_row - 1]))[0]
+
+    def explained(self) -> list[Finding]:
+        """Reasons are worked out only now, for the examples that are left."""
+        for label, finding in self._findings.items():
+            finding.reasons = self._model.explainer.reasons(self._examples[label], label)
+        return sorted(self._findings.values(), key=lambda finding: -finding.rows)

@@ -1,0 +1,52 @@
+"""Training a model from labelled tables."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from coilwarden.detectors.decision import check_rate
+from coilwarden.detectors.model import Model
+from coilwarden.detectors.model_file import save_model
+from coilwarden.pipeline.description import as_lines, describe_table
+from coilwarden.records.files import check_writable
+from coilwarden.records.schema import ColumnOptions, Table
+from coilwarden.tables.reader import read_table
+from coilwarden.tables.sources import Data, as_list
+from coilwarden.tables.tally import Tally
+from coilwarden.training.fit import fit_model
+from coilwarden.training.spec import DEFAULT_DETECTOR, parse_spec
+
+log = logging.getLogger("coilwarden")
+
+
+def read_labelled(data: Data, options: ColumnOptions) -> Table:
+    """Read a table, and say what was read and how it will be used."""
+    tally = Tally()
+    table = read_table(data, options, tally)
+    for line in (*tally.lines(), *as_lines(describe_table(table))):
+        log.info("%s", line)
+    return table
+
+
+def train(
+    data: Data,
+    output: str | Path | None = None,
+    *,
+    detector: Any = DEFAULT_DETECTOR,
+    epochs: int | None = None,
+    seed: int = 0,
+    false_alarm_rate: float | None = None,
+    **columns: Any,
+) -> Model[Any]:
+    """Train a detector and, given `output`, save it. `columns` are the fields of `ColumnOptions`."""
+    spec = parse_spec(detector, epochs)
+    check_rate(false_alarm_rate)
+    if output is not None:
+        check_writable(Path(output), as_list(data))
+    table = read_labelled(data, ColumnOptions(**columns))
+    model = fit_model(table, spec, seed=seed, false_alarm_rate=false_alarm_rate, for_saving=output is not None)
+    if output is not None:
+        save_model(model, Path(output))
+    return model

@@ -1,0 +1,1 @@
+"""A simulated gas pipeline, for the demo and tests."""

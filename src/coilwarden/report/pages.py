@@ -1,0 +1,167 @@
+"""Reports: single HTML files that load nothing and run no script."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader
+
+from coilwarden.records.files import write_text
+from coilwarden.report import plots, tables
+from coilwarden.report.tables import Summary, TextTable
+
+_DETAILED = (
+    "paper",
+    "hybrid",
+    "cnn",
+    "bilstm",
+    "gas",
+    "gas-binary",
+    "gas-hybrid",
+)  # experiments with figures of their own
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    svg: str
+    wide: bool = False
+
+    @property
+    def uri(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tables: list[TextTable] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    points: list[str] = field(default_factory=list)
+
+
+def _details(title: str, name: str, result: Summary) -> Section:
+    figures = [
+        Plot(
+            f"{name}-confusion",
+            "Confusion matrix. Shading is the share of each true class.",
+            plots.confusion_matrix(result),
+        ),
+        Plot(
+            f"{name}-roc",
+            "ROC curves, each class against the rest, with their areas.",
+            plots.class_curves(result, "roc"),
+        ),
+        Plot(
+            f"{name}-precision-recall",
+            "Precision against recall, with average precision.",
+            plots.class_curves(result, "precision_recall"),
+        ),
+    ]
+    if any("history" in fold for fold in result["folds"]):
+        figures.append(
+            Plot(
+                f"{name}-training",
+                "Training of the network, a line for each fold.",
+                plots.training_curves(result),
+                True,
+            )
+        )
+    return Section(title, [tables.per_class(result)], figures)
+
+
+def _comparison(name: str, results: list[Summary]) -> list[Plot]:
+    caption = "Diamonds are all test rows together, and dots single folds."
+    return [Plot(name, caption, plots.comparison(results), True)] if len(results) > 1 else []
+
+
+def _write(
+    title: str,
+    verdict: list[str],
+    cautions: list[str],
+    sections: list[Section],
+    facts: Summary,
+    page: Path | None,
+    figures: Path | None,
+) -> None:
+    if page:
+        template = Environment(loader=PackageLoader("coilwarden.report", "."), autoescape=True).get_template(
+            "page.html"
+        )
+        write_text(
+            page, template.render(title=title, verdict=verdict, cautions=cautions, sections=sections, facts=facts)
+        )
+    if figures:
+        figures.mkdir(parents=True, exist_ok=True)
+        for plot in (plot for section in sections for plot in section.plots):
+            write_text(figures / f"{plot.name}.svg", plot.svg)
+
+
+def _provenance(summary: Summary) -> Summary:
+    return {"Command": summary["command"], "Versions": ", ".join(map(" ".join, summary["versions"].items()))}
+
+
+def write_evaluation(summary: Summary, page: Path | None, figures: Path | None) -> None:
+    results = summary["results"]
+    sections = [
+        Section(
+            "Summary", [tables.overview(results), *tables.further_tables(summary)], _comparison("comparison", results)
+        )
+    ]
+    for number, result in enumerate(results, 1):
+        name = f"{number}-" + re.sub(r"\W+", "-", Path(result["detector"]).name, flags=re.ASCII)[:40]
+        sections.append(_details(result["detector"], name, result))
+    sections.append(Section("Audit of the data", points=list(tables.audit_lines(summary))))
+    facts = {
+        "Data SHA-256": summary["data_sha256"],
+        **({"Test data SHA-256": summary["test_sha256"]} if "test_sha256" in summary else {}),
+        "Seeds": ", ".join(map(str, summary["split"]["seeds"])),
+        **_provenance(summary),
+    }
+    _write("Evaluation", tables.verdict(summary), list(tables.cautions(summary)), sections, facts, page, figures)
+
+
+def write_reproduction(summary: Summary, page: Path, figures: Path) -> None:
+    results = {result["key"]: result for result in summary["results"]}
+    counts = Counter(claim["verdict"] for claim in summary["claims"])
+    verdict = [
+        f"{len(summary['claims'])} claims were tested. "
+        + " ".join(f"{name.capitalize()} ({count})." for name, count in counts.most_common()),
+        f"Networks train for at most {summary['max_epochs']} epochs, with early stopping. Each table says how many rows it uses.",
+    ]
+    cautions = ["This is a quick run: small samples and few epochs. Do not cite it."] * summary["quick"]
+    overviews = []
+    if "k6" in results:
+        sweep = [result for key, result in results.items() if re.match(r"k\d", key)]
+        series = {"SMOTE-ENN": sweep[: len(sweep) // 2], "No oversampling": sweep[len(sweep) // 2 :]}
+        overviews.append(
+            Plot(
+                "folds",
+                "CICIDS-2017: accuracy for each K, with its standard deviation.",
+                plots.fold_sweep(series),
+                True,
+            )
+        )
+        variants = [
+            r for r in results.values() if r["data"] == results["k6"]["data"] and (r["k"] == 6 or r not in sweep)
+        ]
+        overviews += _comparison("cicids-variants", [*variants, results["before"]])
+    sections = [
+        Section("Claims", [tables.claims(summary)]),
+        Section("Experiments", list(tables.experiments(summary)), overviews),
+        *(
+            _details(f"{results[key]['data']}: {results[key]['detector']}", key, results[key])
+            for key in _DETAILED
+            if key in results
+        ),
+    ]
+    facts = {
+        f"Data: {name}": f"{data['rows']:,} rows, SHA-256 {data['sha256']}" for name, data in summary["sources"].items()
+    }
+    facts |= {"Seed": summary["seed"], **_provenance(summary)}
+    _write("Reproduction of Wang et al. 2024", verdict, cautions, sections, facts, page, figures)

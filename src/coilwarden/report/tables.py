@@ -1,0 +1,176 @@
+"""An evaluation as sentences and tables of text. The terminal and the HTML report both show these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TextTable:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+    text_columns: int = 1  # the rest hold numbers
+
+
+def _show(value: float | None, pattern: str) -> str:
+    return "-" if value is None else format(value, pattern)
+
+
+def _with_spread(result: Summary, name: str, pattern: str) -> str:
+    deviation = result["spread"][name]["std"]
+    return format(result[name], pattern) + ("" if deviation is None else f" ± {deviation:{pattern}}")
+
+
+def verdict(summary: Summary) -> list[str]:
+    best = max(summary["results"], key=lambda result: result["accuracy"])
+    name, alarms = best["detector"], best["false_alarm_rate"]
+    lines = [
+        f"{name} is right on {best['accuracy']:.2%} of {best['rows']:,} test rows, with macro-F1 {best['macro_f1']:.3f}"
+        + ("." if alarms is None else f" and false alarms on {alarms:.2%} of the normal ones.")
+        + f' Always answering "normal" scores {best["always_normal_accuracy"]:.2%}.'
+    ]
+    for pair in summary["comparisons"]:
+        if name in (pair["first"], pair["second"]):
+            other, gap = pair["second" if pair["first"] == name else "first"], pair["accuracy"]
+            clear = gap["low"] > 0 or gap["high"] < 0
+            lines.append(
+                f"It is {100 * abs(gap['difference']):.2f} points ahead of {other}"
+                + ("." if clear else ", which could be chance.")
+            )
+    return [*lines, f"Split: {summary['split']['description']}."]
+
+
+def cautions(summary: Summary) -> Iterator[str]:
+    split = summary["split"]
+    if split["classes_training_lacks"]:
+        yield f"Training lacks these classes, so they cannot be named: {', '.join(split['classes_training_lacks'])}."
+    if split.get("detect_would_decline"):
+        yield f"detect would decline this data. {split['detect_would_decline']}"
+    for name, share in summary["audit"]["giveaway_columns"].items():
+        yield f"The column {name!r} gives the label away: alone it removes {share:.0%} of the errors of guessing. See --ignore."
+    for result in summary["results"]:
+        if not result["converged"]:
+            yield f"Training of {result['detector']} had not converged, so comparisons with it are inconclusive. Raise --epochs."
+
+
+def audit_lines(summary: Summary) -> Iterator[str]:
+    audit, split = summary["audit"], summary["split"]
+    yield f"{audit['duplicate_rows']:,} of {audit['rows']:,} labelled rows are duplicates of another."
+    yield f"{audit['conflicting_rows']:,} rows equal a row with a different label."
+    if "test_rows" in split:
+        yield f"{split['test_rows_also_in_training']:,} of {split['test_rows']:,} test rows equal a training row."
+    if small := audit["small_classes"]:
+        yield f"Classes too small for {split['folds']} folds: {', '.join(f'{name} ({count})' for name, count in small.items())}."
+    if audit["strongest_column"]:
+        name, share = audit["strongest_column"]
+        yield f"The strongest single column is {name!r}: alone it removes {share:.0%} of the errors of guessing."
+
+
+def overview(results: list[Summary], title: str = "Results") -> TextTable:
+    rows = [
+        [
+            result["detector"],
+            _with_spread(result, "accuracy", ".2%"),
+            _with_spread(result, "macro_f1", ".3f"),
+            _show(result["attack_recall"], ".2%"),
+            _show(result["false_alarm_rate"], ".2%"),
+            f"{result['errors']:,}",
+        ]
+        for result in results
+    ]
+    notes = ["± is the standard deviation over folds and seeds."] * any(len(result["folds"]) > 1 for result in results)
+    notes += [
+        f"Look-ahead of {result['detector']}: {result['look_ahead']}."
+        for result in results
+        if result["look_ahead"] != "none"
+    ]
+    return TextTable(
+        title, ["Detector", "Accuracy", "Macro-F1", "Attacks found", "False alarms", "Errors"], rows, " ".join(notes)
+    )
+
+
+def per_class(result: Summary) -> TextTable:
+    def row(name: str, measures: Summary) -> list[str]:
+        figures = (
+            _show(measures.get(key), ".4f") for key in ("precision", "recall", "f1", "roc_auc", "average_precision")
+        )
+        return [name, *figures, f"{measures['support']:,}" if "support" in measures else ""]
+
+    averages = {"Macro average": "macro", "Weighted average": "weighted", "Attack or normal": "attack_or_normal"}
+    rows = [row(*item) for item in result["per_class"].items()] + [
+        row(name, result[key]) for name, key in averages.items()
+    ]
+    return TextTable(
+        f"{result['detector']}, by class",
+        ["Class", "Precision", "Recall", "F1", "ROC-AUC", "Avg. precision", "Rows"],
+        rows,
+    )
+
+
+def confusion(result: Summary) -> TextTable:
+    names, matrix = result["confusion"]["classes"], result["confusion"]["matrix"]
+    rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in zip(names, matrix, strict=True)]
+    return TextTable(f"{result['detector']}, truth down and verdict across", ["", *names], rows)
+
+
+def further_tables(summary: Summary) -> Iterator[TextTable]:
+    def gap(measure: Summary, scale: int, digits: int) -> str:
+        return "{:+.{d}f} ({:+.{d}f} to {:+.{d}f})".format(
+            *(scale * measure[key] for key in ("difference", "low", "high")), d=digits
+        )
+
+    results = summary["results"]
+    if summary["comparisons"]:
+        rows = [
+            [p["first"], p["second"], gap(p["accuracy"], 100, 2), gap(p["macro_f1"], 1, 3)]
+            for p in summary["comparisons"]
+        ]
+        note = "Paired on the same rows, with 95% bootstrap intervals."
+        yield TextTable("Differences", ["Detector", "Less", "Accuracy, points", "Macro-F1"], rows, note, 2)
+    if results[0]["episodes"]:
+        keys = {
+            "found": ",",
+            "missed": ",",
+            "median_delay_s": ".1f",
+            "p90_delay_s": ".1f",
+            "false_incidents_per_day": ".1f",
+        }
+        rows = [
+            [r["detector"], *(_show(r["episodes"][key], pattern) for key, pattern in keys.items())] for r in results
+        ]
+        header = ["Detector", "Found", "Missed", "Median delay, s", "90% within, s", "False incidents a day"]
+        yield TextTable(
+            "Attack episodes", header, rows, "The delay runs to the first flagged record, and leaves out look-ahead."
+        )
+    if "unseen" in results[0]:
+        rows = [[name, *(f"{r['unseen'][name]['recall']:.1%}" for r in results)] for name in results[0]["unseen"]]
+        rows.append(["Mean", *(f"{r['unseen_mean_recall']:.1%}" for r in results)])
+        note = "The share of a class's rows that are called an attack by a model trained without that class."
+        yield TextTable("Recall on unseen attacks", ["Class left out", *(r["detector"] for r in results)], rows, note)
+
+
+def claims(summary: Summary) -> TextTable:
+    rows = [[claim["claim"], claim["measured"], claim["verdict"]] for claim in summary["claims"]]
+    return TextTable("The paper's claims", ["Claim", "Measured", "Verdict"], rows, text_columns=3)
+
+
+def experiments(summary: Summary) -> Iterator[TextTable]:
+    """One table for each version of the data."""
+    for data in dict.fromkeys(result["data"] for result in summary["results"]):
+        results = [result for result in summary["results"] if result["data"] == data]
+        table = overview(results)
+        for row, result in zip(table.rows, results, strict=True):
+            row[0] += f" (LEAKS: {result['leak']})" * bool(result["leak"]) + " (not converged)" * (
+                not result["converged"]
+            )
+            row[-1:] = [f"{result['macro'][key]:.3f}" for key in ("precision", "recall")]
+        header = ["Experiment", *table.header[1:-1], "Macro precision", "Macro recall"]
+        split = max((result["split"] for result in results), key=[result["split"] for result in results].count)
+        note = f"Split, unless the name says otherwise: {split}. {table.note}"
+        yield TextTable(f"{data} ({results[0]['data_rows']:,} rows)", header, table.rows, note)
