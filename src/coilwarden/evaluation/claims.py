@@ -30,7 +30,7 @@ class Measured:
 
     @property
     def epoch_s(self) -> float:
-        return float(np.mean([fold["training_s"] / len(fold["history"]) for fold in self.result["folds"]]))
+        return float(np.mean([fold["training_cpu_s"] / len(fold["history"]) for fold in self.result["folds"]]))
 
     def mean(self, fact: str) -> float:
         return float(np.mean([fold[fact] for fold in self.result["folds"]]))
@@ -88,7 +88,7 @@ def judge_claims(measured: dict[str, Measured]) -> Iterator[dict[str, str]]:
         yield judge.beats("Kernel 64 beats kernel 2", "k6", "kernel2")
         large_s, small_s = (measured[key].epoch_s for key in ("k6", "kernel2"))
         yield judge.quicker(
-            "Kernel 64 trains faster", large_s, small_s, f"{large_s:.2f} s an epoch against {small_s:.2f} s"
+            "Kernel 64 trains faster", large_s, small_s, f"{large_s:.2f} CPU s an epoch against {small_s:.2f}"
         )
         attention = judge.beats("Self-attention does not help", "k6", "attention")
         yield attention | ({"verdict": HOLDS} if attention["verdict"] == NO_DIFFERENCE else {})
@@ -96,9 +96,9 @@ def judge_claims(measured: dict[str, Measured]) -> Iterator[dict[str, str]]:
         yield judge.beats("Both halves are needed: it beats the BiLSTM alone", "k6", "bilstm")
         for name in ("DoS", "PortScan"):
             yield judge.ahead_on(f"The BiLSTM beats the CNN on {name}", "bilstm", "cnn", name)
-        cnn, bilstm = (measured[key].mean("scored_rows_per_s") for key in ("cnn", "bilstm"))
+        cnn, bilstm = (measured[key].mean("scored_rows_per_cpu_s") for key in ("cnn", "bilstm"))
         yield judge.quicker(
-            "The CNN detects faster than the BiLSTM", 1 / cnn, 1 / bilstm, f"{cnn:,.0f} rows/s against {bilstm:,.0f}"
+            "The CNN detects faster than the BiLSTM", 1 / cnn, 1 / bilstm, f"{cnn:,.0f} rows per CPU s against {bilstm:,.0f}"
         )
         yield judge.beats("It beats an MLP", "k6", "mlp")
         yield judge.beats("It beats an LSTM", "k6", "lstm")

@@ -64,15 +64,15 @@ def score_rows(model: Model[Any], table: Table, rows: Array) -> Outcome:
     """A model with context sees the whole sequence, without its labels."""
     ordered = model.scorer.ordered
     records = table.records if ordered else table.records[rows]
-    started_s = time.perf_counter()
+    started_cpu_s = time.process_time()  # folds share the cores, so wall time would measure the neighbours too
     probabilities = score_all(model.scorer, records)
-    rows_per_s = len(records) / (time.perf_counter() - started_s)
+    rows_per_cpu_s = len(records) / max(time.process_time() - started_cpu_s, 1e-6)
     judgement = model.decision.judge(probabilities[rows] if ordered else probabilities)
     classes = np.array([table.classes.names.index(name) for name in model.classes.names])
     probabilities = np.zeros((len(rows), len(table.classes.names)), np.float32)
     probabilities[:, classes] = judgement.probabilities
     facts = {
-        "scored_rows_per_s": rows_per_s,
+        "scored_rows_per_cpu_s": rows_per_cpu_s,
         "look_ahead": model.scorer.look_ahead(),
         **{name: model.training[name] for name in ("history", "best_epoch", "converged") if name in model.training},
     }
@@ -82,16 +82,16 @@ def score_rows(model: Model[Any], table: Table, rows: Array) -> Outcome:
 def _run(number: int, job: Job) -> tuple[int, list[Outcome]]:
     outcomes = []
     for fold in job.folds:
-        started_s = time.perf_counter()
+        started_cpu_s = time.process_time()
         options: dict[str, Any] = {
             "scattered": job.scattered,
             "false_alarm_rate": job.false_alarm_rate,
             "for_saving": False,
         }
         model = fit_model(job.table, job.spec, seed=fold.seed, rows=fold.train, **options)
-        training_s = time.perf_counter() - started_s
+        training_cpu_s = time.process_time() - started_cpu_s
         outcomes.append(score_rows(model, job.test_table or job.table, fold.test))
-        outcomes[-1].facts.update(training_s=training_s, seed=fold.seed)
+        outcomes[-1].facts.update(training_cpu_s=training_cpu_s, seed=fold.seed)
     return number, outcomes
 
 
@@ -123,6 +123,6 @@ def run_jobs(jobs: list[Job], folder: Path | None = None) -> list[list[Outcome]]
         done[number] = outcomes
         if path := paths[number]:
             _save(outcomes, path)
-        took_s = sum(outcome.facts["training_s"] for outcome in outcomes)
-        log.info("[%d/%d] %s: trained in %.0f s", len(done), len(jobs), jobs[number].title, took_s)
+        took_s = sum(outcome.facts["training_cpu_s"] for outcome in outcomes)
+        log.info("[%d/%d] %s: trained in %.0f CPU s", len(done), len(jobs), jobs[number].title, took_s)
     return [done[number] for number in range(len(jobs))]

@@ -25,6 +25,11 @@ class SelfAttention(nn.Module):
         return x + nn.functional.scaled_dot_product_attention(*self.project(x).chunk(3, dim=2))
 
 
+class AsSequence(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x[:, :, None]
+
+
 class FinalState(nn.LSTM):
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         return super().forward(x)[1][0][0]
@@ -48,7 +53,6 @@ def _head(features: int, classes: int, dropout: float = DROPOUT) -> list[nn.Modu
 
 def row_network(name: str, fields: int, classes: int, settings: NetworkSettings) -> nn.Sequential:
     """The paper's network, one of its halves, or one of the methods that it is compared with. It gives logits."""
-    as_sequence = nn.Unflatten(1, (fields, 1))
     if name == "paper":
         attention = [SelfAttention(FILTERS)] if settings.attention else []
         return nn.Sequential(*_front(fields, settings.kernel), *attention, *_two_bilstms(FILTERS), *_head(128, classes))
@@ -57,9 +61,9 @@ def row_network(name: str, fields: int, classes: int, settings: NetworkSettings)
             *_front(fields, settings.kernel), nn.Flatten(), *_head(max(1, fields // POOL) * FILTERS, classes)
         )
     if name == "bilstm":
-        return nn.Sequential(as_sequence, *_two_bilstms(1), *_head(128, classes))
+        return nn.Sequential(AsSequence(), *_two_bilstms(1), *_head(128, classes))
     if name == "lstm":
-        return nn.Sequential(as_sequence, FinalState(1, 64, batch_first=True), *_head(64, classes, 0.2))
+        return nn.Sequential(AsSequence(), FinalState(1, 64, batch_first=True), *_head(64, classes, 0.2))
     return nn.Sequential(nn.Linear(fields, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), *_head(64, classes, 0.2))
 
 

@@ -29,7 +29,7 @@ STRONGEST_FEATURES = 12
 MAX_CHANGE_FEATURES = 16
 BATCH_RECORDS = 3072
 BATCH_ROWS = 128
-MIN_STEPS_PER_EPOCH = 4
+MIN_STEPS_PER_EPOCH = 6
 MAX_STEPS = 10_000  # by default, so that training time levels off on large tables
 
 
