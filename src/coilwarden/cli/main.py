@@ -52,8 +52,8 @@ def demo(
     result = coilwarden.demo(**_given(locals()))
     printing.show_detection(result.detection)
     printing.say(
-        f"Found {result.found:,} of the {result.attacks:,} simulated attack messages, with {result.false_alarms:,} false "
-        "alarms. Simulated data shows how it works, not how well."
+        f"Found {result.found:,} of the {result.attacks:,} simulated attack messages, with {result.false_alarms:,} "
+        "false alarms. Simulated data shows how it works, not how well."
     )
     printing.tell(f"The data, the model and the scores are in {result.folder}.")
 

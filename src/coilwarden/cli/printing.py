@@ -44,7 +44,7 @@ class ProgressHandler(logging.Handler):
 
 
 def say_table(table: tables.TextTable) -> None:
-    lines = []
+    lines: list[list[str]] = []
     for row in (table.header, *table.rows):
         cells = [textwrap.wrap(_safe(cell), TEXT_CELL_LETTERS) or [""] for cell in row]
         lines += [[cell[at] if at < len(cell) else "" for cell in cells] for at in range(max(map(len, cells)))]
@@ -52,11 +52,11 @@ def say_table(table: tables.TextTable) -> None:
     say()
     say(table.title)
     for line in lines:
-        cells = [
+        padded = [
             cell.ljust(widths[at]) if at < table.text_columns else cell.rjust(widths[at])
             for at, cell in enumerate(line)
-        ]  # type: ignore[misc]
-        say("  " + "  ".join(map(str, cells)).rstrip())
+        ]
+        say("  " + "  ".join(padded).rstrip())
     if table.note:
         say(f"  {table.note}")
 
@@ -92,7 +92,8 @@ def show_detection(detection: Detection, output_is_taken: bool = False) -> None:
         if result.rows:
             share = result.attacks / result.rows
             tell(
-                f"Flagged {result.attacks:,} of {result.rows:,} rows ({share:.2%}) with {result.model}. Look-ahead: {result.look_ahead}."
+                f"Flagged {result.attacks:,} of {result.rows:,} rows ({share:.2%}) with {result.model}. "
+                f"Look-ahead: {result.look_ahead}."
             )
         if result.unlike_share > 0.25:
             tell(f"{result.unlike_share:.0%} of the rows are unlike the training data, so trust their verdicts less.")

@@ -103,8 +103,8 @@ def _margins(
 ) -> Array:
     classes = len(base)
     margins = np.empty((len(features), classes), np.float32)
-    for row in range(len(features)):
-        margins[row] = base
+    for record in range(len(features)):
+        margins[record] = base
     waiting = np.arange(len(features)).astype(np.uint32)
     at = np.empty(BLOCK_ROWS, np.uint32)
     done = 0
@@ -120,9 +120,9 @@ def _margins(
                         at[i] = node.left + (
                             np.uint32(value >= node.threshold) | np.uint32(value != value) & node.missing_right
                         )
-                label = np.uint32(tree % classes)
+                voted = np.uint32(tree % classes)
                 for i in range(len(block)):
-                    margins[block[i], label] += values[at[i]]
+                    margins[block[i], voted] += values[at[i]]
         done = max(done, stops[stage])
         if stage == len(leads):
             break

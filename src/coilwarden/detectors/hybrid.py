@@ -30,6 +30,30 @@ class AlongTime:
 
 
 @dataclass(frozen=True)
+class Backstop:
+    """A few trees on the record's own fields. Where those alone prove an attack, no context may excuse it.
+
+    Without this, an attack that lasted long enough would become its own context and start to look normal.
+    """
+
+    forest: Forest
+    normal_count: int
+    proof: list[float]  # for each likeliest class, the least probability of attack that counts
+
+    def proven(self, values: Array) -> Array:
+        """Class probabilities where an attack is proven, and zeros elsewhere."""
+        probabilities = softmax(self.forest.margins(values))
+        p_attack = probabilities[:, self.normal_count :].sum(1)
+        return probabilities * (p_attack >= np.take(self.proof, probabilities.argmax(1)))[:, None]
+
+    def overrule(self, probabilities: Array, proven: Array) -> Array:
+        excused = proven[:, -1] > 0
+        excused[excused] = probabilities[excused, : self.normal_count].sum(1) > 0.25
+        probabilities[excused] = proven[excused]
+        return probabilities
+
+
+@dataclass(frozen=True)
 class Hybrid(Scorer):
     """The weights multiply log probabilities. With no network this is the `trees` detector."""
 
@@ -41,6 +65,7 @@ class Hybrid(Scorer):
     network_weight: float = 0.0
     along: AlongTime | None = None
     across: RowNetwork | None = None
+    backstop: Backstop | None = None
 
     @property
     def ordered(self) -> bool:
@@ -61,8 +86,11 @@ class Hybrid(Scorer):
             )
         return probabilities
 
-    def evidence(self, features: Array) -> Array:
-        return log_softmax(self.forest.margins(features, self.forest.rounds))
+    def evidence(self, features: Array, record: Array) -> Array:
+        forest = self.forest
+        if self.backstop and self.backstop.proven(record[None]).any():  # its reasons are the plainest
+            forest = self.backstop.forest
+        return log_softmax(forest.margins(features, forest.rounds))
 
     def feature_sources(self, fields: int) -> list[tuple[int | None, str]]:
         return self.context.outputs() if self.context else super().feature_sources(fields)
@@ -86,7 +114,7 @@ class Hybrid(Scorer):
 
 
 class _SequenceDetector(Detector):
-    """The trees answer at once. Where there is a network their answer is provisional, until the record's window closes."""
+    """The trees answer at once. With a network, their answer is provisional until the record's window closes."""
 
     def __init__(self, hybrid: Hybrid, plan: ContextPlan) -> None:
         super().__init__(hybrid.classes)
@@ -95,6 +123,7 @@ class _SequenceDetector(Detector):
         self._clock_s = -np.inf
         self._held = Records.of(np.empty((0, 0)))  # values are the network's inputs
         self._next = 0  # the first held record with no final verdict
+        self._proven = np.empty((0, hybrid.classes), np.float32)  # by the backstop, for the records from there on
 
     def counters(self) -> dict[str, int]:
         return {"devices or kinds of record forgotten because the context table was full": self._context.evictions}
@@ -105,7 +134,12 @@ class _SequenceDetector(Detector):
             return Verdicts.none(self.classes)
         features = self._context.extend(records)
         margins = hybrid.forest.margins(features)
-        at_once = Verdicts.of(records.number, softmax(hybrid.lone_weight * margins), final=not hybrid.along)
+        probabilities = softmax(hybrid.lone_weight * margins)
+        if hybrid.backstop:
+            proven = hybrid.backstop.proven(records.values)
+            probabilities = hybrid.backstop.overrule(probabilities, proven)
+            self._proven = np.concatenate([self._proven, proven]) if hybrid.along else self._proven
+        at_once = Verdicts.of(records.number, probabilities, final=not hybrid.along)
         waiting = self._held.number[self._next :]
         self._judged = [*([(waiting, self.features_of(waiting))] if len(waiting) else []), (records.number, features)]
         if not hybrid.along:
@@ -149,6 +183,9 @@ class _SequenceDetector(Detector):
             in_core = (rows >= starts[:, None]) & (rows < stops[:, None])
             logits, rows = along.graph.logits(windows, CHUNK_WINDOWS)[in_core], rows[in_core]
             probabilities[rows - first] = hybrid.blend(tree_scores[rows], logits)
+        if hybrid.backstop:
+            proven, self._proven = np.split(self._proven, [last - first])
+            probabilities = hybrid.backstop.overrule(probabilities, proven)
         kept_from = max(0, last - along.windowing.margin)
         self._held, self._next = held[kept_from:], last - kept_from
         return Verdicts.of(held.number[first:last], probabilities)

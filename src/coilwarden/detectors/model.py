@@ -25,6 +25,7 @@ class Model(Generic[AnyScorer]):
     scorer: AnyScorer
     decision: Decision
     profile: Profile
+    habits: dict[str, bool]  # of the meter that made its training flows
     usual: list[list[float]]  # quantiles of each feature over normal rows
     training: dict[str, Any]
 
@@ -38,15 +39,19 @@ class Model(Generic[AnyScorer]):
     def explainer(self) -> Explainer:
         return Explainer(self.scorer, self.schema, self.usual, self.classes.normal_count)
 
-    def review(self, sample: Array, attack_share: float) -> tuple[str | None, float]:
-        """Why it cannot judge an input with these rows, if it cannot; and the share of rows unlike its training data."""
+    def review(self, sample: Array, habits: dict[str, bool], attack_share: float) -> tuple[str | None, float]:
+        """Why it cannot judge an input with these rows, if so; and the share of rows unlike its training data."""
         names = [column.name for column, _ in self.schema.fields()]
-        mismatch = self.profile.compare(sample, names)
+        mismatch = self.profile.compare(sample)
         retrain = "train a model on data like this input with 'coilwarden train'."
         unlike = mismatch.unlike_share > 0.5
         cause = None
-        if mismatch.habits:
-            cause = f"These flows come from another flow meter: {mismatch.habits[0]}. Use the same meter, or {retrain}"
+        if differing := [habit for habit, shown in habits.items() if self.habits.get(habit, shown) != shown]:
+            one, other = ("theirs", "the model's") if habits[differing[0]] else ("the model's", "theirs")
+            cause = (
+                f"These flows come from another flow meter, or were rescaled: {one} {differing[0]}, and {other} does "
+                f"not. Use the same meter, or {retrain}"
+            )
         elif attack_share > 0.5 and (len(sample) < MIN_ROWS_TO_DECLINE or not mismatch.shifted):
             pass  # new attacks are unlike the training data too
         elif mismatch.shifted:
@@ -60,7 +65,8 @@ class Model(Generic[AnyScorer]):
         elif unlike:
             columns = ", ".join(map(repr, list(dict.fromkeys(names[field] for field in mismatch.unlike_fields))[:3]))
             cause = (
-                f"{mismatch.unlike_share:.0%} of the rows are unlike any that it was trained on, above all in {columns}. "
-                f"They may come from another network or plant, or use other units. Convert them, or {retrain}"
+                f"{mismatch.unlike_share:.0%} of the rows are unlike any that it was trained on, above all in "
+                f"{columns}. They may come from another network or plant, or use other units. "
+                f"Convert them, or {retrain}"
             )
         return cause, mismatch.unlike_share

@@ -14,7 +14,7 @@ from coilwarden.detectors.stream import Scorer
 from coilwarden.records.batch import Array
 from coilwarden.records.schema import Schema
 
-QUANTILES = np.linspace(0.02, 0.98, 17)
+QUANTILES = np.linspace(0.05, 0.95, 19)
 ORDERS = 12
 MAX_REASONS = 3
 MAX_MOVED_FEATURES = 256
@@ -63,7 +63,10 @@ class Explainer:
         unusual = (features < self._usual[:, 0]) | (features > self._usual[:, -1])
         credit[unusual] *= 2  # of two fields that count about the same, the one out of range tells more
         reasons: dict[str | None, Reason] = {}
-        if self._scorer.look_ahead() != "none" and self._scorer.evidence(features[None]).argmax() < self._normal_count:
+        if (
+            self._scorer.look_ahead() != "none"
+            and self._scorer.evidence(features[None], features).argmax() < self._normal_count
+        ):
             reasons[NEIGHBOURS] = Reason(None, NEIGHBOURS)
         for feature in np.argsort(-credit):
             if reasons and (len(reasons) == MAX_REASONS or credit[feature] <= credit.max() / 10):
@@ -83,7 +86,7 @@ class Explainer:
         paths = np.tile(features, (ORDERS, len(moved) + 1, 1))
         arrived = turn[:, None] < np.arange(len(moved) + 1)[:, None]
         paths[:, :, moved] = np.where(arrived, features[moved], ordinary[:, None])
-        evidence = self._scorer.evidence(paths.reshape(-1, len(features)))
+        evidence = self._scorer.evidence(paths.reshape(-1, len(features)), features)
         odds = (evidence[:, label] - evidence[:, : self._normal_count].max(1)).reshape(ORDERS, -1)
         credit[moved] = np.take_along_axis(np.diff(odds), turn, axis=1).mean(0)
         return credit

@@ -62,8 +62,8 @@ class Scorer(ABC):
     def start(self) -> Detector:
         return RowDetector(self.classes, self.probabilities)
 
-    def evidence(self, features: Array) -> Array:
-        """Log probabilities without any shortcut, for working out reasons."""
+    def evidence(self, features: Array, record: Array) -> Array:
+        """Log probabilities without any shortcut, for variations of the record whose reasons are sought."""
         return np.log(np.maximum(self.probabilities(features), 1e-30))
 
     def feature_sources(self, fields: int) -> list[tuple[int | None, str]]:

@@ -98,7 +98,10 @@ def judge_claims(measured: dict[str, Measured]) -> Iterator[dict[str, str]]:
             yield judge.ahead_on(f"The BiLSTM beats the CNN on {name}", "bilstm", "cnn", name)
         cnn, bilstm = (measured[key].mean("scored_rows_per_cpu_s") for key in ("cnn", "bilstm"))
         yield judge.quicker(
-            "The CNN detects faster than the BiLSTM", 1 / cnn, 1 / bilstm, f"{cnn:,.0f} rows per CPU s against {bilstm:,.0f}"
+            "The CNN detects faster than the BiLSTM",
+            1 / cnn,
+            1 / bilstm,
+            f"{cnn:,.0f} rows per CPU s against {bilstm:,.0f}",
         )
         yield judge.beats("It beats an MLP", "k6", "mlp")
         yield judge.beats("It beats an LSTM", "k6", "lstm")

@@ -29,7 +29,7 @@ class Scale:
     epochs: int
 
 
-FULL = Scale(flows=10_000, flows_headline=100_000, gas=24_000, gas_headline=300_000, epochs=60)
+FULL = Scale(flows=7_000, flows_headline=100_000, gas=24_000, gas_headline=300_000, epochs=60)
 QUICK = Scale(flows=1_500, flows_headline=3_000, gas=3_000, gas_headline=30_000, epochs=6)
 
 

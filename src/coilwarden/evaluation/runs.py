@@ -71,7 +71,7 @@ def score_rows(model: Model[Any], table: Table, rows: Array) -> Outcome:
     classes = np.array([table.classes.names.index(name) for name in model.classes.names])
     probabilities = np.zeros((len(rows), len(table.classes.names)), np.float32)
     probabilities[:, classes] = judgement.probabilities
-    facts = {
+    facts: dict[str, Any] = {
         "scored_rows_per_cpu_s": rows_per_cpu_s,
         "look_ahead": model.scorer.look_ahead(),
         **{name: model.training[name] for name in ("history", "best_epoch", "converged") if name in model.training},

@@ -21,6 +21,7 @@ class Track:
     by_kind: bool  # every kind of record carries the field, so it is compared within a kind
     steady: bool  # it rarely changes, like a setting
     step: float  # most of its values are multiples of this; 0 if there is no such step
+    span: tuple[float, float]  # of the middle 90% of its readings
     usual: list[float]  # its common values, sorted, if it keeps to a closed set of them
 
 
@@ -52,7 +53,10 @@ class ContextPlan:
                     kind_fields.append(field)
                     continue
             if restless >= 0.02 or not everywhere or np.mean(readings != np.median(readings)) >= 0.02:
-                track = Track(field, everywhere, restless < 0.25, _usual_step(readings), _usual_values(readings))
+                low, high = np.quantile(readings, [0.05, 0.95], method="nearest").tolist()
+                track = Track(
+                    field, everywhere, restless < 0.25, _usual_step(readings), (low, high), _usual_values(readings)
+                )
                 ranked.append((restless, track))
         # The calmest fields have the most telling past.
         tracks = sorted((track for _, track in sorted(ranked, key=lambda r: r[0])[:MAX_TRACKS]), key=lambda t: t.field)
@@ -70,7 +74,7 @@ class ContextPlan:
 
 
 def _usual_step(readings: Array) -> float:
-    """The coarsest step that most readings are multiples of: a sensor's resolution, or the decimals that people type."""
+    """The coarsest step that most readings are multiples of: a sensor's resolution, or the decimals people type."""
     readings = readings[(readings != 0) & (np.abs(readings) < 1e7)].astype(np.float64)
     moves = np.abs(np.diff(readings))
     moves = np.sort(moves[moves > 0])
@@ -121,6 +125,7 @@ class Context:
             np.array([track.by_kind for track in tracks], np.bool_),
             np.array([track.steady for track in tracks], np.bool_),
             np.array([track.step for track in tracks], np.float64),
+            np.array([track.span for track in tracks], np.float64).reshape(-1, 2),
             np.cumsum([0, *(len(track.usual) for track in tracks)]),
             np.array([value for track in tracks for value in track.usual], np.float32),
         )

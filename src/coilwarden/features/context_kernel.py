@@ -38,6 +38,9 @@ RHYTHM_OUTPUTS = (
         for scope in ("the device's records", "records of this kind", "all records")
         for span in ("momentary", "recent", "lasting")
     ),
+    # These two hold whichever field was tampered with, so the trees need not have seen an attack on each.
+    "steady fields that are off their usual steps",
+    "furthest that a steady field lies outside its usual range, in widths of that range",
 )
 RATE_SPANS = (2.0, 16.0, 128.0)  # in typical gaps between records
 WINDOW = 8
@@ -64,7 +67,7 @@ def _mix(key: np.uint64, value: np.uint64) -> np.uint64:
 @njit(cache=True, inline="always")
 def _find_slot(key: np.uint64, keys: Array, used: Array, slots: Array, counters: Array) -> tuple[int, bool]:
     """A key's slot, and whether it is new. Slots are handed out in order, so a few devices touch little memory."""
-    start = np.int64(key % np.uint64(len(keys) // WAYS)) * WAYS
+    start = int(np.int64(key % np.uint64(len(keys) // WAYS))) * WAYS
     oldest = start
     for way in range(start, start + WAYS):
         if used[way] and keys[way] == key:
@@ -156,6 +159,7 @@ def add_context(
     track_by_kind: Array,
     track_steady: Array,
     track_step: Array,
+    track_range: Array,
     usual_start: Array,
     usual_values: Array,
     keys: Array,
@@ -208,7 +212,8 @@ def add_context(
             echoes[own, echo, 0] = values[row, echo_fields[echo]]
             column += 2
 
-        steady_seen = steady_changed = 0
+        steady_seen = steady_changed = off_step = 0
+        outside = 0.0
         for track in range(len(track_field)):
             slot = alike if track_by_kind[track] else own
             value = values[row, track_field[track]]
@@ -223,10 +228,16 @@ def add_context(
                     floats[slot, track, _USUAL] = at < len(usual) and usual[at] == value
                 steady_seen += track_steady[track]
                 steady_changed += track_steady[track] and changed
+            if track_steady[track] and ints[slot, track, 0]:
+                low, high, last = track_range[track, 0], track_range[track, 1], floats[slot, track, _LAST]
+                off_step += floats[slot, track, _OFF_STEP] > 0.05
+                if high > low:
+                    outside = max(outside, (low - last) / (high - low), (last - high) / (high - low))
             for output in range(_OUTPUTS):
                 out[row, np.uint64(column + output)] = floats[slot, track, output]
             column += _OUTPUTS
 
+        out[row, width + 16], out[row, width + 17] = off_step, min(outside, NEVER)
         if steady_seen:
             clocks[own, 5] = steady_changed
         if steady_changed:

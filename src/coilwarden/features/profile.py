@@ -7,10 +7,10 @@ count too, so an input that is mostly known attacks is familiar.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from coilwarden.features.meter import meter_habits
 from coilwarden.records.batch import Array, Records
 
 BINS = 32
@@ -27,7 +27,6 @@ class Mismatch:
     unlike_share: float  # of its rows
     unlike_fields: list[int]  # the most to blame first
     shifted: list[tuple[int, float]]  # fields whose values mostly lie outside the training range, with their medians
-    habits: list[str]  # what one flow meter does and the other does not
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,9 @@ class Profile:
     edges: list[list[float]]
     pairs_bin: bytes  # for each field, bin and other field: a bit for each bin of the other that was seen with it
     tolerated: int  # fields in unseen pairs that held-out training rows still had
-    habits: dict[str, bool]
 
     @classmethod
-    def fit(cls, values: Array, labels: Array, names: list[str], rng: np.random.Generator) -> Profile:
+    def fit(cls, values: Array, labels: Array, rng: np.random.Generator) -> Profile:
         """Rows are in time order, if they have one, so that held-out blocks show how much the data drifts."""
         chosen = [rng.permutation(np.flatnonzero(labels == label))[:FIT_ROWS_PER_CLASS] for label in np.unique(labels)]
         sample = values[np.sort(np.concatenate(chosen))]
@@ -52,9 +50,9 @@ class Profile:
         ]
         tolerated = max(int(np.quantile(counts, 0.8)) for counts in held_out)
         pairs = np.bitwise_or.reduce(seen).astype("<u4").tobytes()
-        return cls([_steady_range(column) for column in values.T], edges, pairs, tolerated, meter_habits(sample, names))
+        return cls([_steady_range(column) for column in values.T], edges, pairs, tolerated)
 
-    def compare(self, values: Array, names: list[str]) -> Mismatch:
+    def compare(self, values: Array) -> Mismatch:
         width = len(self.edges)
         novel = _novel(np.frombuffer(self.pairs_bin, "<u4").reshape(width, BINS, width), _binned(values, self.edges))
         unlike = novel.sum(1) > self.tolerated
@@ -64,12 +62,7 @@ class Profile:
             readings = values[:, field][~np.isnan(values[:, field])]
             if limits and len(readings) > len(values) / 10 and _mostly_outside(readings, *limits):
                 shifted.append((field, float(np.median(readings.astype(np.float64)))))
-        habits = [
-            f"{'the input' if shown else 'the training data'}'s meter {habit}, and the other does not"
-            for habit, shown in meter_habits(values, names).items()
-            if self.habits.get(habit, shown) != shown
-        ]
-        return Mismatch(float(unlike.mean()), [int(f) for f in np.argsort(-blame) if blame[f]], shifted, habits)
+        return Mismatch(float(unlike.mean()), [int(f) for f in np.argsort(-blame) if blame[f]], shifted)
 
 
 def _mostly_outside(readings: Array, low: float, high: float) -> bool:
@@ -95,11 +88,11 @@ def _edges(column: Array) -> list[float]:
     top = np.argsort(-counts, kind="stable")[:8]
     common = values[top[counts[top] >= max(3, len(readings) / 100)]]
     rest = readings[~np.isin(readings, common)]
-    cuts = (
+    cuts: Any = (
         np.quantile(rest, np.linspace(0, 1, min(12, len(rest) // 100 + 2)), method="lower")[1:-1] if len(rest) else []
     )
     # A little room on each side, because files differ in how many digits they keep.
-    exact = np.float64([*common, values[0], values[-1]])
+    exact = np.array([*common, values[0], values[-1]], np.float64)
     room = np.abs(exact) * 1e-5 + 1e-30
     return np.unique([*np.delete(exact - room, -1), *np.delete(exact + room, -2), *cuts]).tolist()
 

@@ -147,7 +147,9 @@ def _score_saved(
     sample = InputSample()
     sample.add(table.records)
     assert sample.records
-    declined, _ = model.review(sample.records.values, float(np.mean(outcome.verdicts >= model.classes.normal_count)))
+    declined, _ = model.review(
+        sample.records.values, table.habits, float(np.mean(outcome.verdicts >= model.classes.normal_count))
+    )
     facts = {
         "name": "model",
         "description": "none: a saved model is scored on every labelled row",

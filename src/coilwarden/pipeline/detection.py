@@ -173,7 +173,7 @@ def _judge(
         tally.note(cause, count)
     if run.sample.records:
         result.declined, result.unlike_share = model.review(
-            run.sample.records.values, run.findings.attacks / tally.rows
+            run.sample.records.values, tally.clear_habits(), run.findings.attacks / tally.rows
         )
     if not result.declined:
         result.findings = run.findings.explained()

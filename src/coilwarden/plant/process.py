@@ -1,4 +1,4 @@
-"""The physics and the controller: a pump raises the pressure, a solenoid vents it, and a PID loop drives one of them."""
+"""The physics: a pump raises the pressure, a solenoid vents it, and a PID loop drives one of them."""
 
 from dataclasses import dataclass
 

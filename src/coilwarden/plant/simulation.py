@@ -67,7 +67,7 @@ class _Simulation:
 
     def _operate(self) -> None:
         rng = self._rng
-        if rng.random() < 0.02:
+        if rng.random() < 0.06:
             name, limits = rng.choice(list(_OPERATOR_RANGES.items()))
             change: dict[str, Any] = {name: round(rng.uniform(*limits), 1)}
             self._wanted = replace(self._wanted, **change)

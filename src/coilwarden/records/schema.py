@@ -90,6 +90,7 @@ class Table:
     classes: Classes
     records: Records
     labels: Array  # index into the class names, or UNLABELLED
+    habits: dict[str, bool] = field(default_factory=dict)  # of the meter, for flows
 
     def __len__(self) -> int:
         return len(self.records)

@@ -132,7 +132,8 @@ def write_reproduction(summary: Summary, page: Path, figures: Path) -> None:
     verdict = [
         f"{len(summary['claims'])} claims were tested. "
         + " ".join(f"{name.capitalize()} ({count})." for name, count in counts.most_common()),
-        f"Networks train for at most {summary['max_epochs']} epochs, with early stopping. Each table says how many rows it uses.",
+        f"Networks train for at most {summary['max_epochs']} epochs, with early stopping. "
+        "Each table says how many rows it uses.",
     ]
     cautions = ["This is a quick run: small samples and few epochs. Do not cite it."] * summary["quick"]
     overviews = []

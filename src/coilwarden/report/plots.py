@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 Result = dict[str, Any]
@@ -24,7 +25,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS * 3, linestyle=["-", "--", "-."] * 8),
+    "axes.prop_cycle": cycler(color=_COLOURS * 3, linestyle=["-", "--", "-."] * 8),
 }
 
 

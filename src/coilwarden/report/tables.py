@@ -53,10 +53,10 @@ def cautions(summary: Summary) -> Iterator[str]:
     if split.get("detect_would_decline"):
         yield f"detect would decline this data. {split['detect_would_decline']}"
     for name, share in summary["audit"]["giveaway_columns"].items():
-        yield f"The column {name!r} gives the label away: alone it removes {share:.0%} of the errors of guessing. See --ignore."
+        yield f"The column {name!r} gives the label away: alone it removes {share:.0%} of the errors of guessing."
     for result in summary["results"]:
         if not result["converged"]:
-            yield f"Training of {result['detector']} had not converged, so comparisons with it are inconclusive. Raise --epochs."
+            yield f"{result['detector']} had not converged, so its figures are inconclusive. Raise --epochs."
 
 
 def audit_lines(summary: Summary) -> Iterator[str]:
@@ -66,7 +66,8 @@ def audit_lines(summary: Summary) -> Iterator[str]:
     if "test_rows" in split:
         yield f"{split['test_rows_also_in_training']:,} of {split['test_rows']:,} test rows equal a training row."
     if small := audit["small_classes"]:
-        yield f"Classes too small for {split['folds']} folds: {', '.join(f'{name} ({count})' for name, count in small.items())}."
+        listed = ", ".join(f"{name} ({count})" for name, count in small.items())
+        yield f"Classes too small for {split['folds']} folds: {listed}."
     if audit["strongest_column"]:
         name, share = audit["strongest_column"]
         yield f"The strongest single column is {name!r}: alone it removes {share:.0%} of the errors of guessing."

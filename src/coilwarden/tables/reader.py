@@ -13,8 +13,9 @@ from coilwarden.records.batch import Array, Records
 from coilwarden.records.errors import InputError
 from coilwarden.records.schema import FLOWS, UNLABELLED, Classes, ColumnOptions, Schema, Table
 from coilwarden.tables.cells import as_text, to_numbers
+from coilwarden.tables.flow_meters import WITNESS_COLUMNS, FlowRepair
 from coilwarden.tables.frames import BATCH_ROWS, FrameReader, find_column, is_numeric
-from coilwarden.tables.known import FlowRepair, recognise
+from coilwarden.tables.known import recognise
 from coilwarden.tables.labels import find_classes, to_labels
 from coilwarden.tables.roles import assign_roles, choose_label, label_columns
 from coilwarden.tables.sources import Data, Source, open_sources
@@ -58,7 +59,7 @@ class _Encoder:
             field = frame[column.name] if category is None else text[column.name].eq_missing(category)
             values[:, position] = field.to_numpy()
         if self._repair:
-            self._repair.apply(values)
+            self._repair.apply(values, frame)
         self._tally.note("missing values", np.count_nonzero(np.isnan(values)))
         if (huge := np.abs(values) > _LARGEST).any():
             infinite = np.isinf(values)
@@ -84,7 +85,9 @@ def _batches(sources: list[Source], schema: Schema, tally: Tally) -> Iterator[tu
     for source in sources:
         reader = FrameReader(source)
         encoder = _Encoder(reader, schema, tally)
-        for frame in reader.read(wanted, numeric, tally):
+        witnesses = [name for name in WITNESS_COLUMNS if schema.dataset == FLOWS and find_column(name, reader.columns)]
+        witnesses = [name for name in witnesses if not find_column(name, wanted)]
+        for frame in reader.read(wanted + witnesses, numeric + witnesses, tally):
             yield encoder.encode(frame, tally.rows), frame
             tally.rows += len(frame)
 
@@ -105,7 +108,8 @@ def read_as(data: Data, schema: Schema, classes: Classes, tally: Tally, *, time_
         raise InputError("No traffic seen: the data has no rows.")
     labels, names = to_labels(pl.concat([labels for _, labels in parts]), classes)
     tally.note("rows with no label", np.count_nonzero(labels == UNLABELLED))
-    return Table(schema, replace(classes, names=names), Records.concat([records for records, _ in parts]), labels)
+    records = Records.concat([records for records, _ in parts])
+    return Table(schema, replace(classes, names=names), records, labels, tally.clear_habits())
 
 
 def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels: bool = True) -> Table:
@@ -131,14 +135,14 @@ def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels:
                 tally.rows += len(batch)
     records = Records.concat(parts)
     if label is None:
-        return Table(schema, Classes([], 0), records, np.full(len(records), UNLABELLED))
+        return Table(schema, Classes([], 0), records, np.full(len(records), UNLABELLED), tally.clear_habits())
     classes = find_classes(frame[label], schema, options, records.values)
     labels, _ = to_labels(frame[label], classes)
     tally.note("rows with no label", np.count_nonzero(labels == UNLABELLED))
     if need_labels and not classes.normal_count:
         found = ", ".join(classes.names[:12]) or "none"
         raise InputError(f"Name the normal class with --normal. The labels in {label!r} are: {found}.")
-    return Table(schema, classes, records, labels)
+    return Table(schema, classes, records, labels, tally.clear_habits())
 
 
 def _read_files(readers: list[FrameReader], label: str | None, tally: Tally) -> list[tuple[FrameReader, pl.DataFrame]]:

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -132,7 +133,7 @@ def assign_roles(frame: pl.DataFrame, options: ColumnOptions) -> Schema:
     elif known.time:
         time = time or next((name for name in [find_column(known.time, columns)] if name not in ignored), None)
 
-    reasons = {
+    reasons: dict[str, Sequence[str | None]] = {
         "ignored": ignored,
         "another label": label_columns(others),
         "an endpoint or time": [find_column(name, others) for name in known.left_out],

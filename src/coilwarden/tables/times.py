@@ -8,6 +8,7 @@ from coilwarden.records.errors import InputError
 from coilwarden.tables.cells import to_numbers, without_missing
 
 DAY_S = 86_400
+SPREADSHEET_1970 = 25_569  # spreadsheets count days from 1900
 _YEAR_FIRST = ("%Y-%m-%d",)
 _YEAR_LAST = ("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%b-%d-%Y")
 _PARTS = (
@@ -63,7 +64,7 @@ class Clock:
 
     def __init__(self, source: str, name: str, read_again: Callable[[], Iterable[pl.Series]]) -> None:
         self._source, self._name, self._read_again = source, name, read_again
-        self._patterns = _YEAR_LAST
+        self._patterns: tuple[str, ...] = _YEAR_LAST
         self._settled = False
         self._unit_s: float | None = None
         self._last_s: float | None = None
@@ -98,7 +99,8 @@ class Clock:
         seconds = seconds if seconds.count() else _time_of_day_s(text)
         if (unread := text.filter(seconds.is_null()).drop_nulls()).len():
             raise InputError(
-                f"{self._source}: {unread[0][:60]!r} in {self._name!r} is not a time. Write times like 2024-01-31 13:45:00."
+                f"{self._source}: {unread[0][:60]!r} in {self._name!r} is not a time. "
+                "Write times like 2024-01-31 13:45:00."
             )
         return seconds
 
@@ -108,7 +110,7 @@ class Clock:
             spreadsheet_days = "date" in self._name.lower() and 25_000 < typical < 80_000
             per_second = next((unit for unit in (1e9, 1e6, 1e3) if typical > 6e8 * unit), 1.0)
             self._unit_s = DAY_S if spreadsheet_days else 1 / per_second
-        return numbers * (self._unit_s or 1.0)
+        return (numbers - SPREADSHEET_1970 * (self._unit_s == DAY_S)) * (self._unit_s or 1.0)
 
     def _settle(self, text: pl.Series) -> None:
         """Choose between day first and month first, reading on through the file for a date that tells."""

@@ -11,7 +11,8 @@ import numpy as np
 import xgboost
 
 from coilwarden.detectors.forest import Exit, Forest
-from coilwarden.detectors.hybrid import floored_scores
+from coilwarden.detectors.hybrid import Backstop, floored_scores
+from coilwarden.detectors.stream import softmax
 from coilwarden.records.batch import Array
 from coilwarden.records.cores import core_count
 from coilwarden.records.schema import UNLABELLED
@@ -23,6 +24,7 @@ from coilwarden.training.task import Task
 log = logging.getLogger("coilwarden")
 FOLDS = 4
 SMALL_TABLE_ROWS = 50_000
+BACKSTOP_TREES = TreeSettings(rounds=10, depth=5, learning_rate=0.6)
 MIN_ROUNDS = 40
 PATIENCE_ROUNDS = 15
 EXIT_ROUNDS = (6, 10, 15, 22, 32, 48, 72, 108, 162)
@@ -31,21 +33,47 @@ SETTLED_LEAD = 5.0  # a final lead in log odds that counts as beyond doubt
 MIN_EXIT_ROWS = 200  # of a class, to learn from when that class may leave early
 
 
+def _held_out_parts(task: Task) -> list[Array]:
+    folds = inner_folds(task, FOLDS)
+    return [mask for fold in range(FOLDS) if (mask := folds == fold).any() and clear_of(task, mask).any()]
+
+
+def fit_backstop(task: Task) -> Backstop | None:
+    """For each class, the lowest bar for proof at which held-out rows were almost never wrongly accused."""
+    values, held_out = task.records.values, _held_out_parts(task)
+    log.info("Trees on single records, as a backstop:")
+    *forests, final = _boost(values, task, BACKSTOP_TREES, held_out, stop_early=False)
+    margins = _out_of_fold(forests, values, task, held_out)[task.labelled]
+    probabilities, normal = softmax(margins), task.labels[task.labelled] < task.normal_count
+    p_attack, likeliest = probabilities[:, task.normal_count :].sum(1), probabilities.argmax(1)
+
+    def bar(label: int) -> float:
+        for proof in (0.9, 0.95, 0.98, 0.99, 0.995):
+            accused = normal[(likeliest == label) & (p_attack >= proof)]
+            if len(accused) >= 20 and accused.mean() <= 0.002:
+                return proof
+        return 2.0
+
+    bars = [bar(label) for label in range(task.classes)]
+    return Backstop(final, task.normal_count, bars) if min(bars) < 1 else None
+
+
+def _out_of_fold(forests: list[Forest], features: Array, task: Task, held_out: list[Array]) -> Array:
+    margins = np.zeros((len(features), task.classes), np.float32)
+    for forest, mask in zip(forests, held_out, strict=False):
+        margins[task.labelled[mask]] = forest.margins(features[task.labelled[mask]])
+    return margins
+
+
 def fit_forest(features: Array, task: Task, settings: TreeSettings) -> tuple[Forest, Array]:
     """Trees fitted on all labelled rows, and margins for every row from trees that never saw its label."""
     rows, fields = task.labelled, task.records.values.shape[1]
-    folds = inner_folds(task, FOLDS)
-    held_out = [mask for fold in range(FOLDS) if (mask := folds == fold).any() and clear_of(task, mask).any()]
-    parts = [rows[mask] for mask in held_out]
-
-    def out_of_fold(forests: list[Forest]) -> Array:
-        margins = np.zeros((len(features), task.classes), np.float32)
-        for forest, part in zip(forests, parts, strict=False):
-            margins[part] = forest.margins(features[part])
-        return margins
+    held_out = _held_out_parts(task)
 
     def loss(forests: list[Forest]) -> float:
-        return fit_weights([floored_scores(out_of_fold(forests)[rows])], task.labels[rows])[1]
+        return fit_weights([floored_scores(_out_of_fold(forests, features, task, held_out)[rows])], task.labels[rows])[
+            1
+        ]
 
     forests = _boost(features, task, settings, held_out)
     # In a small table, context can identify the few episodes that there are. Trees without it then temper these.
@@ -56,10 +84,10 @@ def fit_forest(features: Array, task: Task, settings: TreeSettings) -> tuple[For
         )
         forests = min(forests, list(map(_average, forests, plain)), key=loss)
 
-    samples = [features[part[:: len(rows) // EXIT_SAMPLE_ROWS + 1]] for part in parts]
+    samples = [features[rows[mask][:: len(rows) // EXIT_SAMPLE_ROWS + 1]] for mask in held_out]
     exits = _fit_exits(list(zip(forests, samples, strict=False)))
     forests = [replace(forest, exits=exits) for forest in forests]
-    margins = out_of_fold(forests)
+    margins = _out_of_fold(forests, features, task, held_out)
     context_only = np.flatnonzero(task.labels == UNLABELLED)
     margins[context_only] = forests[-1].margins(features[context_only])
     return forests[-1], margins
@@ -90,7 +118,8 @@ def _boost(
         return xgboost.QuantileDMatrix(features[chosen], task.labels[chosen], ref=cuts, **options)
 
     everything = matrix(rows)
-    rounds, forests = settings.rounds, []
+    rounds = settings.rounds
+    forests: list[Forest] = []
     for mask in held_out:
         training = matrix(rows[clear_of(task, mask)], everything)
         if stop_early and not forests:

@@ -64,7 +64,7 @@ def seeded(seed: int, torch_threads: int = 1) -> Iterator[None]:
 
 
 class Adam:
-    """PyTorch's fused AdamW step, without the optimiser class: at batch size 32 its bookkeeping is a tenth of a step."""
+    """PyTorch's fused AdamW step, without the optimiser class, whose bookkeeping is a tenth of a small step."""
 
     def __init__(self, network: nn.Module, weight_decay: float) -> None:
         self._weights: list[Tensor] = [weights for weights in network.parameters() if weights.requires_grad]

@@ -47,9 +47,8 @@ def _task(table: Table, rows: Array | None, seed: int, scattered: bool) -> Task:
     names = [table.classes.names[label] for label in present]
     normal_count = int(np.count_nonzero(present < table.classes.normal_count))
     if not 0 < normal_count < len(present):
-        raise InputError(
-            f"Training needs both normal and attack rows, but its rows have only: {', '.join(names) or 'no label'}."
-        )
+        found = f"only {'one class' if len(names) == 1 else 'these'}: {', '.join(names)}" if names else "no label"
+        raise InputError(f"Training needs both normal and attack rows, but its rows have {found}.")
     order = table.time_order() if table.ordered else np.arange(len(table))
     used = np.flatnonzero(labels[order] != UNLABELLED)
     order = order[: used[-1] + 1] if table.ordered else order[used]  # earlier rows are context; later ones are nothing
@@ -97,14 +96,14 @@ def fit_model(
         "validation_accuracy": float(np.mean(decision.judge(probabilities).labels == truth)) if len(truth) else None,
         **fitted.facts,
     }
-    names = [column.name for column, _ in table.schema.fields()]
     return Model(
         spec.text,
         table.schema,
         replace(table.classes, names=task.class_names, normal_count=task.normal_count),
         fitted.scorer,
         decision,
-        Profile.fit(task.records.values[labelled], labels, names, np.random.default_rng(seed)),
+        Profile.fit(task.records.values[labelled], labels, np.random.default_rng(seed)),
+        table.habits,
         usual_values(fitted.features[labelled[labels < task.normal_count]]),
         training,
     )

@@ -11,7 +11,7 @@ from coilwarden.detectors.hybrid import SURE, AlongTime, Hybrid, floored_scores
 from coilwarden.detectors.network import RowNetwork
 from coilwarden.detectors.stream import softmax
 from coilwarden.features.context import Context, ContextPlan
-from coilwarden.training.boosting import fit_forest
+from coilwarden.training.boosting import fit_backstop, fit_forest
 from coilwarden.training.calibration import fit_weights
 from coilwarden.training.spec import Spec, TreeSettings
 from coilwarden.training.splits import validation_split
@@ -30,7 +30,7 @@ def fit_hybrid(spec: Spec, task: Task) -> Fitted:
     forest, margins = fit_forest(features, task, settings)
     scores = floored_scores(margins)
     (lone_weight,), _ = fit_weights([scores[rows]], task.labels[rows])
-    hybrid = Hybrid(task.classes, forest, plan, lone_weight)
+    hybrid = Hybrid(task.classes, forest, plan, lone_weight, backstop=fit_backstop(task) if plan else None)
     probabilities = softmax(lone_weight * margins)
     trees_alone = Fitted(hybrid, features, rows, probabilities[rows], calibrate=True)
     if spec.name == "trees":

@@ -60,7 +60,7 @@ def _differentiate(gates: Array, cell_before: Array, cell: Array, d_hidden: Arra
 
 @_kernel
 def _transpose(matrix: Array) -> Array:
-    out = np.empty(matrix.shape[::-1], F)
+    out = np.empty((matrix.shape[1], matrix.shape[0]), F)
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             out[i, j] = matrix[j, i]
@@ -68,7 +68,7 @@ def _transpose(matrix: Array) -> Array:
 
 
 @_kernel
-def _sweep(x: Array, weights: Array, side: int, inputs: Array, gates: Array, cells: Array, out: Array) -> None:
+def _sweep(x: Array, weights: Array, side: np.int64, inputs: Array, gates: Array, cells: Array, out: Array) -> None:
     """One direction. `inputs[n]` stacks the hidden state, the step's x and a row of ones, with the batch last."""
     batch, steps, width = x.shape
     units = len(weights) // 4
@@ -91,7 +91,14 @@ def _sweep(x: Array, weights: Array, side: int, inputs: Array, gates: Array, cel
 
 @_kernel
 def _sweep_back(
-    d_out: Array, weights: Array, side: int, inputs: Array, gates: Array, cells: Array, d_x: Array, d_weights: Array
+    d_out: Array,
+    weights: Array,
+    side: np.int64,
+    inputs: Array,
+    gates: Array,
+    cells: Array,
+    d_x: Array,
+    d_weights: Array,
 ) -> None:
     batch, steps, width = d_x.shape
     units = len(weights) // 4
@@ -170,7 +177,7 @@ def conv_pool_forward(padded: Array, weights: Array, bias: Array, pool: int, out
 
 
 @_kernel
-def _convolve_back(padded: Array, d_out: Array, winner: Array, side: int, d_weights: Array, d_bias: Array) -> None:
+def _convolve_back(padded: Array, d_out: Array, winner: Array, side: np.int64, d_weights: Array, d_bias: Array) -> None:
     rows, pools, filters = d_out.shape
     for channel in range(side * filters // 2, (side + 1) * filters // 2):
         total = d_weights[channel]

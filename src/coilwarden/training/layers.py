@@ -31,22 +31,28 @@ class _BiLstmPass(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weights: Tensor, every_step: bool) -> Tensor:
         batch, steps, _ = ctx.shape = x.shape
         units = weights.shape[1] // 4
-        ctx.saved = (
+        ctx.saved = saved = (
             _array(weights),
             _empty(2, steps + 1, weights.shape[2], batch),
             _empty(2, steps, 4 * units, batch),
             _empty(2, steps + 1, units * batch),
         )
         out = _empty(batch, steps if every_step else 1, 2, units)
-        kernels.bilstm_forward(_array(x), *ctx.saved, out)
+        kernels.bilstm_forward(_array(x), *saved, out)
         return torch.from_numpy(out.reshape((batch, steps, -1) if every_step else (batch, -1)))
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor, None]:
-        weights = ctx.saved[0]
+        weights, inputs, gates, cells = ctx.saved
         d_x, d_weights = _empty(2, *ctx.shape), np.empty_like(weights)
         kernels.bilstm_backward(
-            _array(d_out).reshape(len(d_out), -1, 2, weights.shape[1] // 4), *ctx.saved, d_x, d_weights
+            _array(d_out).reshape(len(d_out), -1, 2, weights.shape[1] // 4),
+            weights,
+            inputs,
+            gates,
+            cells,
+            d_x,
+            d_weights,
         )
         return torch.from_numpy(d_x[0] + d_x[1]), torch.from_numpy(d_weights), None
 

@@ -60,7 +60,9 @@ def _fit(spec: Spec, task: Task, for_saving: bool) -> Fitted:
     settings, values = spec.settings, task.records.values
     assert isinstance(settings, NetworkSettings)
     fields = values.shape[1]
-    learner = _build(spec, fields, task) if spec.factory else row_network(spec.name, fields, task.classes, settings)
+    learner: Any = (
+        _build(spec, fields, task) if spec.factory else row_network(spec.name, fields, task.classes, settings)
+    )
     is_network = isinstance(learner, nn.Module)
     if for_saving and (not is_network or settings.scaling == "none"):
         raise InputError(

@@ -67,7 +67,7 @@ def _windowings(task: Task, plan: ContextPlan, features: Array, forest: Forest, 
 
     shares = np.unique(task.records.device[train], return_counts=True)[1] / len(train)
     time_s, scaler = task.records.time_s[train[0] : train[-1] + 1], Scaler.fit(features[np.ix_(train, chosen)], "rank")
-    for devices in sorted({1, min(MAX_DEVICES_PER_WINDOW, round(1 / (shares @ shares)))}):
+    for devices in sorted({1, min(MAX_DEVICES_PER_WINDOW, round(1 / float(shares @ shares)))}):
         core, margin = CORE * devices, MARGIN * devices
         reach = min(core + margin, len(time_s) - 1)
         wait_s = float(f"{1.5 * np.quantile(time_s[reach:] - time_s[:-reach], 0.8):.2g}")

@@ -1,0 +1,83 @@
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import coilwarden
+from coilwarden.plant.log import as_table
+from coilwarden.plant.simulation import simulate
+
+ROOT = Path(__file__).parents[1]
+
+
+def need(available, reason):
+    """Missing data or programs skip a test, except in CI."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def run(*arguments, stdin=None, cwd=None):
+    """The command, in a new process."""
+    command = [sys.executable, "-m", "coilwarden", *map(str, arguments)]
+    done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, check=False)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def make_blobs(rows=900, seed=0, spread=1.0):
+    """Rows with no order: three classes that differ in `size` and `speed`, and in nothing else."""
+    rng = np.random.default_rng(seed)
+    kind = rng.choice(3, rows, p=[0.7, 0.2, 0.1])
+    return pl.DataFrame(
+        {
+            "size": rng.normal(10 + 8 * (kind == 1), spread).round(3),
+            "speed": rng.normal(50 + 8 * (kind == 2), spread).round(3),
+            "noise": rng.normal(0, 1, rows).round(3),
+            "protocol": rng.choice(["tcp", "udp"], rows),
+            "label": np.array(["normal", "flood", "scan"])[kind],
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    need(folder.is_dir(), "the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    return make_blobs()
+
+
+@pytest.fixture(scope="session")
+def plant():
+    """Two simulated hours."""
+    return as_table(simulate(7200, seed=1))
+
+
+@pytest.fixture(scope="session")
+def plant_model(plant, tmp_path_factory):
+    """The path of a model of the simulated plant, trained once for each detector."""
+
+    @functools.cache
+    def trained(detector):
+        path = tmp_path_factory.mktemp("model") / "plant.model"
+        coilwarden.train(plant[:11_000], path, detector=detector, epochs=None if detector == "hybrid" else 2)
+        return path
+
+    return trained
+
+
+@pytest.fixture(scope="session")
+def blob_model(blobs, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "blobs.model"
+    coilwarden.train(blobs, path, detector="trees")
+    return path
