@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -46,7 +47,8 @@ def test_evaluate_prints_its_split_and_verdict(table):
 @pytest.mark.parametrize("detector", ["hybrid", "paper,resample=none"])
 def test_detection_imports_no_training_library(detector, plant, plant_model, tmp_path):
     plant.write_csv(tmp_path / "plant.csv")
-    script = "import sys, coilwarden; coilwarden.detect(*sys.argv[1:]); print({'torch', 'xgboost', 'sklearn'} & set(sys.modules))"
+    script = "import sys, coilwarden; coilwarden.detect(*sys.argv[1:]);"
+    script += "print({'torch', 'xgboost', 'sklearn'} & set(sys.modules))"
     assert (
         subprocess.check_output([sys.executable, "-c", script, tmp_path / "plant.csv", plant_model(detector)])
         == b"set()\n"
@@ -96,7 +98,8 @@ def test_an_empty_table_is_no_traffic(content, blob_model):
 def test_a_configuration_file_holds_any_option_and_the_command_line_wins(table, tmp_path):
     config = tmp_path / "site.toml"
     config.write_text(
-        'ignore = ["noise"]\nfalse-alarm-rate = 0.1\n[train]\ndetector = "trees"\noutput = "a.model"\nbinary = true\nseed = 3\n'
+        'ignore = ["noise"]\nfalse-alarm-rate = 0.1\n'
+        '[train]\ndetector = "trees"\noutput = "a.model"\nbinary = true\nseed = 3\n'
     )
     assert run("train", table, "--config", config, "--seed", 4, cwd=tmp_path).returncode == 0
     model = coilwarden.load_model(tmp_path / "a.model")
@@ -138,7 +141,8 @@ def test_interrupted_training_leaves_the_old_model(stop, table, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_memory_does_not_grow_with_the_input(blob_model, tmp_path):
-    script = "import sys, coilwarden; coilwarden.detect(sys.argv[3:], sys.argv[1], scores=sys.argv[2]); print(open('/proc/self/status').read())"
+    script = "import sys, coilwarden; coilwarden.detect(sys.argv[3:], sys.argv[1], scores=sys.argv[2]);"
+    script += "print(open('/proc/self/status').read())"
     make_blobs(400_000).write_csv(tmp_path / "big.csv")
     peaks_kb = []
     for copies in (1, 8):
@@ -147,6 +151,13 @@ def test_memory_does_not_grow_with_the_input(blob_model, tmp_path):
             int(subprocess.check_output([sys.executable, "-c", script, *arguments]).split(b"VmHWM:")[1].split()[0])
         )
     assert peaks_kb[1] < min(1.3 * peaks_kb[0], 1_000_000)
+
+
+def test_the_python_examples_in_the_docs_run(tmp_path):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+    output = subprocess.check_output([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, text=True)
+    assert "(usually" in output
+    assert "'smote': {0: " in output
 
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):

@@ -1,5 +1,7 @@
 """What every detector promises."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
@@ -42,7 +44,7 @@ def test_any_split_into_batches_gives_one_and_the_same_final_verdict(model, reco
     rng = np.random.default_rng(seed)
     cuts = np.sort([0, *rng.integers(len(records), size=[3, 40, 600][seed]), len(records)])
     detector, given = model.scorer.start(), []
-    for start, end in zip(cuts, cuts[1:], strict=False):
+    for start, end in pairwise(cuts):
         if start < len(records) and rng.random() < 0.5:
             given.append(detector.advance(records.time_s[start]))
         given.append(detector.feed(records[start:end]))

@@ -106,6 +106,11 @@ def test_another_plant_in_the_same_ranges_is_declined():
     assert "unlike any that it was trained on" in coilwarden.detect(plant(1, -1), model).results[0].declined
 
 
+def test_times_in_another_unit_are_declined(plant, plant_model):
+    in_days = plant[11_000:].with_columns(pl.col("time") / 86_400 + 25_569)
+    assert "s apart here" in coilwarden.detect(in_days, plant_model("trees")).results[0].declined
+
+
 def test_held_out_blocks_are_contiguous_and_kept_apart():
     task = Task(
         Records.of(np.zeros((21_000, 1))), np.zeros(21_000, int), ["a"], 1, ordered=True, scattered=False, seed=0

@@ -18,14 +18,20 @@ def rewritten(source, target, member, change):
 
 def test_a_model_is_a_zip_of_open_formats(plant_model):
     with zipfile.ZipFile(plant_model("hybrid")) as archive:
-        assert set(archive.namelist()) == {"coilwarden.json", "model.json", "trees.json", "network.onnx", "profile.bin"}
+        parts = {"trees.json", "backstop.json", "network.onnx", "profile.bin"}
+        assert set(archive.namelist()) == {"coilwarden.json", "model.json", *parts}
         assert json.loads(archive.read("coilwarden.json"))["format_version"] == 1
 
 
-@pytest.mark.parametrize("detector", ["hybrid", "paper"])
-def test_saving_and_loading_changes_no_score(detector, blobs, tmp_path):
-    model = coilwarden.train(blobs, tmp_path / "a.model", detector=detector, epochs=2)
-    assert coilwarden.detect(blobs, tmp_path / "a.model").scores.equals(coilwarden.detect(blobs, model).scores)
+@pytest.mark.parametrize("detector", ["hybrid", "paper,resample=none"])
+@pytest.mark.parametrize("timed", [False, True])
+def test_saving_and_loading_changes_nothing(detector, timed, plant, tmp_path):
+    model = coilwarden.train(
+        plant[:5000], tmp_path / "a.model", detector=detector, epochs=2, ignore=[] if timed else "time"
+    )
+    loaded = coilwarden.load_model(tmp_path / "a.model")
+    assert (loaded.scorer, loaded.decision, loaded.schema) == (model.scorer, model.decision, model.schema)
+    assert coilwarden.detect(plant[:5000], loaded).scores.equals(coilwarden.detect(plant[:5000], model).scores)
 
 
 @pytest.mark.parametrize(

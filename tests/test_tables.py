@@ -20,7 +20,13 @@ ROWS = ["1234.5,-2,auto,normal", "0.25,7,manual,attack", "3,1000,auto,normal", "
 CLEAN = "\n".join([HEADER, *ROWS, ""])
 VALUES = [[1234.5, -2, 1, 0], [0.25, 7, 0, 1], [3, 1000, 1, 0], [np.nan, 4, 1, 0]]
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
-ARFF = "% note\n@RELATION r\n@attribute 'flow' real\n@attribute level real\n@attribute \"mode\" {auto}\n@attribute label {a}\n"
+ARFF = """% note
+@RELATION r
+@attribute 'flow' real
+@attribute level real
+@attribute "mode" {auto, manual}
+@attribute label {normal, attack}
+"""
 SPELLINGS = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -219,7 +225,7 @@ def test_labels_times_addresses_and_row_numbers_are_never_features():
     assert [column.name for column in schema.features] == ["bytes", "cycle time"]
     assert (schema.label, schema.time, schema.device) == ("kind", "startTime", ["src"])
     assert [column.name for column in read(frame, label="kind", ignore="b*")[0].schema.features] == ["cycle time"]
-    with pytest.raises(InputError, match="no column 'byts'. Did you mean 'bytes'"):
+    with pytest.raises(InputError, match=r"no column 'byts'\. Did you mean 'bytes'"):
         read(frame, label="kind", ignore="byts")
 
 

@@ -68,8 +68,8 @@ class Hybrid(Scorer):
     backstop: Backstop | None = None
 
     @property
-    def ordered(self) -> bool:
-        return self.context is not None
+    def pace_s(self) -> float | None:
+        return self.context.typical_gap_s if self.context else None
 
     def start(self) -> Detector:
         return _SequenceDetector(self, self.context) if self.context else super().start()

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median
 from typing import Any, Generic, TypeVar
 
 from coilwarden.detectors.decision import Decision
 from coilwarden.detectors.reasons import Explainer
 from coilwarden.detectors.stream import Scorer
-from coilwarden.features.profile import Profile
-from coilwarden.records.batch import Array
+from coilwarden.features.profile import InputSample, Mismatch, Profile
 from coilwarden.records.schema import Classes, Schema
 
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
+MAX_PACE_RATIO = 300  # a change of unit is at least 1000
 MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the input"
 
 
@@ -39,34 +40,56 @@ class Model(Generic[AnyScorer]):
     def explainer(self) -> Explainer:
         return Explainer(self.scorer, self.schema, self.usual, self.classes.normal_count)
 
-    def review(self, sample: Array, habits: dict[str, bool], attack_share: float) -> tuple[str | None, float]:
-        """Why it cannot judge an input with these rows, if so; and the share of rows unlike its training data."""
-        names = [column.name for column, _ in self.schema.fields()]
-        mismatch = self.profile.compare(sample)
-        retrain = "train a model on data like this input with 'coilwarden train'."
-        unlike = mismatch.unlike_share > 0.5
-        cause = None
-        if differing := [habit for habit, shown in habits.items() if self.habits.get(habit, shown) != shown]:
-            one, other = ("theirs", "the model's") if habits[differing[0]] else ("the model's", "theirs")
-            cause = (
-                f"These flows come from another flow meter, or were rescaled: {one} {differing[0]}, and {other} does "
-                f"not. Use the same meter, or {retrain}"
-            )
-        elif attack_share > 0.5 and (len(sample) < MIN_ROWS_TO_DECLINE or not mismatch.shifted):
-            pass  # new attacks are unlike the training data too
-        elif mismatch.shifted:
-            field, median = mismatch.shifted[0]
-            low, high = self.profile.ranges[field] or (0, 0)
-            others = f" ({len(mismatch.shifted) - 1} more columns are out of range too)" * (len(mismatch.shifted) > 1)
-            cause = (
-                f"{names[field]!r} is typically {median:.6g} here, but lay between {low:.6g} and {high:.6g} in "
-                f"training{others}. If its unit differs, convert it; if this is another plant, {retrain}"
-            )
-        elif unlike:
-            columns = ", ".join(map(repr, list(dict.fromkeys(names[field] for field in mismatch.unlike_fields))[:3]))
-            cause = (
-                f"{mismatch.unlike_share:.0%} of the rows are unlike any that it was trained on, above all in "
-                f"{columns}. They may come from another network or plant, or use other units. "
-                f"Convert them, or {retrain}"
-            )
-        return cause, mismatch.unlike_share
+    def review(self, sample: InputSample, habits: dict[str, bool], attack_share: float) -> tuple[str | None, float]:
+        """Why it cannot judge this input, if so; and the share of rows unlike its training data."""
+        if not sample.records:
+            return None, 0.0
+        mismatch = self.profile.compare(sample.records.values)
+        enough = len(sample.records) >= MIN_ROWS_TO_DECLINE
+        cause = self._other_meter(habits)
+        if enough or attack_share <= 0.5:
+            cause = cause or self._other_units(mismatch)
+        if attack_share <= 0.5:  # new attacks, and floods, are unlike the training data too
+            cause = cause or self._other_pace(sample.gaps_s if enough else []) or self._other_plant(mismatch)
+        remedy = ", or train a model on data like this input with 'coilwarden train'."
+        return cause and cause + remedy, mismatch.unlike_share
+
+    def _other_meter(self, habits: dict[str, bool]) -> str | None:
+        habit = next((habit for habit, shown in habits.items() if self.habits.get(habit, shown) != shown), None)
+        if habit is None:
+            return None
+        one, other = ("theirs", "the model's") if habits[habit] else ("the model's", "theirs")
+        return (
+            f"These flows come from another flow meter, or were rescaled: {one} {habit}, and {other} does not. "
+            "Use the same meter"
+        )
+
+    def _other_units(self, mismatch: Mismatch) -> str | None:
+        if not mismatch.shifted:
+            return None
+        field, typical = mismatch.shifted[0]
+        low, high = self.profile.ranges[field] or (0, 0)
+        others = f" (and {len(mismatch.shifted) - 1} more out of range)" * (len(mismatch.shifted) > 1)
+        return (
+            f"{self.schema.fields()[field][0].name!r} is typically {typical:.6g} here, but lay between {low:.6g} and "
+            f"{high:.6g} in training{others}. If its unit differs, convert it"
+        )
+
+    def _other_pace(self, gaps_s: list[float]) -> str | None:
+        pace_s = self.scorer.pace_s
+        if not pace_s or not gaps_s or 1 / MAX_PACE_RATIO < (gap_s := median(gaps_s)) / pace_s < MAX_PACE_RATIO:
+            return None
+        return (
+            f"By {self.schema.time!r}, records are {gap_s:.3g} s apart here, but were {pace_s:.3g} s apart in "
+            "training. If the times count days or milliseconds, write them as dates or seconds"
+        )
+
+    def _other_plant(self, mismatch: Mismatch) -> str | None:
+        if mismatch.unlike_share <= 0.5:
+            return None
+        fields = self.schema.fields()
+        columns = list(dict.fromkeys(repr(fields[field][0].name) for field in mismatch.unlike_fields))
+        return (
+            f"{mismatch.unlike_share:.0%} of the rows are unlike any that it was trained on, above all in "
+            f"{', '.join(columns[:3])}. They may come from another network or plant. If only units differ, convert them"
+        )

@@ -23,7 +23,8 @@ MAX_UNPACKED_BYTES = 1 << 30
 MANIFEST, DESCRIPTION = "coilwarden.json", "model.json"
 PACKAGED_MODEL = Path(__file__).with_name("cicids2017.model")
 _SCORERS: dict[str, Any] = {"network": Model[RowNetwork], "hybrid": Model[Hybrid]}
-_MEMBERS = {"onnx": "network.onnx", "xgboost_json": "trees.json", "pairs_bin": "profile.bin"}
+# The fields that hold bytes, and the members that their first and further occurrences go to.
+_MEMBERS = {"onnx": ["network.onnx"], "xgboost_json": ["trees.json", "backstop.json"], "pairs_bin": ["profile.bin"]}
 
 
 def save_model(model: Model[Any], path: str | Path) -> None:
@@ -33,9 +34,13 @@ def save_model(model: Model[Any], path: str | Path) -> None:
         )
     members: dict[str, bytes] = {}
 
+    def stored(field: str, content: bytes) -> str:
+        name = next(name for name in _MEMBERS[field] if name not in members)
+        members[name] = content
+        return name
+
     def without_bytes(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        members.update((_MEMBERS[name], value) for name, value in fields if isinstance(value, bytes))
-        return {name: _MEMBERS[name] if isinstance(value, bytes) else value for name, value in fields}
+        return {field: stored(field, value) if isinstance(value, bytes) else value for field, value in fields}
 
     members[DESCRIPTION] = json.dumps(asdict(model, dict_factory=without_bytes)).encode()
     manifest = {
@@ -107,7 +112,9 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model[Any]:
             raise ValueError(f"the checksum of {name} is wrong")
 
     def with_bytes(fields: dict[str, Any]) -> dict[str, Any]:
-        return fields | {name: members[file] for name, file in _MEMBERS.items() if fields.get(name) == file}
+        return fields | {
+            field: members[fields[field]] for field, names in _MEMBERS.items() if fields.get(field) in names
+        }
 
     model = msgspec.convert(json.loads(members[DESCRIPTION], object_hook=with_bytes), _SCORERS[manifest["kind"]])
     model.scorer.check(len(model.schema.fields()))

@@ -51,9 +51,14 @@ class Scorer(ABC):
     classes: int
 
     @property
+    def pace_s(self) -> float | None:
+        """The typical gap between its training records, if it goes by time at all."""
+        return None
+
+    @property
     def ordered(self) -> bool:
         """Whether it needs times, and records in their order."""
-        return False
+        return self.pace_s is not None
 
     @abstractmethod
     def probabilities(self, features: Array) -> Array:

@@ -37,7 +37,6 @@ class ContextPlan:
     def fit(cls, records: Records) -> ContextPlan:
         """Choose from records in time order. Labels play no part."""
         records = records[:PLAN_ROWS]
-        gaps_s = np.diff(records.time_s)
         values = records.values[np.argsort(records.device, kind="stable")]
         kind_fields, echo_fields, ranked = [], [], []
         for field, column in enumerate(values.T):
@@ -60,8 +59,7 @@ class ContextPlan:
                 ranked.append((restless, track))
         # The calmest fields have the most telling past.
         tracks = sorted((track for _, track in sorted(ranked, key=lambda r: r[0])[:MAX_TRACKS]), key=lambda t: t.field)
-        typical_gap_s = float(np.median(gaps_s[gaps_s > 0])) if (gaps_s > 0).any() else 1.0
-        return cls(values.shape[1], typical_gap_s, kind_fields, echo_fields[:MAX_TRACKS], tracks)
+        return cls(values.shape[1], records.typical_gap_s() or 1.0, kind_fields, echo_fields[:MAX_TRACKS], tracks)
 
     def outputs(self) -> list[tuple[int | None, str]]:
         """For each feature, the field that it comes from and what it says about it."""

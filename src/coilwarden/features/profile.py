@@ -127,8 +127,11 @@ class InputSample:
 
     def __init__(self) -> None:
         self.records: Records | None = None
+        self.gaps_s: list[float] = []  # the typical gap in each of the first batches
 
     def add(self, records: Records) -> None:
+        if len(self.gaps_s) < SAMPLE_ROWS and (gap_s := records.typical_gap_s()):
+            self.gaps_s.append(gap_s)
         records = self._thin(records)
         self.records = self._thin(Records.concat([self.records, records])) if self.records else records
 

@@ -146,10 +146,7 @@ def _score_saved(
     outcome = score_rows(replace(model, decision=model.decision.at_rate(false_alarm_rate)), table, rows)
     sample = InputSample()
     sample.add(table.records)
-    assert sample.records
-    declined, _ = model.review(
-        sample.records.values, table.habits, float(np.mean(outcome.verdicts >= model.classes.normal_count))
-    )
+    declined, _ = model.review(sample, table.habits, float(np.mean(outcome.verdicts >= model.classes.normal_count)))
     facts = {
         "name": "model",
         "description": "none: a saved model is scored on every labelled row",

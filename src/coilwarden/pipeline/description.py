@@ -43,7 +43,9 @@ def _describe_columns(schema: Schema, classes: Classes, counts: dict[str, int]) 
         left_out.setdefault(f"left out ({reason})", []).append(name)
     facts = {
         "recognised as": schema.dataset,
-        f"features ({len(schema.features)})": [column.name for column in schema.features],
+        f"features ({len(schema.features)})": [
+            column.name + " (text)" * bool(column.categories) for column in schema.features
+        ],
         **left_out,
         "label": schema.label or "none; name it with --label",
         "time": schema.time,

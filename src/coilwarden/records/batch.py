@@ -48,6 +48,10 @@ class Records(Rows):
             np.zeros(count, np.uint64) if device is None else device,
         )
 
+    def typical_gap_s(self) -> float | None:
+        gaps_s = np.diff(np.unique(self.time_s))
+        return float(np.median(gaps_s)) if len(gaps_s) else None
+
 
 @dataclass(frozen=True)
 class Verdicts(Rows):

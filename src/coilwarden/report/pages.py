@@ -129,7 +129,14 @@ def write_evaluation(summary: Summary, page: Path | None, figures: Path | None) 
 def write_reproduction(summary: Summary, page: Path, figures: Path) -> None:
     results = {result["key"]: result for result in summary["results"]}
     counts = Counter(claim["verdict"] for claim in summary["claims"])
+    headline = [
+        f"{results[ours]['data'].partition(',')[0]}: the paper's recipe scores {results[key]['accuracy']:.1%} "
+        f"against the published {published}, and hybrid scores {results[ours]['accuracy']:.1%}."
+        for key, ours, published in (("paper", "hybrid", "97.7%"), ("gas-time", "gas-hybrid", "85.5%"))
+        if key in results
+    ]
     verdict = [
+        " ".join(headline),
         f"{len(summary['claims'])} claims were tested. "
         + " ".join(f"{name.capitalize()} ({count})." for name, count in counts.most_common()),
         f"Networks train for at most {summary['max_epochs']} epochs, with early stopping. "

@@ -41,7 +41,7 @@ def _svg(draw: Callable[..., Figure]) -> Callable[..., str]:
     return rendered
 
 
-def _figure(width: float = 4.6, height: float = 3.9, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
+def _figure(width: float = 3.8, height: float = 3.5, columns: int = 1, **options: Any) -> tuple[Figure, Any]:
     figure = Figure((width, height), layout="constrained")
     return figure, figure.subplots(1, columns, **options)
 
@@ -54,8 +54,8 @@ def _short(name: str, letters: int = MAX_NAME_LETTERS) -> str:
 def confusion_matrix(result: Result) -> Figure:
     names, matrix = [_short(name) for name in result["confusion"]["classes"]], np.array(result["confusion"]["matrix"])
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
-    side = min(9, 2.2 + 0.42 * len(names))
-    figure, axes = _figure(side, side * 0.85)
+    side = min(9, 1.4 + 0.36 * len(names))
+    figure, axes = _figure(side, side * 0.9)
     axes.pcolormesh(shares**0.5, cmap="Blues", vmin=0, vmax=1, edgecolor="white", linewidth=0.5)
     for row, column in zip(*matrix.nonzero(), strict=True):
         colour = "white" if shares[row, column] > 0.35 else "black"
@@ -66,7 +66,7 @@ def confusion_matrix(result: Result) -> Figure:
             ha="center",
             va="center",
             color=colour,
-            size=min(8, 90 / len(names)),
+            size=min(7, 110 / len(names)),
         )
     axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_yticks(np.arange(len(names)) + 0.5, names)

@@ -57,5 +57,5 @@ def to_numbers(text: pl.Series, decimal_comma: bool = False) -> tuple[pl.Series,
 def as_text(column: pl.Series) -> pl.Series:
     """Any column as trimmed text in which 1, 1.0 and "1" agree, so that a file's format changes no label."""
     text = column.fill_nan(None) if column.dtype.is_float() else column
-    text = text.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.replace(r"^(-?\d+)[.,]0+$", "$1")
+    text = text.cast(pl.String).str.normalize("NFC").str.strip_chars().str.replace(r"^(-?\d+)[.,]0+$", "$1")
     return text.set(text.is_in(["", "?"]).fill_null(False), None)

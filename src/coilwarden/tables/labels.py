@@ -19,7 +19,7 @@ _NO_LABEL = ("needmanuallabel", "no label", "nan", "null", "n/a")
 
 def _tidy(label: str) -> str:
     """The web attacks' dash reaches us as any of these, and KDD's labels end in a full stop."""
-    return " ".join(re.sub("(\ufffd|\x96|\u2013|\u2014|ï¿1⁄2)+", "-", label).split()).removesuffix(".")  # noqa: RUF001
+    return " ".join(re.sub("(\ufffd|\x96|\u2013|\u2014|ï¿½)+", "-", label).split()).removesuffix(".")
 
 
 def _fold(label: str) -> str:

@@ -139,8 +139,10 @@ def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels:
     classes = find_classes(frame[label], schema, options, records.values)
     labels, _ = to_labels(frame[label], classes)
     tally.note("rows with no label", np.count_nonzero(labels == UNLABELLED))
+    if need_labels and not classes.names:
+        raise InputError(f"No row has a label in {label!r}.")
     if need_labels and not classes.normal_count:
-        found = ", ".join(classes.names[:12]) or "none"
+        found = ", ".join(classes.names[:12])
         raise InputError(f"Name the normal class with --normal. The labels in {label!r} are: {found}.")
     return Table(schema, classes, records, labels, tally.clear_habits())
 

@@ -27,7 +27,7 @@ class NetworkSettings:
     resample: Literal["smote-enn", "smote-enn-all", "smote", "none"] = "smote-enn"
     kernel: Positive = 64
     attention: bool = False
-    epochs: Positive = 40
+    epochs: Positive = 60
     patience: Annotated[int, msgspec.Meta(ge=0)] = 6  # epochs without a better validation loss; 0 never stops early
     batch: Annotated[int, msgspec.Meta(ge=2)] = 32
     learning_rate: Rate = 1e-3
