@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from coilwarden.records.batch import Array
 from coilwarden.records.cores import map_rows
+from coilwarden.records.kernels import njit
 
 BLOCK_ROWS = 256  # walked through each tree together, so that their memory reads overlap
 CHUNK_ROWS = 2048
@@ -89,7 +89,7 @@ class Forest:
         return map_rows(lambda chunk: _margins(chunk, *arrays, stops, leads, stretches), features, CHUNK_ROWS)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _margins(
     features: Array,
     nodes: Array,

@@ -5,9 +5,9 @@ field repeats the track's last outputs. State lives in a fixed table of slots, s
 """
 
 import numpy as np
-from numba import njit
 
 from coilwarden.records.batch import Array
+from coilwarden.records.kernels import njit
 
 # What a track gives, in the words that explanations use. The order is part of the model file format.
 TRACK_OUTPUTS = (
@@ -58,13 +58,13 @@ _LARGEST = np.float32(1e37)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _mix(key: np.uint64, value: np.uint64) -> np.uint64:
     key = (key ^ value) * _MIX
     return key ^ (key >> np.uint64(29))
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _find_slot(key: np.uint64, keys: Array, used: Array, slots: Array, counters: Array) -> tuple[int, bool]:
     """A key's slot, and whether it is new. Slots are handed out in order, so a few devices touch little memory."""
     start = int(np.int64(key % np.uint64(len(keys) // WAYS))) * WAYS
@@ -84,7 +84,7 @@ def _find_slot(key: np.uint64, keys: Array, used: Array, slots: Array, counters:
     return slots[oldest], True
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _tick(clocks: Array, slot: int, time_s: float, typical_gap_s: float) -> float:
     """Count a record in a scope's decaying rates, and return the seconds since the scope's last one."""
     first = clocks[slot, 2] == 0
@@ -95,7 +95,7 @@ def _tick(clocks: Array, slot: int, time_s: float, typical_gap_s: float) -> floa
     return np.nan if first else gap_s
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _observe(floats: Array, ints: Array, slot: int, track: int, value: np.float32) -> bool:
     """Add one reading to a track, and return whether it differs from the one before."""
     readings = ints[slot, track, 0]
@@ -147,7 +147,7 @@ def _observe(floats: Array, ints: Array, slot: int, track: int, value: np.float3
     return changed
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def add_context(
     values: Array,
     time_s: Array,

@@ -5,17 +5,18 @@ plain BLAS calls. Each splits its work in two fixed halves, so the result does n
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
 from coilwarden.records.batch import Array
+from coilwarden.records.kernels import njit
 
 F = np.float32
 # Fused multiply-add only: the other fast-math flags would change how NaN propagates.
-_kernel = njit(cache=True, error_model="numpy", fastmath={"contract"})
-_in_halves = njit(cache=True, parallel=True)
+_kernel = njit(error_model="numpy", fastmath={"contract"})
+_in_halves = njit(parallel=True)
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _tanh(x: np.float32) -> np.float32:
     """Lambert's continued fraction, cut after ten terms. It vectorises, which libm's does not."""
     x = min(max(x, F(-6.0)), F(6.0))
