@@ -15,6 +15,7 @@ from coilwarden.training.smote_enn import SmoteEnn
 from coilwarden.training.spec import NetworkSettings, Spec, parse_spec
 
 SWEPT_FOLDS = (2, 4, 6, 10)
+SAMPLE_PATIENCE = 12  # a small sample has short epochs and noisy validation, so the default stops it too soon
 MIN_CLASS_ROWS = 30  # a subsample keeps at least this many of each class
 
 
@@ -142,7 +143,8 @@ def prepare_gas(table: Table, scale: Scale, seed: int) -> dict[str, Table]:
 def plan(experiment: Experiment, table: Table, scale: Scale, seed: int) -> tuple[Split, list[Job]]:
     spec = parse_spec(experiment.spec)
     if isinstance(spec.settings, NetworkSettings):
-        spec = parse_spec(experiment.spec, scale.epochs)
+        patience = "" if experiment.data == "flows-headline" else f",patience={SAMPLE_PATIENCE}"
+        spec = parse_spec(experiment.spec + patience, scale.epochs)
     split = make_split(table, experiment.split, experiment.folds, [seed])
     title = f"{DATA_TITLES[experiment.data]}: {experiment.title}"
     if experiment.leak == _CARRIED:
@@ -170,5 +172,5 @@ def expected_s(job: Job) -> float:
             continue
         rows = counts.sum() if settings.resample == "none" else counts.max() * np.count_nonzero(counts)
         name = "paper" if job.spec.factory else job.spec.name
-        total_s += 2 + 6 / 7 * rows * min(settings.epochs, 30) * row_cost_s(name, fields, settings)
+        total_s += 2 + 6 / 7 * rows * min(settings.epochs, 40) * row_cost_s(name, fields, settings)
     return total_s

@@ -30,7 +30,7 @@ EVALUATION_VALUES = 1 << 15  # per batch of inputs
 
 @dataclass(frozen=True)
 class Schedule:
-    """With `one_cycle` the rate rises and falls once. Otherwise it halves whenever validation stalls for two epochs."""
+    """With `one_cycle` the rate rises and falls once. Otherwise it halves after each third of the patience."""
 
     epochs: int
     steps_per_epoch: int
@@ -134,7 +134,7 @@ def descend(
         elif schedule.patience and epoch - best >= schedule.patience:
             log.info("Stopped early, keeping the weights of epoch %d.", best + 1)
             break
-        elif not schedule.one_cycle and (epoch - best) % 2 == 0:
+        elif not schedule.one_cycle and (epoch - best) % max(2, schedule.patience // 3) == 0:
             rate /= 2
     network.load_state_dict(best_weights or {})
     return {"history": history, "best_epoch": best + 1, "converged": schedule.one_cycle or _has_converged(history)}
