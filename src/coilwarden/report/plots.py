@@ -128,6 +128,7 @@ def comparison(results: list[Result]) -> Figure:
             axes.plot(result[key], row, "D", color=_COLOURS[1] if result.get("leak") else "black", markersize=5)
         axes.set(xlabel=label, ylim=(len(results) - 0.5, -0.5))
         axes.grid(axis="y", color="#e5e5e5")
+        axes.xaxis.set_major_locator(MaxNLocator(5))
     panels[0].xaxis.set_major_formatter(PercentFormatter(1))
     panels[0].set_yticks(
         range(len(results)), [_short(r["detector"], 36) + " (leaks)" * bool(r.get("leak")) for r in results]

@@ -138,7 +138,7 @@ class StatePool(nn.Module):
     """Reads a state vector as a sequence of single values, and max-pools it."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.reshape(-1, int(x.shape[1]) // POOL, POOL).amax(2, keepdim=True)
+        return x.reshape(-1, int(x.shape[1]) // POOL, POOL).max(2, keepdim=True).values
 
 
 class Dropout(nn.Dropout):
