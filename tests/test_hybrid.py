@@ -94,6 +94,12 @@ def test_reasons_name_the_field_that_matters(blob_model):
     assert reason.value > 14
 
 
+def test_a_reason_lists_usual_codes_in_place_of_a_range(plant, plant_model):
+    findings = coilwarden.detect(plant[11_000:], plant_model("trees")).results[0].findings
+    reasons = [str(reason) for finding in findings if finding.verdict == "MFCI" for reason in finding.reasons]
+    assert "function is 8 (usually 3 or 16)" in reasons
+
+
 def test_another_plant_in_the_same_ranges_is_declined():
     def plant(seed, slope):
         rng = np.random.default_rng(seed)

@@ -33,7 +33,7 @@ class Reason:
         if self.aspect == NEIGHBOURS:
             return f"{NEIGHBOURS} fit this attack"
         value = "missing" if self.value is None else self.value if isinstance(self.value, str) else _number(self.value)
-        usual = " to ".join(dict.fromkeys(map(_number, self.usual))) if isinstance(self.usual, tuple) else self.usual
+        usual = " to ".join(map(_number, self.usual)) if isinstance(self.usual, tuple) else self.usual
         return f"{subject} is {value} (usually {usual or 'missing'})"
 
 
@@ -102,4 +102,8 @@ class Explainer:
         low, high = self._usual[feature, [0, -1]].tolist()
         reading = None if np.isnan(features[feature]) else float(features[feature])
         aspect = aspect if category is None else f"being {category!r}, {aspect}"
-        return Reason(column.name if column else None, aspect, reading, None if np.isnan(low) else (low, high))
+        name, values = column.name if column else None, np.unique(self._usual[feature])
+        if np.isnan(low):
+            return Reason(name, aspect, reading)
+        # Codes such as a function number have no range: 8 is not usual for lying between 3 and 16.
+        return Reason(name, aspect, reading, " or ".join(map(_number, values)) if len(values) <= 3 else (low, high))

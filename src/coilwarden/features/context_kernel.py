@@ -30,7 +30,7 @@ RHYTHM_OUTPUTS = (
     "seconds between the device's two previous records",
     "seconds since the previous record of this kind",
     "seconds since the previous record of any device",
-    "fields that changed at once",
+    "the number of fields that changed at once",
     "records since a steady field changed",
     "records between the last two changes of steady fields",
     *(
@@ -39,8 +39,8 @@ RHYTHM_OUTPUTS = (
         for span in ("momentary", "recent", "lasting")
     ),
     # These two hold whichever field was tampered with, so the trees need not have seen an attack on each.
-    "steady fields that are off their usual steps",
-    "furthest that a steady field lies outside its usual range, in widths of that range",
+    "the number of steady fields off their usual steps",
+    "the furthest that a steady field lies outside its usual range, in widths of that range",
 )
 RATE_SPANS = (2.0, 16.0, 128.0)  # in typical gaps between records
 WINDOW = 8

@@ -40,7 +40,7 @@ def _unique(names: Sequence[str]) -> list[str]:
 
 class FrameReader:
     def __init__(self, source: Source) -> None:
-        self.source, self.layout, self._head = source, None, ""
+        self.source, self.layout = source, None
         with explaining_damage(source.name):
             if source.typed is not None:
                 names = source.typed.collect_schema().names()
