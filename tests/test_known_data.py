@@ -74,6 +74,14 @@ def test_westermo_needs_only_its_label(data):
     assert (schema.time, schema.device) == ("startDate", ["sAddress"])
 
 
+def test_another_tap_is_declined_even_though_most_of_it_would_be_flagged(data):
+    left, right = (data / "other_plants" / f"westermo_{side}.csv.gz" for side in ("left", "right"))
+    model = coilwarden.train(left, label="NST_M_Label", normal=["Normal", "GOOD-SSH"])
+    assert "unlike any that it was trained on" in coilwarden.detect(right, model).results[0].declined
+    attacks = pl.read_csv(left, infer_schema=False).filter(pl.col("NST_M_Label").str.starts_with("BAD"))
+    assert coilwarden.detect(attacks, model).judged
+
+
 def test_every_dash_in_the_web_attack_label_is_one_class(flows, tmp_path):
     rows = flows.head(5).drop("Label").write_csv().encode().splitlines()
     dashes = [b"\x96", *(dash.encode() for dash in "\u2013\ufffd-")]

@@ -14,6 +14,7 @@ from coilwarden.features.profile import InputSample, Mismatch, Profile
 from coilwarden.records.schema import Classes, Schema
 
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
+SURE_SCORE = 0.9  # data from elsewhere also gets flagged in bulk, but with middling scores
 MAX_PACE_RATIO = 300  # a change of unit is at least 1000
 MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the input"
 
@@ -40,16 +41,19 @@ class Model(Generic[AnyScorer]):
     def explainer(self) -> Explainer:
         return Explainer(self.scorer, self.schema, self.usual, self.classes.normal_count)
 
-    def review(self, sample: InputSample, habits: dict[str, bool], attack_share: float) -> tuple[str | None, float]:
-        """Why it cannot judge this input, if so; and the share of rows unlike its training data."""
+    def review(self, sample: InputSample, habits: dict[str, bool], sure_share: float) -> tuple[str | None, float]:
+        """Why it cannot judge this input, if so; and the share of rows unlike its training data.
+
+        `sure_share` is the share of rows that score above SURE_SCORE.
+        """
         if not sample.records:
             return None, 0.0
         mismatch = self.profile.compare(sample.records.values)
         enough = len(sample.records) >= MIN_ROWS_TO_DECLINE
         cause = self._other_meter(habits)
-        if enough or attack_share <= 0.5:
+        if enough or sure_share <= 0.5:
             cause = cause or self._other_units(mismatch)
-        if attack_share <= 0.5:  # new attacks, and floods, are unlike the training data too
+        if sure_share <= 0.5:  # new attacks, and floods, are unlike the training data too
             cause = cause or self._other_pace(sample.gaps_s if enough else []) or self._other_plant(mismatch)
         remedy = ", or train a model on data like this input with 'coilwarden train'."
         return cause and cause + remedy, mismatch.unlike_share

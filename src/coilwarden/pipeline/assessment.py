@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.detectors.decision import check_rate
-from coilwarden.detectors.model import Model
+from coilwarden.detectors.model import SURE_SCORE, Model
 from coilwarden.evaluation.audit import audit
 from coilwarden.evaluation.folds import Fold, Split, make_split
 from coilwarden.evaluation.runs import score_rows
@@ -146,7 +146,7 @@ def _score_saved(
     outcome = score_rows(replace(model, decision=model.decision.at_rate(false_alarm_rate)), table, rows)
     sample = InputSample()
     sample.add(table.records)
-    declined, _ = model.review(sample, table.habits, float(np.mean(outcome.verdicts >= model.classes.normal_count)))
+    declined, _ = model.review(sample, table.habits, float(np.mean(outcome.scores > SURE_SCORE)))
     facts = {
         "name": "model",
         "description": "none: a saved model is scored on every labelled row",

@@ -171,8 +171,8 @@ def _judge(
     result = ModelResult(name, model.scorer.look_ahead(), tally)
     for cause, count in run.detector.counters().items():
         tally.note(cause, count)
-    attack_share = run.findings.attacks / max(1, tally.rows)
-    result.declined, result.unlike_share = model.review(run.sample, tally.clear_habits(), attack_share)
+    sure_share = run.findings.sure_attacks / max(1, tally.rows)
+    result.declined, result.unlike_share = model.review(run.sample, tally.clear_habits(), sure_share)
     if not result.declined:
         result.findings = run.findings.explained()
     return result

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from coilwarden.detectors.model import Model
+from coilwarden.detectors.model import SURE_SCORE, Model
 from coilwarden.detectors.reasons import Reason
 from coilwarden.detectors.stream import Detector
 from coilwarden.records.batch import Array, Rows
@@ -39,13 +39,11 @@ class FindingsCollector:
         self._model = model
         self._findings: dict[int, Finding] = {}
         self._examples: dict[int, Array] = {}
-
-    @property
-    def attacks(self) -> int:
-        return sum(finding.rows for finding in self._findings.values())
+        self.sure_attacks = 0
 
     def add(self, scored: Scored, detector: Detector) -> None:
         classes = self._model.classes
+        self.sure_attacks += int(np.count_nonzero(scored.scores > SURE_SCORE))
         for label in np.unique(scored.labels[scored.labels >= classes.normal_count]).tolist():
             chosen = scored.labels == label
             rows, scores = scored.number[chosen] + 1, scored.scores[chosen]
