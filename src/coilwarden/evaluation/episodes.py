@@ -7,9 +7,9 @@ import numpy as np
 from coilwarden.evaluation.runs import Outcome
 from coilwarden.records.batch import Array
 from coilwarden.records.schema import Table
+from coilwarden.tables.times import DAY_S
 
 GAP_RECORDS = 100  # rows further apart than this belong to different episodes
-DAY_S = 86_400
 
 
 def _bursts(positions: Array) -> list[Array]:

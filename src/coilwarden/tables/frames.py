@@ -95,7 +95,7 @@ class FrameReader:
 
     def _typed(self, numeric: set[str], tally: Tally, sample_rows: int | None) -> Iterator[pl.DataFrame]:
         typed = self.source.typed
-        if typed is None:
+        if typed is None:  # an empty text file has no layout either
             return
         # Slices, because a streaming scan reads ahead of a slow consumer without bound.
         step = sample_rows or 4 * BATCH_ROWS

@@ -49,9 +49,10 @@ class _Encoder:
         return Records.of(self._values(frame), time_s, device, first)
 
     def _values(self, frame: pl.DataFrame) -> Array:
-        text = {c.name: as_text(frame[c.name]).str.to_lowercase() for c in self._schema.features if c.categories}
+        text = {}
         for column in self._schema.features:
             if column.categories:
+                text[column.name] = as_text(frame[column.name]).str.to_lowercase()
                 rare = (~text[column.name].is_in(column.categories)).sum()
                 self._tally.note(f"rare or new values in {column.name!r}", rare)
         values = np.empty((len(frame), len(self._fields)), order="F")

@@ -25,6 +25,7 @@ log = logging.getLogger("coilwarden")
 FOLDS = 4
 SMALL_TABLE_ROWS = 50_000
 BACKSTOP_TREES = TreeSettings(rounds=10, depth=5, learning_rate=0.6)
+NEVER_PROVEN = 2.0  # a bar that no probability reaches
 MIN_ROUNDS = 40
 PATIENCE_ROUNDS = 15
 EXIT_ROUNDS = (6, 10, 15, 22, 32, 48, 72, 108, 162)
@@ -52,10 +53,10 @@ def fit_backstop(task: Task) -> Backstop | None:
             accused = normal[(likeliest == label) & (p_attack >= proof)]
             if len(accused) >= 20 and accused.mean() <= 0.002:
                 return proof
-        return 2.0
+        return NEVER_PROVEN
 
     bars = [bar(label) for label in range(task.classes)]
-    return Backstop(final, task.normal_count, bars) if min(bars) < 1 else None
+    return Backstop(final, task.normal_count, bars) if min(bars) < NEVER_PROVEN else None
 
 
 def _out_of_fold(forests: list[Forest], features: Array, task: Task, held_out: list[Array]) -> Array:
@@ -71,9 +72,8 @@ def fit_forest(features: Array, task: Task, settings: TreeSettings) -> tuple[For
     held_out = _held_out_parts(task)
 
     def loss(forests: list[Forest]) -> float:
-        return fit_weights([floored_scores(_out_of_fold(forests, features, task, held_out)[rows])], task.labels[rows])[
-            1
-        ]
+        scores = floored_scores(_out_of_fold(forests, features, task, held_out)[rows])
+        return fit_weights([scores], task.labels[rows])[1]
 
     forests = _boost(features, task, settings, held_out)
     # In a small table, context can identify the few episodes that there are. Trees without it then temper these.
