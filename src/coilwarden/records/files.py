@@ -8,6 +8,18 @@ from pathlib import Path
 
 from coilwarden.records.errors import InputError
 
+STANDARD_OUTPUT = Path("-")
+
+
+def check_outputs(paths: Iterable[str | Path | None], inputs: Iterable[object] = ()) -> None:
+    given, inputs = [Path(path) for path in paths if path], list(inputs)
+    places = [path.resolve() for path in given if path.is_file() or not path.exists()]
+    if len(set(places)) < len(places):
+        raise InputError("Two outputs have the same path. Give each its own.")
+    for path in given:
+        if path != STANDARD_OUTPUT:
+            check_writable(path, inputs)
+
 
 def check_writable(path: Path, inputs: Iterable[object] = ()) -> None:
     """Refuse a bad output path before the work, not after it."""

@@ -41,6 +41,8 @@ def _unique(names: Sequence[str]) -> list[str]:
 class FrameReader:
     def __init__(self, source: Source) -> None:
         self.source, self.layout = source, None
+        if source.is_capture:
+            raise InputError(f"{source.name} is a packet capture, and a table is needed here.")
         with explaining_damage(source.name):
             if source.typed is not None:
                 names = source.typed.collect_schema().names()
@@ -51,8 +53,8 @@ class FrameReader:
         self.columns = _unique(names)
 
     def _blocks(self) -> Iterator[str]:
-        assert self.source.open_text
-        with self.source.open_text() as stream:
+        assert self.source.open_bytes
+        with self.source.open_bytes() as stream:
             yield from blocks_of(stream, self.source.name)
 
     def numeric_columns(self) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from coilwarden.records.flow_columns import ENDPOINT_COLUMNS, FLOW_COLUMNS
+from coilwarden.records.flow_columns import CITING_COLUMNS, ENDPOINT_COLUMNS, FLOW_COLUMNS
 from coilwarden.records.schema import FLOWS, GAS_PIPELINE, column_key
 
 GAS_CLASSES = ("Normal", "NMRI", "CMRI", "MSCI", "MPCI", "MFCI", "DoS", "Recon")
@@ -36,7 +36,7 @@ class KnownData:
 
 _KNOWN = (
     # Its clock has no AM or PM and each attack falls on one day, so its rows count as having no order.
-    KnownData(FLOWS, FLOW_COLUMNS, "Label", left_out=(*ENDPOINT_COLUMNS, "Timestamp", "External IP")),
+    KnownData(FLOWS, FLOW_COLUMNS, "Label", left_out=(*ENDPOINT_COLUMNS, "Timestamp", "External IP", *CITING_COLUMNS)),
     KnownData(GAS_PIPELINE, GAS_COLUMNS, "categorized result", time="time"),
     KnownData(GAS_PIPELINE, ("command_address", "response_address", "comm_read_function", "measurement"), "result"),
 )

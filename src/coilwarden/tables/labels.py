@@ -22,7 +22,7 @@ def _tidy(label: str) -> str:
     return " ".join(re.sub("(\ufffd|\x96|\u2013|\u2014|ï¿½)+", "-", label).split()).removesuffix(".")
 
 
-def _fold(label: str) -> str:
+def folded(label: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", _tidy(label)).casefold()
 
 
@@ -33,7 +33,7 @@ def _spellings(column: pl.Series) -> dict[str, str]:
         raise InputError(
             f"The label column {column.name!r} has {len(counts):,} different values; the limit is {MAX_CLASSES}."
         )
-    return {_fold(label): _tidy(label) for label in counts["label"]}
+    return {folded(label): _tidy(label) for label in counts["label"]}
 
 
 def _published_names(schema: Schema, labels: Sequence[str], scaled: bool) -> Sequence[str]:
@@ -52,16 +52,16 @@ def find_classes(column: pl.Series, schema: Schema, options: ColumnOptions, valu
     published = _published_names(schema, list(spellings), scaled=not (values[:1000] > 1.001).any())
     by_label = {label: (families and flow_family(label)) or name for label, name in spellings.items()}
     by_label |= {str(number): name for number, name in enumerate(published)}
-    by_label |= dict.fromkeys([*_NO_LABEL, *([_fold(options.unlabelled)] if options.unlabelled else [])], "")
+    by_label |= dict.fromkeys([*_NO_LABEL, *([folded(options.unlabelled)] if options.unlabelled else [])], "")
     present = {by_label[label] for label in spellings} - {""}
     if len(present) > MAX_CLASSES:
         raise InputError(f"The label column {column.name!r} has {len(present)} classes; the limit is {MAX_CLASSES}.")
 
-    named = {_fold(name): name for name in present} | {label: by_label[label] for label in spellings if by_label[label]}
+    named = {folded(name): name for name in present} | {label: by_label[label] for label in spellings if by_label[label]}
     for value in options.normal:
-        if _fold(value) not in named:
+        if folded(value) not in named:
             raise InputError(f"--normal: no row has the label {value!r}.{suggestion(value, present)}")
-    normal = list(dict.fromkeys(named[_fold(value)] for value in options.normal))
+    normal = list(dict.fromkeys(named[folded(value)] for value in options.normal))
     normal = normal or [named[label] for label in USUALLY_NORMAL if label in named][:1]
     order = {name: position for position, name in enumerate(published)}
     attacks = sorted(
@@ -80,12 +80,12 @@ def to_labels(column: pl.Series, classes: Classes) -> tuple[Array, list[str]]:
     numbers = {}
     spellings = _spellings(column)
     for label in text.drop_nulls().unique().sort():
-        folded = _fold(label)
+        folded = folded(label)
         name = classes.by_label.get(folded)
         if name is None:
             name = (classes.families and flow_family(folded)) or spellings[folded]
             name = next(
-                (known for known in names if _fold(known) == _fold(name)), names[-1] if classes.binary else name
+                (known for known in names if folded(known) == folded(name)), names[-1] if classes.binary else name
             )
         if name and name not in names:
             names.append(name)

@@ -1,4 +1,4 @@
-"""Whatever the user names (files, folders, archives, standard input, frames) as a list of tables to open."""
+"""Whatever the user names (files, folders, archives, standard input, frames) as a list of tables or captures."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path, PurePath
@@ -25,23 +25,25 @@ from coilwarden.tables.tally import Tally
 Data = Any  # a path, "-", a Polars or pandas frame, or a list of these
 TABLE_ENDINGS = {".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq"}
 _CAPTURE_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
 
 
 @dataclass(frozen=True)
 class Source:
-    """One table, which can be read any number of times: text, or rows that already have types."""
+    """One table or capture: bytes, or rows that already have types. All but a piped capture can be read again."""
 
     name: str
-    open_text: Callable[[], IO[bytes]] | None = None
+    open_bytes: Callable[[], Any] | None = None
     typed: pl.LazyFrame | None = None
+    is_capture: bool = False
+    folder: str = ""  # that the user named for it
 
 
 @contextmanager
 def explaining_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, pl.exceptions.PolarsError) as error:
+    except (*DAMAGE, pl.exceptions.PolarsError) as error:
         raise InputError(f"{name} is damaged or cut short: {str(error).splitlines()[0]}") from error
 
 
@@ -50,13 +52,17 @@ def as_list(data: Data) -> list[Any]:
 
 
 @contextmanager
-def open_sources(data: Data, tally: Tally) -> Iterator[list[Source]]:
+def open_sources(data: Data, tally: Tally, *, read_once: bool = False) -> Iterator[list[Source]]:
+    """With `read_once`, a capture on a pipe is not copied to disk first."""
     with ExitStack() as stack:
-        finder = _Finder(stack, tally)
+        finder = _Finder(stack, tally, read_once and len(as_list(data)) == 1)
         sources = [source for item in as_list(data) for source in finder.sources_of(item)]
         if not sources:
             raise InputError("No input was given.")
-        tally.files += len(sources)
+        if len({source.is_capture for source in sources}) > 1:
+            capture, table = (next(s.name for s in sources if s.is_capture is kind) for kind in (True, False))
+            raise InputError(f"{capture} is a capture and {table} is not. Give one kind at a time.")
+        tally.files = len(sources)
         yield sources
 
 
@@ -78,12 +84,24 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def _is_capture(opener: Callable[[], Any]) -> bool:
+    with suppress(OSError, *DAMAGE), opener() as stream:
+        opening = stream.read(1024)
+        if opening[:2] == b"\x1f\x8b":
+            opening = zlib.decompressobj(31).decompress(opening, 4)
+        return opening[:4] in _CAPTURE_MAGICS
+    return False
+
+
 @dataclass
 class _Finder:
     stack: ExitStack
     tally: Tally
+    read_once: bool
 
     def sources_of(self, item: Any) -> list[Source]:
+        if isinstance(item, Source):
+            return [item]
         if isinstance(item, pl.DataFrame | pl.LazyFrame):
             return [Source("the frame", typed=item.lazy())]
         if hasattr(item, "iloc") and hasattr(item, "columns"):
@@ -91,29 +109,39 @@ class _Finder:
         if not isinstance(item, str | PathLike):
             raise InputError(f"Data must be a path or a Polars or pandas frame, not {type(item).__name__}.")
         if str(item) == "-":
-            return self._of_file("standard input", self._spool(sys.stdin.buffer))
+            return self._of_pipe("standard input", sys.stdin.buffer)
         path = Path(item)
         if path.is_dir():
             files = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
-            return [source for file in self._tables_among(files, path) for source in self.sources_of(path / file)]
+            chosen = self._inputs_among(files, path, lambda file: (path / file).open("rb"))
+            return [replace(source, folder=str(path)) for file in chosen for source in self.sources_of(path / file)]
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        if not path.is_file():  # a pipe can be read only once
-            with path.open("rb") as pipe:
-                path = self._spool(pipe)
-        return self._of_file(str(item), path)
+        if not path.is_file():
+            return self._of_pipe(str(item), self.stack.enter_context(path.open("rb")))
+        return self._of_file(str(item), path.absolute())  # a cluster's workers are in other folders
 
-    def _tables_among(self, names: list[str], container: object) -> list[str]:
+    def _of_pipe(self, name: str, pipe: Any) -> list[Source]:
+        if self.read_once and pipe.peek(4)[:4] in _CAPTURE_MAGICS:
+            return [Source(name, partial(nullcontext, pipe), is_capture=True)]
+        return self._of_file(name, self._spool(pipe))
+
+    def _inputs_among(self, names: list[str], container: object, opener: Callable[[str], Any]) -> list[str]:
+        """Its tables or its captures, whichever it has more of. Rotated captures have all manner of endings."""
         visible = [
             name for name in names if not any(part.startswith((".", "__MACOSX")) for part in PurePath(name).parts)
         ]
         endings = {name: PurePath(name.lower().removesuffix(".gz")).suffix for name in visible}
         tables = [name for name, ending in endings.items() if ending in TABLE_ENDINGS | {".zip"}]
+        captures = [name for name in set(visible) - set(tables) if _is_capture(partial(opener, name))]
+        if captures and len(captures) >= len(tables):
+            self.tally.note("files skipped because they are not captures", len(visible) - len(captures))
+            return sorted(captures)
         tables = tables or [name for name, ending in endings.items() if ending in (".txt", ".dat", "")]
         if "xl/workbook.xml" in names or "content.xml" in names:
             raise InputError(f"{container} is a spreadsheet workbook. Save the sheet as CSV.")
         if not tables:
-            raise InputError(f"{container} holds no CSV, TSV, ARFF or Parquet file.")
+            raise InputError(f"{container} holds no CSV, TSV, ARFF or Parquet file, and no capture.")
         self.tally.note("files skipped because they are not tables", len(visible) - len(tables))
         return sorted(tables)
 
@@ -131,7 +159,7 @@ class _Finder:
             archive = self.stack.enter_context(zipfile.ZipFile(path))
             if any(member.flag_bits & 1 for member in archive.infolist()):
                 raise InputError(f"{name} is protected by a password. Unpack it first.")
-            members = self._tables_among([m.filename for m in archive.infolist() if not m.is_dir()], name)
+            members = self._inputs_among([m.filename for m in archive.infolist() if not m.is_dir()], name, archive.open)
             return [self._of_stream(f"{name}:{member}", partial(archive.open, member)) for member in members]
 
     def _of_stream(self, name: str, opener: Callable[[], Any], path: Path | None = None) -> Source:
@@ -142,8 +170,5 @@ class _Finder:
         if magic == b"PAR1":
             with opener() as stream:
                 return Source(name, typed=pl.scan_parquet(path or self._spool(stream), glob=False))
-        if magic in _CAPTURE_MAGICS:
-            raise InputError(
-                f"{name} is a packet capture. This version reads tables: meter it with CICFlowMeter first."
-            )
-        return Source(name, open_text=opener)
+        named_so = not magic and ".pcap" in PurePath(name).name.lower()  # a rotated file that is still empty
+        return Source(name, opener, is_capture=magic in _CAPTURE_MAGICS or named_so)

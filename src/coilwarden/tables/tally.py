@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import SupportsInt
 
 from coilwarden.records.batch import Array
+from coilwarden.records.wording import counted
 
 MIN_HABIT_ROWS = 3
 
@@ -13,12 +14,22 @@ MIN_HABIT_ROWS = 3
 class Tally:
     rows: int = 0
     files: int = 0
+    unit: str = "row"
+    remarks: list[str] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
     habits: dict[str, Array] = field(default_factory=dict)  # of a flow meter: the rows that lack and that show each
 
     def note(self, cause: str, count: SupportsInt = 1) -> None:
         if count:
             self.notes[cause] += int(count)
+
+    def add(self, other: "Tally") -> None:
+        """Take in what another task read of the same inputs."""
+        self.rows += other.rows
+        self.notes.update(other.notes)
+        self.remarks += other.remarks
+        for habit, rows in other.habits.items():
+            self.habits[habit] = self.habits.get(habit, 0) + rows
 
     def clear_habits(self) -> dict[str, bool]:
         """The habits that nearly all rows show, or nearly all lack."""
@@ -28,5 +39,6 @@ class Tally:
         return {habit: bool(rows.argmax()) for habit, rows in clear.items()}
 
     def lines(self) -> list[str]:
-        read = f"Read {self.rows:,} row{'s' * (self.rows != 1)} from {self.files} input{'s' * (self.files != 1)}."
-        return [read, *(f"  {cause}: {count:,}" for cause, count in self.notes.items())]
+        read = f"Read {counted(self.rows, self.unit)} from {counted(self.files, 'input')}."
+        notes = (f"{cause}: {count:,}" for cause, count in self.notes.items())
+        return [read, *(f"  {line}" for line in (*notes, *self.remarks))]

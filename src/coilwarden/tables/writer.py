@@ -2,7 +2,7 @@
 
 import gzip
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,16 +10,22 @@ from typing import Any
 
 import polars as pl
 
-from coilwarden.records.files import replacing
+from coilwarden.records.files import STANDARD_OUTPUT, replacing
 
-STANDARD_OUTPUT = Path("-")
+PART_ENDING = ".arrows"
 
 
 def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet would run a cell that starts like a formula."""
 
+    lists = [name for name, kind in frame.schema.items() if kind == pl.List]
+    frame = frame.with_columns(
+        pl.col(lists).list.eval(pl.element().cast(pl.String).str.strip_suffix(".0")).list.join(" ").replace("", None),
+        pl.col(pl.Categorical).cast(pl.String),
+    )
+
     def defused(cell: pl.Expr) -> pl.Expr:
-        formula = cell.str.contains(r"^[-=+@\t\r]") & ~cell.str.contains(r"^[-+]?[\d.]+$")
+        formula = cell.str.contains(r"^[-=+@\t\r]") & ~cell.str.contains(r"^[-+]?[\d.][\d. e+-]*$")
         return pl.when(formula).then("'" + cell).otherwise(cell)
 
     return frame.with_columns(
@@ -27,9 +33,28 @@ def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _write_text(frames: Iterable[pl.DataFrame], file: Any, separator: str) -> None:
+def _write_text(frames: Iterable[pl.DataFrame], file: Any, separator: str, header: bool = True) -> None:
     for number, frame in enumerate(frames):
-        file.write(_as_plain_text(frame).write_csv(include_header=not number, separator=separator).encode())
+        options: Any = {"separator": separator, "datetime_format": "%Y-%m-%d %H:%M:%S%.6f"}
+        file.write(_as_plain_text(frame).write_csv(include_header=header and not number, **options).encode())
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.name.lower().endswith((".parquet", ".pq"))
+
+
+def _separator(path: Path) -> str:
+    return "\t" if path.name.lower().removesuffix(".gz").endswith(".tsv") else ","
+
+
+@contextmanager
+def _text_file(path: Path) -> Iterator[Any]:
+    if path == STANDARD_OUTPUT:
+        yield sys.stdout.buffer
+        return
+    zipped = path.name.lower().endswith(".gz")
+    with replacing(path) as partial, gzip.open(partial, "wb", 3) if zipped else partial.open("wb") as file:
+        yield file
 
 
 class TableWriter:
@@ -51,22 +76,58 @@ class TableWriter:
         return pl.concat(self._frames())
 
     def publish(self, path: Path) -> None:
-        if path == STANDARD_OUTPUT:
-            _write_text(self._frames(), sys.stdout.buffer, ",")
-            return
-        name = path.name.lower()
-        with replacing(path) as partial:
-            if name.endswith((".parquet", ".pq")):
+        if _is_parquet(path):
+            with replacing(path) as partial:
                 pl.scan_ipc(self._parts, glob=False).sink_parquet(partial)
-                return
-            with gzip.open(partial, "wb", 3) if name.endswith(".gz") else partial.open("wb") as file:
-                _write_text(self._frames(), file, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
+        else:
+            with _text_file(path) as file:
+                _write_text(self._frames(), file, _separator(path))
 
 
 @contextmanager
 def table_writer() -> Iterator[TableWriter]:
     with TemporaryDirectory(prefix="coilwarden-") as folder:
         yield TableWriter(Path(folder))
+
+
+@contextmanager
+def arrow_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
+    """For Arrow tables too many to pass through the temporary folder. Each becomes a row group."""
+    from pyarrow import ipc, parquet, types
+
+    if path.suffix == PART_ENDING:
+        with replacing(path) as partial, ipc.new_stream(str(partial), schema) as writer:
+            yield writer.write_table
+        return
+    if not _is_parquet(path):
+        with _text_file(path) as file:
+            _write_text([pl.DataFrame(schema.empty_table())], file, _separator(path))
+            yield lambda table: _write_text([pl.DataFrame(table)], file, _separator(path), header=False)
+        return
+    options = {"use_dictionary": [field.name for field in schema if types.is_dictionary(field.type)]}
+    with (
+        replacing(path) as partial,
+        parquet.ParquetWriter(
+            partial, schema, compression="lz4", write_statistics=False, store_schema=False, **options
+        ) as writer,
+    ):
+        yield writer.write_table
+
+
+@contextmanager
+def parts_folder(output: Path, *, shared: bool) -> Iterator[Path]:
+    """For what tasks write. Other machines can reach it only beside the output."""
+    with TemporaryDirectory(prefix=".coilwarden-", dir=output.resolve().parent if shared else None) as folder:
+        yield Path(folder)
+
+
+def join_parts(parts: Sequence[Any], path: Path) -> None:
+    from pyarrow import Table, ipc
+
+    with arrow_writer(path, ipc.open_stream(parts[0]).schema) as write:
+        for part in parts:
+            for batch in ipc.open_stream(part):
+                write(Table.from_batches([batch]))
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Capture files to traffic, and traffic to tables."""

@@ -1,0 +1,59 @@
+"""Text columns whose few distinct values are each spelled out once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from coilwarden.records import slots
+from coilwarden.records.batch import Array
+from coilwarden.records.kernels import kernel
+
+MAX_CACHED_TEXTS = 1 << 17
+
+
+@kernel
+def _distinct(table: Array, keys: Array, codes: Array, firsts: Array) -> int:
+    count = 0
+    for row in range(len(keys)):
+        slot = slots.find(table, keys[row])
+        if not slot:
+            slot, firsts[count] = slots.add(table, keys[row], 0), row
+            count += 1
+        codes[row] = slot - slots.FIRST_SLOT
+    return count
+
+
+@kernel
+def message_keys(secret: int, messages: Array, spans: Array, keys: Array) -> None:
+    """Hashes of each message's sender, receiver, function and points."""
+    for row, message in enumerate(messages):
+        master, device = slots.with_address(secret, message.ends.source), slots.with_address(secret, message.ends.target)
+        keys[0, row], keys[1, row] = (master, device) if message.from_master else (device, master)
+        keys[2, row] = slots.mixed(slots.mixed(secret, message.protocol << 16 | message.function & 0xFFFF), message.subfunction)
+        key = secret
+        for span in spans[message.first_span : message.first_span + message.spans]:
+            key = slots.mixed(slots.mixed(key, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count)
+        keys[3, row] = key
+
+
+@kernel
+def address_keys(secret: int, heads: Array, keys: Array) -> None:
+    for row, head in enumerate(heads):
+        keys[0, row] = slots.with_address(secret, head.ends.source)
+        keys[1, row] = slots.with_address(secret, head.ends.target)
+
+
+class Dictionaries:
+    def __init__(self) -> None:
+        self._texts: dict[int, str] = {}
+        self.secret = int(slots.new_slots(0)["touched_us"][slots.NEW])
+
+    def encode(self, keys: Array, spell: Callable[[int], str]) -> tuple[Array, list[str]]:
+        """Each row's code, and the texts. `spell` is asked for the text of one row with each new key."""
+        codes, firsts = np.empty((2, len(keys)), np.int32)
+        firsts = firsts[: _distinct(slots.new_slots(len(keys)), keys, codes, firsts)]
+        if len(self._texts) > MAX_CACHED_TEXTS:
+            self._texts.clear()
+        known = self._texts
+        pairs = zip(keys[firsts].tolist(), firsts.tolist(), strict=True)
+        return codes, [known[key] if key in known else known.setdefault(key, spell(row)) for key, row in pairs]

@@ -1,0 +1,146 @@
+"""Messages and flows as the tables that `extract` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from coilwarden.captures.community import community_ids
+from coilwarden.captures.dictionaries import Dictionaries, address_keys, message_keys
+from coilwarden.captures.reading import FrameIndex
+from coilwarden.records.addresses import address_text
+from coilwarden.records.batch import Array
+from coilwarden.records.flow_columns import AS_2017, CITING_COLUMNS, ENDPOINT_COLUMNS
+from coilwarden.records.flow_columns import DIALECTS as FEATURES
+from coilwarden.records.names import function_name, points_name
+from coilwarden.records.traffic import ABSENT, FAULTS, FLOW, MESSAGE, OPERATIONS, PROTOCOLS, SECOND_US, SPAN, Flows
+
+MAX_NAMED_SPANS = 128
+_TIME = pa.timestamp("us", "UTC")
+_CORRECTED_ENDPOINTS = ("Flow ID", "Src IP", "Src Port", "Dst IP", "Dst Port", "Protocol")
+
+
+def _numbers(values: Array, present: Array | None = None, kind: Any = None) -> Any:
+    """From the buffers, because `pa.array` imports pandas where that is installed."""
+    validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _optional(values: Array) -> Any:
+    values = np.ascontiguousarray(values)
+    return _numbers(values, values != ABSENT)
+
+
+def _strings(texts: Sequence[str]) -> Any:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+def _coded(codes: Array, texts: Sequence[str], present: Array | None = None) -> Any:
+    return pa.DictionaryArray.from_arrays(_numbers(codes.astype(np.int32), present), _strings(texts), safe=False)
+
+
+class Exporter:
+    def __init__(self, index: FrameIndex, label_names: Sequence[str] | None = None) -> None:
+        self._index, self._label_names, self._dictionaries = index, label_names, Dictionaries()
+
+    def _files(self, numbers: Array) -> tuple[Any, Array]:
+        files, frames = self._index.locate(numbers)
+        first, last = (files.min(), files.max()) if len(files) else (0, 0)
+        return _coded(files - first, self._index.names[first : last + 1]), frames
+
+    def _labels(self, name: str, marks: Array) -> dict[str, Any]:
+        if not self._label_names:
+            return {}
+        names, codes = np.unique(self._label_names, return_inverse=True)
+        return {name: _coded(codes[marks], names.tolist())}
+
+    def no_messages(self) -> Any:
+        return self.messages(np.zeros(0, MESSAGE), np.zeros(0, SPAN), np.zeros(0))
+
+    def messages(self, messages: Array, spans: Array, values: Array) -> Any:
+        ends, from_master, keys = messages["ends"], messages["from_master"] != 0, np.empty((4, len(messages)), np.int64)
+        message_keys(self._dictionaries.secret, messages, spans, keys)
+
+        def points(row: int) -> str:
+            own = spans[messages["first_span"][row] :][: min(messages["spans"][row], MAX_NAMED_SPANS)]
+            return ", ".join(points_name(*span) for span in own[["area", "block", "address", "count", "step"]].tolist())
+
+        spellers = (
+            lambda row: address_text(ends["source" if from_master[row] else "target"][row]),
+            lambda row: address_text(ends["target" if from_master[row] else "source"][row]),
+            lambda row: function_name(*messages[["protocol", "function", "subfunction"]][row].item()),
+            points,
+        )
+        source, destination, names, named = map(self._dictionaries.encode, keys, spellers)
+        master_port, device_port = ends["source_port"].astype(np.int32), ends["target_port"].astype(np.int32)
+        has_points, paired, fault = messages["spans"] > 0, messages["request_number"] > 0, messages["fault"].copy()
+        first = messages["first_span"] * has_points
+        address, count = (spans[name].take(first) if len(spans) else np.zeros(len(first), SPAN[name]) for name in ("address", "count"))
+        offsets = _numbers(np.append(messages["first_value"], np.int32(len(values))))
+        files, frames = self._files(messages["number"])
+        item = pa.field("item", pa.float64(), nullable=False)
+        columns = {
+            "frame": _numbers(frames),
+            "protocol": _coded(messages["protocol"] - 1, PROTOCOLS[1:]),
+            "function": _optional(messages["function"].astype(np.int32)),
+            "subfunction": _optional(messages["subfunction"]),
+            "function_name": _coded(*names),
+            "kind": _coded(messages["request"], ("response", "request")),
+            "operation": _coded(messages["operation"], OPERATIONS),
+            "time": _numbers(messages["time_us"], kind=_TIME),
+            "source": _coded(*source),
+            "source_port": _numbers(np.where(from_master, master_port, device_port)),
+            "destination": _coded(*destination),
+            "destination_port": _numbers(np.where(from_master, device_port, master_port)),
+            "unit": _optional(messages["unit"]),
+            "transaction": _optional(messages["transaction"]),
+            "points": _coded(*named, has_points),
+            "address": _numbers(address, has_points & (address != ABSENT)),
+            "count": _numbers(count, has_points),
+            "values": pa.ListArray.from_arrays(offsets, _numbers(values), pa.list_(item)),
+            "exception": _optional(messages["exception"]),
+            "request_frame": _numbers(self._index.locate(messages["request_number"])[1], paired),
+            "response_time_s": _numbers(messages["response_us"] / SECOND_US, paired),
+            "fault": _coded(fault, FAULTS, fault > 0),
+            "file": files,
+            **self._labels("label", messages["mark"]),
+        }
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def no_flows(self, dialect: str) -> Any:
+        return self.flows(Flows(dialect, np.zeros(0, FLOW), np.zeros((0, len(FEATURES[dialect])))))
+
+    def flows(self, flows: Flows) -> Any:
+        heads, ends, keys = flows.heads, flows.heads["ends"], np.empty((2, len(flows.heads)), np.int64)
+        address_keys(self._dictionaries.secret, heads, keys)
+        source = self._dictionaries.encode(keys[0], lambda row: address_text(ends["source"][row]))
+        target = self._dictionaries.encode(keys[1], lambda row: address_text(ends["target"][row]))
+        numbers = [ends[name].astype(np.int32) for name in ("source_port", "target_port", "transport")]
+        parts = np.array([*(np.array(texts, object)[codes] for codes, texts in (source, target)), *numbers], object)
+        if flows.dialect == AS_2017:  # it puts the lower address first, taking octets for signed
+            swap = ends["source"]["low"] ^ 0x80808080 > ends["target"]["low"] ^ 0x80808080
+            parts[:, swap] = parts[:, swap][[1, 0, 3, 2, 4]]
+        identities = _strings(list(map("{}-{}-{}-{}-{}".format, *parts.tolist())))
+        source_port, target_port, transport = map(_numbers, numbers)
+        endpoints = identities, _coded(*source), source_port, _coded(*target), target_port, transport
+
+        true_ends, icmp = ends.copy(), heads["icmp_type"] != ABSENT
+        true_ends["transport"] = heads["transport"]
+        true_ends["source_port"][icmp], true_ends["target_port"][icmp] = heads["icmp_type"][icmp], heads["icmp_code"][icmp]
+        files, first_frames = self._files(heads["first_number"])
+        end, last_frames = _numbers(heads["end_us"], kind=_TIME), self._index.locate(heads["last_number"])[1]
+        citations = end, _strings(community_ids(true_ends)), files, _numbers(first_frames), _numbers(last_frames)
+        columns = {
+            **dict(zip(ENDPOINT_COLUMNS if flows.dialect == AS_2017 else _CORRECTED_ENDPOINTS, endpoints, strict=True)),
+            "Timestamp": _numbers(heads["start_us"], kind=_TIME),
+            **dict(zip(FEATURES[flows.dialect], map(_numbers, np.ascontiguousarray(flows.features.T)), strict=True)),
+            **dict(zip(CITING_COLUMNS, citations, strict=True)),
+            **self._labels("Label", heads["mark"]),
+        }
+        return pa.Table.from_arrays(list(columns.values()), list(columns))

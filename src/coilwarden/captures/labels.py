@@ -1,0 +1,140 @@
+"""Labels for captures: by frame number, or by time window and address. What no label covers is normal."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+import polars as pl
+
+from coilwarden.captures.reading import FrameIndex
+from coilwarden.records.addresses import Network
+from coilwarden.records.batch import Array
+from coilwarden.records.errors import InputError
+from coilwarden.records.traffic import SECOND_US
+from coilwarden.records.wording import counted, moment_text
+from coilwarden.tables.cells import as_text
+from coilwarden.tables.labels import USUALLY_NORMAL, folded
+from coilwarden.tables.small import read_small, small_text
+from coilwarden.tables.times import Clock
+
+log = logging.getLogger("coilwarden")
+MAX_MARKS = 65_000
+_COLUMNS = {
+    "frame": ("frame number", "packet", "packet number", "no", "number"),
+    "label": ("class", "attack", "category"),
+    "start": ("from", "begin", "start time"),
+    "end": ("to", "until", "stop", "end time"),
+    "address": ("host", "ip", "ip address"),
+    "source": ("src", "source ip", "attacker"),
+    "destination": ("dst", "destination ip", "target", "victim"),
+    "file": (),
+}
+_BARE_ROW = r'^\s*"?(?<frame>\d+)(?:\.0+)?"?\s*[;,|\s]\s*"?(?<label>[^;,|"\t]*?)"?[;,|\s]*$'
+
+
+def _bare_rows(path: Path) -> pl.DataFrame | None:
+    """Frame numbers and labels with no header above them."""
+    lines = pl.Series(small_text(path).splitlines(), dtype=pl.String)
+    lines = lines.filter(lines.str.contains(r"\w"))
+    rows = lines.str.extract_groups(_BARE_ROW).struct.unnest()
+    start = rows["frame"].is_not_null().arg_max() or 0
+    above = lines[start - 1].lower() if start else ""
+    if not rows["frame"].count() or any(word in above for word in ("label", *_COLUMNS["label"])) or start > 20:
+        return None
+    if rows[start:]["frame"].has_nulls():
+        line = lines[start:].filter(rows[start:]["frame"].is_null())[0]
+        raise InputError(f"{path}: {line[:60]!r} is not a frame number and a label.")
+    return rows[start:]
+
+
+class CaptureLabels:
+    """Marks packets. The highest mark among a flow's packets is the flow's, so attacks have the highest."""
+
+    def __init__(self, path: str | Path, normal: Sequence[str] = ()) -> None:
+        self._path = Path(path)
+        rows = _bare_rows(self._path)
+        rows = read_small(self._path, _COLUMNS) if rows is None else rows
+        self._by_frame = "frame" in rows.columns
+        if not (self._by_frame and "label" in rows.columns) and not {"start", "end"} <= set(rows.columns):
+            raise InputError(f"{path} needs the columns frame and label, or start, end and label.")
+        labels = as_text(rows["label"]) if "label" in rows.columns else pl.Series([None] * len(rows), dtype=pl.String)
+        labels = labels.fill_null("0" if self._by_frame else "1")
+        if set(labels.str.to_lowercase()) <= {"0", "1", "true", "false"}:
+            labels = labels.str.to_lowercase().is_in(["1", "true"]).replace_strict({True: "Attack", False: "Normal"})
+        wanted = set(map(folded, normal or USUALLY_NORMAL)) | {"normal"}
+        normals = [name for name in labels.unique(maintain_order=True) if folded(name) in wanted]
+        rows = rows.with_columns(label=labels).sort(~pl.col("label").is_in(normals), maintain_order=True)
+        names = rows["label"].unique(maintain_order=True) if self._by_frame else rows["label"]
+        if len(names) > MAX_MARKS:
+            raise InputError(f"{path} has {len(names):,} windows or labels; the limit is {MAX_MARKS:,}.")
+        self.names = [*(normals or normal or ["Normal"])[:1], *names]
+        self.matched = np.zeros(len(self.names), np.int64)
+        self.index = FrameIndex()
+        self._last_number = 0
+        if self._by_frame:
+            self._read_frames(rows, names)
+        else:
+            self._read_windows(rows)
+
+    def _read_frames(self, rows: pl.DataFrame, names: pl.Series) -> None:
+        frames = as_text(rows["frame"]).cast(pl.Int64, strict=False)
+        if (wrong := rows["frame"].filter((frames < 1).fill_null(True))).len():
+            raise InputError(f"{self._path}: {wrong[0]!r} is not a frame number. Frames count from 1.")
+        marks = rows["label"].replace_strict(names, range(1, len(names) + 1), return_dtype=pl.UInt16)
+        files = rows["file"].fill_null("") if "file" in rows.columns else pl.repeat("", len(rows), eager=True)
+        table = pl.DataFrame({"file": files, "frame": frames, "mark": marks}).sort("frame", "mark", descending=[False, True])
+        self._frames = {
+            PurePath(file).name: (part["frame"].to_numpy(), part["mark"].to_numpy())
+            for (file,), part in table.group_by("file")
+        }
+
+    def _read_windows(self, rows: pl.DataFrame) -> None:
+        if rows["start"].has_nulls() or rows["end"].has_nulls():
+            raise InputError(f"{self._path}: every window needs a start and an end.")
+        times = pl.concat([rows["start"], rows["end"]])
+        seconds = Clock(str(self._path), "start", lambda: [times]).seconds(times)[0].to_numpy() if len(rows) else []
+        self._starts_us, self._ends_us = np.round(np.multiply(seconds, SECOND_US)).astype(np.int64).reshape(2, -1)
+        if (self._ends_us < self._starts_us).any():
+            raise InputError(f"{self._path}: a window ends before it starts.")
+        hosts = rows.select(pl.col("^(address|source|destination)$")).to_dicts() or [{}] * len(rows)
+        self._hosts = [[Network(text) for text in row.values() if text] for row in hosts]
+
+    def mark(self, packets: Array) -> None:
+        if not len(packets):
+            return
+        self._last_number = int(packets["number"][-1])
+        if self._by_frame:
+            name = PurePath(self.index.names[-1]).name
+            own = name in self._frames
+            frames, marks = self._frames.get(name if own else "", (np.zeros(1), np.zeros(1, np.uint16)))
+            numbers = packets["number"] - own * self.index.frames_before[-1]
+            at = np.minimum(np.searchsorted(frames, numbers), len(frames) - 1)
+            packets["mark"] = np.where(frames[at] == numbers, marks[at], 0)
+            return
+        times_us = np.ascontiguousarray(packets["time_us"])
+        for window in np.flatnonzero((self._starts_us <= times_us.max()) & (self._ends_us >= times_us.min())):
+            inside = np.flatnonzero((times_us >= self._starts_us[window]) & (times_us <= self._ends_us[window]))
+            for host in self._hosts[window]:
+                inside = inside[host.touches(packets["ends"][inside])]
+            packets["mark"][inside] = window + 1
+
+    def count(self, marks: Array) -> None:
+        self.matched += np.bincount(marks, minlength=len(self.names))
+
+    def report(self, unit: str) -> None:
+        """Say what each window matched, so that a wrong time zone cannot go unnoticed."""
+        if self._by_frame:
+            beyond = np.count_nonzero(self._frames.get("", (np.zeros(0),))[0] > self._last_number + 100)
+            log.info("Labels: %s have one; the other %s count as normal.", counted(self.matched[1:].sum(), unit), f"{self.matched[0]:,}")
+            if beyond:
+                log.warning("%s labels frames past the end of the capture. Is it for another file?", self._path)
+            return
+        for window, (start_us, end_us) in enumerate(zip(self._starts_us, self._ends_us, strict=True), 1):
+            span = f"{moment_text(start_us)} to {moment_text(end_us)} UTC ({self.names[window]})"
+            if self.matched[window]:
+                log.info("The window %s covers %s.", span, counted(self.matched[window], unit))
+            else:
+                log.warning("Warning: the window %s covers no %s. Check its time zone and addresses.", span, unit)

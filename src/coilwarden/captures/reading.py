@@ -1,0 +1,125 @@
+"""Capture files as one stream of traffic."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from coilwarden.records.batch import Array
+from coilwarden.records.errors import InputError
+from coilwarden.records.traffic import SECOND_US, Flows, Traffic
+from coilwarden.records.wording import duration_text
+from coilwarden.tables.sources import DAMAGE, Data, Source, open_sources
+from coilwarden.tables.tally import Tally
+from coilwarden.wire.tap import Tap, first_time_us
+
+log = logging.getLogger("coilwarden")
+MAX_REMARKS = 20
+_OPENING_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 18  # all that a damaged archive can take with it
+
+
+@dataclass
+class FrameIndex:
+    """Which file each frame of a stream is in."""
+
+    names: list[str] = field(default_factory=list)
+    frames_before: list[int] = field(default_factory=list)
+
+    def add(self, name: str, frames_before: int) -> None:
+        self.names.append(name)
+        self.frames_before.append(frames_before)
+
+    def locate(self, numbers: Array) -> tuple[Array, Array]:
+        """Each frame's file, and its number there."""
+        if len(self.names) == 1:
+            return np.zeros(len(numbers), np.int32), np.ascontiguousarray(numbers)
+        files = np.maximum(np.searchsorted(self.frames_before, numbers) - 1, 0)
+        return files.astype(np.int32), numbers - np.array(self.frames_before, np.int64)[files]
+
+
+def _start_us(source: Source) -> int:
+    assert source.open_bytes
+    with suppress(*DAMAGE), source.open_bytes() as stream:
+        opening = stream.read(1 << 12)
+        return first_time_us(opening) or first_time_us(opening + stream.read(_OPENING_BYTES)) or 0
+    return 0
+
+
+def sensors_of(sources: list[Source]) -> list[list[Source]]:
+    """The files of each folder are one sensor's stream, and so are all files that were named singly."""
+    folders: dict[str, list[Source]] = {}
+    for source in sources:
+        folders.setdefault(source.folder, []).append(source)
+    return [sorted(files, key=_start_us) if len(files) > 1 else files for files in folders.values()]
+
+
+@contextmanager
+def open_captures(data: Data, tally: Tally, cluster: str | None = None) -> Iterator[list[list[Source]]]:
+    with open_sources(data, tally, read_once=not cluster) as sources:
+        if not sources[0].is_capture:
+            raise InputError(f"{sources[0].name} is not a pcap or pcapng capture.")
+        yield sensors_of(sources)
+
+
+class CaptureReader:
+    def __init__(self, sources: list[Source], tap: Tap, tally: Tally, index: FrameIndex | None = None) -> None:
+        self._sources, self.tap, self._tally = sources, tap, tally
+        self.index = index or FrameIndex()
+        self.gaps_us: list[tuple[int, int]] = []  # between files
+        self._longest_pause_us = self._last_us = 0
+
+    def __iter__(self) -> Iterator[Traffic | Flows]:
+        tap, tally = self.tap, self._tally
+        tally.unit = "packet"
+        for source in self._sources:
+            self.index.add(source.name, tap.number)
+            tap.name, is_first = source.name, True
+            for batch in self._read(source):
+                if isinstance(batch, Traffic) and len(self._sources) > 1:
+                    self._check_seam(batch.frames["time_us"], is_first)
+                    is_first = False
+                yield batch
+            log.debug("Read %s packets", f"{tap.packets:,}")
+        yield from tap.finish()
+        tally.rows += tap.packets
+        tally.notes.update(tap.counters())
+
+    def _read(self, source: Source) -> Iterator[Traffic | Flows]:
+        assert source.open_bytes
+        tap, broken = self.tap, False
+        with source.open_bytes() as stream:
+            while not (broken or tap.damaged):
+                room, filled = tap.room(), 0
+                try:
+                    while count := stream.readinto1(room[filled : filled + _PIECE_BYTES]):
+                        filled += count
+                except DAMAGE:
+                    broken = True
+                if not filled:
+                    break
+                yield from tap.digest(filled)
+        if trouble := tap.end_file() or ("is cut off" if broken else None):
+            frames = tap.number - self.index.frames_before[-1]
+            self._remark("files cut off or damaged", f"{source.name} {trouble} after frame {frames:,}; all before was read.")
+
+    def _check_seam(self, times_us: Array, starts_file: bool) -> None:
+        if starts_file and self._last_us:
+            step_us, name = int(times_us[0]) - self._last_us, self.index.names[-1]
+            length = duration_text(abs(step_us) / SECOND_US)
+            if step_us < -SECOND_US // 100:
+                self._remark("overlaps between files", f"{name} overlaps the file before it by {length}.")
+            elif step_us > max(SECOND_US, 2 * self._longest_pause_us):
+                self._remark("gaps between files", f"There is a gap of {length} before {name}.")
+                self.gaps_us.append((self._last_us, int(times_us[0])))
+        self._longest_pause_us = max(self._longest_pause_us * (not starts_file), int(np.diff(times_us).max(initial=0)))
+        self._last_us = int(times_us[-1])
+
+    def _remark(self, cause: str, sentence: str) -> None:
+        self._tally.note(cause)
+        if len(self._tally.remarks) < MAX_REMARKS:
+            self._tally.remarks.append(sentence)

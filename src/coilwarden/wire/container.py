@@ -1,0 +1,203 @@
+"""pcap and pcapng bytes to frames. It takes whole records, and leaves a partial one for the next call."""
+
+import numpy as np
+
+from coilwarden.records.batch import Array
+from coilwarden.records.kernels import Record, kernel, layout, subkernel
+from coilwarden.records.traffic import SECOND_US
+from coilwarden.wire.octets import big16, big32, byte, little16, little32
+
+MAX_RECORD_BYTES = 1 << 20  # capture programs stop at 262,144
+MAX_INTERFACES = 4096
+LAST_SECOND = 253_402_000_000  # late in the year 9999, where calendars end
+_UNKNOWN, _PCAP, _PCAPNG = range(3)
+NOT_A_CAPTURE, DAMAGED = 1, 2
+_SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _STATISTICS, _PACKET = 0x0A0D0D0A, 1, 2, 3, 5, 6
+_NUMBERED_BLOCKS = (9, 0xBAD, 0x40000BAD)  # no packets, but Wireshark gives them frame numbers
+_MICRO_MAGIC, _NANO_MAGIC = 0xA1B2C3D4, 0xA1B23C4D
+
+_INTERFACE_STATE = layout(link="i8", snap_bytes="i8", ticks_per_s="u8", offset_s="i8", dropped="i8")
+CONTAINER = layout(
+    format="i8",
+    big_endian="?",
+    problem="i8",
+    skip_bytes="i8",
+    number="i8",
+    time_us="i8",
+    frames="i8",  # of this call
+    orphans="i8",  # packets of an interface that was never described
+    dropped="i8",  # by the program that wrote the file
+    interface_count="i8",
+    interfaces=(_INTERFACE_STATE, MAX_INTERFACES),
+)
+
+
+@subkernel
+def _half(state: Record, data: Array, at: int) -> int:
+    return big16(data, at) if state.big_endian else little16(data, at)
+
+
+@subkernel
+def _word(state: Record, data: Array, at: int) -> int:
+    return big32(data, at) if state.big_endian else little32(data, at)
+
+
+@subkernel
+def _double_word(state: Record, data: Array, at: int) -> int:
+    first, second = _word(state, data, at), _word(state, data, at + 4)
+    return first << 32 | second if state.big_endian else second << 32 | first
+
+
+@subkernel
+def _add_frame(state: Record, frames: Array, at: int, captured: int, wire: int, link: int) -> None:
+    frame = frames[state.frames]
+    state.frames += 1
+    state.number += 1
+    frame.number, frame.time_us, frame.at, frame.link = state.number, state.time_us, at, link
+    frame.captured_bytes, frame.wire_bytes = captured, min(max(wire, captured), MAX_RECORD_BYTES)
+
+
+@subkernel
+def _is_pcap_header(data: Array, at: int) -> bool:
+    if little32(data, at) in (_MICRO_MAGIC, _NANO_MAGIC):
+        return little16(data, at + 4) == 2
+    return big32(data, at) in (_MICRO_MAGIC, _NANO_MAGIC) and big16(data, at + 4) == 2
+
+
+@subkernel
+def _pcap_header(state: Record, data: Array, at: int) -> int:
+    if len(data) - at < 24:
+        return 0
+    state.format, state.big_endian = _PCAP, byte(data, at) == 0xA1
+    interface = state.interfaces[0]
+    interface.ticks_per_s = 1_000_000_000 if _word(state, data, at) == _NANO_MAGIC else SECOND_US
+    interface.link = _word(state, data, at + 20) & 0xFFFF
+    return 24
+
+
+@subkernel
+def _pcap_record(state: Record, data: Array, at: int, frames: Array) -> int:
+    if len(data) - at < 16:
+        return 0
+    captured = _word(state, data, at + 8)
+    if captured > MAX_RECORD_BYTES:
+        state.problem = DAMAGED
+    if state.problem or len(data) - at < 16 + captured:
+        return 0
+    interface, ticks = state.interfaces[0], _word(state, data, at + 4)
+    state.time_us = _word(state, data, at) * SECOND_US + (ticks if interface.ticks_per_s == SECOND_US else ticks // 1000)
+    _add_frame(state, frames, at + 16, captured, _word(state, data, at + 12), interface.link)
+    return 16 + captured
+
+
+@subkernel
+def _option(state: Record, block: Array, at: int, code: int, size: int) -> int:
+    """Where an option's value is, or 0."""
+    while at + 4 <= len(block) - 4 and _half(state, block, at):
+        length = _half(state, block, at + 2)
+        if _half(state, block, at) == code and length == size and at + 4 + length <= len(block) - 4:
+            return at + 4
+        at += 4 + (length + 3 & ~3)
+    return 0
+
+
+@subkernel
+def _describe_interface(state: Record, block: Array) -> None:
+    interface = state.interfaces[state.interface_count]
+    state.interface_count += 1
+    interface.link, interface.snap_bytes = _half(state, block, 8), _word(state, block, 12)
+    interface.ticks_per_s, interface.offset_s, interface.dropped = SECOND_US, 0, 0
+    at = _option(state, block, 16, 9, 1)
+    if at:
+        power = byte(block, at)
+        interface.ticks_per_s = 1 << min(power & 0x7F, 63) if power & 0x80 else 10 ** min(power, 18)
+    at = _option(state, block, 16, 14, 8)
+    if at:
+        interface.offset_s = min(max(_double_word(state, block, at), -LAST_SECOND), LAST_SECOND)
+
+
+@subkernel
+def _time_us(interface: Record, ticks: int) -> int:
+    per_s = interface.ticks_per_s
+    seconds, rest = np.uint64(ticks) // per_s, np.uint64(ticks) % per_s
+    whole_s = np.int64(min(seconds, np.uint64(LAST_SECOND))) + interface.offset_s
+    return min(max(whole_s, 0), LAST_SECOND) * SECOND_US + np.int64(rest * 1e6 / per_s)  # type: ignore[return-value]
+
+
+@subkernel
+def _packet_block(state: Record, block: Array, at: int, kind: int, frames: Array) -> None:
+    simple = kind == _SIMPLE_PACKET
+    header = 12 if simple else 28
+    if len(block) < header + 4:
+        state.problem = DAMAGED
+        return
+    number = 0 if simple else _word(state, block, 8) if kind == _PACKET else _half(state, block, 8)
+    if number >= state.interface_count:
+        state.orphans += 1
+        state.number += 1
+        return
+    interface, room = state.interfaces[number], len(block) - header - 4
+    wire = _word(state, block, header - 4)
+    captured = min(wire, room, interface.snap_bytes or room) if simple else _word(state, block, 20)
+    if captured > room:
+        state.problem = DAMAGED
+        return
+    if not simple:  # a simple block has no time, and keeps the last
+        state.time_us = _time_us(interface, _word(state, block, 12) << 32 | _word(state, block, 16))
+    _add_frame(state, frames, at + header, captured, wire, interface.link)
+
+
+@subkernel
+def _pcapng_block(state: Record, data: Array, at: int, frames: Array) -> int:
+    kind, length = _word(state, data, at), _word(state, data, at + 4)
+    holds_packet = kind in (_PACKET, _SIMPLE_PACKET, _OLD_PACKET)
+    needed = holds_packet or kind in (_INTERFACE, _STATISTICS)
+    if length < 12 or length % 4 or (needed and length > MAX_RECORD_BYTES):
+        state.problem = DAMAGED
+        return 0
+    if not needed:
+        state.number += kind in _NUMBERED_BLOCKS
+        state.skip_bytes = length - 12
+        return 12
+    if len(data) - at < length:
+        return 0
+    block = data[at : at + length]
+    if _word(state, block, length - 4) != length or (kind == _INTERFACE and length < 20):
+        state.problem = DAMAGED
+    elif holds_packet:
+        _packet_block(state, block, at, kind, frames)
+    elif kind == _INTERFACE and state.interface_count < MAX_INTERFACES:
+        _describe_interface(state, block)
+    elif kind == _STATISTICS and _word(state, block, 8) < state.interface_count:
+        interface, found = state.interfaces[_word(state, block, 8)], _option(state, block, 20, 5, 8)
+        total = _double_word(state, block, found) & (1 << 48) - 1 if found else 0
+        state.dropped += max(0, total - interface.dropped)
+        interface.dropped = max(total, interface.dropped)
+    return 0 if state.problem else length
+
+
+@kernel
+def read_frames(states: Array, data: Array, at: int, frames: Array) -> int:
+    """Fill `frames` from `at` on, and return how far it got. A header may come again, as when files are joined."""
+    state = states[0]
+    state.frames = 0
+    while state.frames < len(frames) and not state.problem:
+        skipped = min(state.skip_bytes, len(data) - at)
+        state.skip_bytes -= skipped
+        at += skipped
+        if len(data) - at < 12:
+            break
+        if big32(data, at) == _SECTION and big32(data, at + 8) in (0x1A2B3C4D, 0x4D3C2B1A):
+            state.format, state.big_endian, state.interface_count = _PCAPNG, byte(data, at + 8) == 0x1A, 0
+        if _is_pcap_header(data, at):
+            taken = _pcap_header(state, data, at)
+        elif state.format == _PCAP:
+            taken = _pcap_record(state, data, at, frames)
+        elif state.format == _PCAPNG:
+            taken = _pcapng_block(state, data, at, frames)
+        else:
+            state.problem, taken = NOT_A_CAPTURE, 0
+        if not taken:
+            break
+        at += taken
+    return at

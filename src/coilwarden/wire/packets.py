@@ -1,0 +1,259 @@
+"""Frames to IP packets: link layers, tags, tunnels and fragments are taken off.
+
+Each layer reads at a cursor, and returns the next layer or a negative outcome.
+"""
+
+from coilwarden.records.batch import Array
+from coilwarden.records.kernels import Record, kernel, layout, subkernel
+from coilwarden.records.slots import mixed, seed, with_address
+from coilwarden.records.traffic import ICMP, ICMP6, IPV4_MAPPED, SCTP, TCP, UDP
+from coilwarden.wire.fragments import FRAGMENTS, MAX_DATAGRAM_BYTES, join_fragment
+from coilwarden.wire.octets import big16, big32, big64, byte, copy_bytes
+
+MAX_LAYERS = 32
+SKIPS = (
+    "frames that are not IP",
+    "frames of an unknown link type",
+    "frames cut off within their headers",
+    "frames with impossible headers",
+    f"frames with more than {MAX_LAYERS} layers",
+)
+_NOT_IP, _UNKNOWN_LINK, _CUT, _IMPOSSIBLE, _TOO_DEEP, _FRAGMENT, _DONE = range(-1, -8, -1)
+UNKNOWN_LINK = -1 - _UNKNOWN_LINK  # its place in SKIPS
+# Layers are EtherTypes, or an IP protocol number above this.
+_IP_PROTOCOL, _ANY_IP = 1 << 16, 1 << 17
+_IPV4, _IPV6, _ETHERNET, _ERSPAN2, _ERSPAN3 = 0x0800, 0x86DD, 0x6558, 0x88BE, 0x22EB
+_VLANS, _MPLS = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848)
+_GRE, _IPV6_FRAGMENT, _AUTHENTICATION = 47, 44, 51
+_VXLAN_PORTS = (4789, 8472)
+
+UNWRAPPER = layout(
+    at="i8",
+    captured_end="i8",
+    wire_end="i8",
+    spare_at="i8",  # where the next reassembled datagram goes, after the capture's own bytes
+    packets="i8",  # of this call
+    skipped=("i8", len(SKIPS)),
+    fragments=FRAGMENTS,
+)
+SPARE_BYTES_PER_FRAME = MAX_LAYERS * MAX_DATAGRAM_BYTES
+
+
+@subkernel
+def _lacks(cursor: Record, count: int) -> bool:
+    return cursor.at + count > cursor.captured_end
+
+
+@subkernel
+def _skip(cursor: Record, count: int, layer: int) -> int:
+    cursor.at += count
+    return layer
+
+
+@subkernel
+def _ether_type(cursor: Record, data: Array, type_at: int, header_bytes: int) -> int:
+    return _CUT if _lacks(cursor, header_bytes) else _skip(cursor, header_bytes, big16(data, cursor.at + type_at))
+
+
+@subkernel
+def _link(cursor: Record, data: Array, link: int) -> int:
+    if link == 1:
+        return _ETHERNET
+    if link in (113, 276):  # Linux cooked, v1 and v2
+        return _ether_type(cursor, data, 14, 16) if link == 113 else _ether_type(cursor, data, 0, 20)
+    if link in (0, 108):  # loopback
+        return _skip(cursor, 4, _ANY_IP)
+    return _ANY_IP if link in (12, 14, 101, 228, 229) else _UNKNOWN_LINK
+
+
+@subkernel
+def _mpls(cursor: Record, data: Array, layer: int) -> int:
+    if _lacks(cursor, 5):
+        return _CUT
+    if not byte(data, cursor.at + 2) & 1:
+        return _skip(cursor, 4, layer)
+    return _skip(cursor, 4, _ANY_IP) if byte(data, cursor.at + 4) >> 4 else _skip(cursor, 8, _ETHERNET)
+
+
+@subkernel
+def _limit(cursor: Record, packet: Record, length: int) -> None:
+    """Bytes past the IP length are padding. A length of 0 comes from segmentation offload."""
+    end = min(cursor.at + (length or MAX_DATAGRAM_BYTES), cursor.wire_end)
+    packet.padding_bytes = cursor.wire_end - end
+    cursor.wire_end, cursor.captured_end = end, min(cursor.captured_end, end)
+
+
+@subkernel
+def _reassemble(cursor: Record, data: Array, packet: Record, name: int, offset: int, last: bool, transport: int) -> int:
+    state, ends = cursor.fragments, packet.ends
+    key = mixed(with_address(with_address(seed(state.table[:]), ends.source), ends.target), name)
+    captured = data[cursor.at : cursor.captured_end]
+    slot = join_fragment(state, key, packet.time_us, offset, cursor.wire_end - cursor.at, last, transport, captured)
+    if not slot:
+        return _FRAGMENT
+    datagram = state.datagrams[slot]
+    copy_bytes(data, cursor.spare_at, datagram.data[: datagram.captured_bytes])
+    cursor.at, packet.padding_bytes = cursor.spare_at, 0
+    cursor.captured_end, cursor.wire_end = cursor.at + datagram.captured_bytes, cursor.at + datagram.total_bytes
+    cursor.spare_at = cursor.captured_end
+    return _IP_PROTOCOL + datagram.transport
+
+
+@subkernel
+def _ipv4(cursor: Record, data: Array, packet: Record) -> int:
+    if _lacks(cursor, 20):
+        return _CUT
+    at, ends = cursor.at, packet.ends
+    header, transport, fragment = (byte(data, at) & 15) * 4, byte(data, at + 9), big16(data, at + 6) & 0x3FFF
+    _limit(cursor, packet, big16(data, at + 2))
+    if byte(data, at) >> 4 != 4 or not 20 <= header <= cursor.wire_end - at:
+        return _IMPOSSIBLE
+    ends.source.high, ends.source.low = 0, IPV4_MAPPED | big32(data, at + 12)
+    ends.target.high, ends.target.low = 0, IPV4_MAPPED | big32(data, at + 16)
+    cursor.at += header
+    if fragment:
+        name = transport << 32 | big16(data, at + 4)
+        return _reassemble(cursor, data, packet, name, (fragment & 0x1FFF) * 8, fragment < 0x2000, transport)
+    return _IP_PROTOCOL + transport
+
+
+@subkernel
+def _ipv6(cursor: Record, data: Array, packet: Record) -> int:
+    if _lacks(cursor, 40):
+        return _CUT
+    at, ends = cursor.at, packet.ends
+    if byte(data, at) >> 4 != 6:
+        return _IMPOSSIBLE
+    ends.source.high, ends.source.low = big64(data, at + 8), big64(data, at + 16)
+    ends.target.high, ends.target.low = big64(data, at + 24), big64(data, at + 32)
+    cursor.at += 40
+    _limit(cursor, packet, big16(data, at + 4))
+    return _IP_PROTOCOL + byte(data, at + 6)
+
+
+@subkernel
+def _extension(cursor: Record, data: Array, packet: Record, kind: int) -> int:
+    if _lacks(cursor, 8):
+        return _CUT
+    at = cursor.at
+    following, length = byte(data, at), byte(data, at + 1)
+    if kind != _IPV6_FRAGMENT:
+        return _skip(cursor, (length + 2) * 4 if kind == _AUTHENTICATION else (length + 1) * 8, _IP_PROTOCOL + following)
+    cursor.at += 8
+    fragment = big16(data, at + 2)
+    return _reassemble(cursor, data, packet, big32(data, at + 4), fragment & 0xFFF8, not fragment & 1, following)
+
+
+@subkernel
+def _gre(cursor: Record, data: Array) -> int:
+    """0 if it wraps nothing that is known, and so is the packet itself."""
+    if _lacks(cursor, 4):
+        return _CUT
+    flags, inner = big16(data, cursor.at), big16(data, cursor.at + 2)
+    sequenced = flags >> 12 & 1
+    header = 4 * (1 + (flags >> 15) + (flags >> 13 & 1) + sequenced)
+    if flags & 0x4007:
+        return 0
+    if inner == _ERSPAN2:  # type I has no sequence number, and no header of its own
+        return _skip(cursor, header + 8 * sequenced, _ETHERNET)
+    if inner == _ERSPAN3:
+        if _lacks(cursor, header + 12):
+            return _CUT
+        return _skip(cursor, header + 12 + 8 * (byte(data, cursor.at + header + 11) & 1), _ETHERNET)
+    return _skip(cursor, header, inner) if inner in (_IPV4, _IPV6, _ETHERNET, _MPLS[0]) else 0
+
+
+@subkernel
+def _transport(cursor: Record, data: Array, packet: Record, transport: int) -> int:
+    at, ends, header = cursor.at, packet.ends, 0
+    ends.transport = transport
+    ends.source_port = ends.target_port = packet.flags = packet.window = 0
+    if transport in (TCP, UDP, SCTP):
+        if _lacks(cursor, 16 if transport == TCP else 4):
+            return _CUT
+        ends.source_port, ends.target_port = big16(data, at), big16(data, at + 2)
+    if transport == TCP:
+        header = byte(data, at + 12) >> 4 << 2
+        if header < 20:
+            return _IMPOSSIBLE
+        packet.sequence, packet.acknowledged = big32(data, at + 4), big32(data, at + 8)
+        packet.flags, packet.window = byte(data, at + 13), big16(data, at + 14)
+    elif transport == UDP:
+        header = 8
+        if ends.target_port in _VXLAN_PORTS and not _lacks(cursor, 30) and byte(data, at + 8) & 8:
+            return _skip(cursor, 16, _ETHERNET)
+    elif transport in (ICMP, ICMP6):
+        if _lacks(cursor, 2):
+            return _CUT
+        ends.source_port, ends.target_port = byte(data, at), byte(data, at + 1)
+    if at + header > cursor.wire_end:
+        return _IMPOSSIBLE
+    packet.header_bytes, packet.payload_at = header, at + header
+    packet.payload_bytes, packet.captured_bytes = cursor.wire_end - at - header, max(0, cursor.captured_end - at - header)
+    return _DONE
+
+
+@subkernel
+def _ip_payload(cursor: Record, data: Array, packet: Record, protocol: int) -> int:
+    if protocol in (4, 41):  # IP in IP
+        return _ANY_IP
+    if protocol in (0, 43, _IPV6_FRAGMENT, _AUTHENTICATION, 60):
+        return _extension(cursor, data, packet, protocol)
+    return (_gre(cursor, data) if protocol == _GRE else 0) or _transport(cursor, data, packet, protocol)
+
+
+@subkernel
+def _next_layer(cursor: Record, data: Array, packet: Record, layer: int) -> int:
+    if layer == _ETHERNET:
+        packet.ethernet_at = cursor.at
+        return _ether_type(cursor, data, 12, 14)
+    if layer == _IPV4:
+        return _ipv4(cursor, data, packet)
+    if layer == _ANY_IP:
+        return _CUT if _lacks(cursor, 1) else _IPV6 if byte(data, cursor.at) >> 4 == 6 else _IPV4
+    if layer >= _IP_PROTOCOL:
+        return _ip_payload(cursor, data, packet, layer - _IP_PROTOCOL)
+    if layer == _IPV6:
+        return _ipv6(cursor, data, packet)
+    if layer in _VLANS:
+        return _ether_type(cursor, data, 2, 4)
+    return _mpls(cursor, data, layer) if layer in _MPLS else _NOT_IP
+
+
+@subkernel
+def connection_key(secret: int, ends: Record, transport: int) -> tuple[int, bool]:
+    """A key that both directions share, and which of the two this is."""
+    ported = transport in (TCP, UDP, SCTP)
+    one = (ends.source.high, ends.source.low, ends.source_port * ported)
+    other = (ends.target.high, ends.target.low, ends.target_port * ported)
+    way = one > other
+    if way:
+        one, other = other, one
+    key = mixed(secret, transport << 32 | one[2] << 16 | other[2])
+    if one[0] or other[0]:
+        key = mixed(mixed(key, one[0]), other[0])
+    return mixed(mixed(key, one[1]), other[1]), way
+
+
+@kernel
+def unwrap_frames(states: Array, data: Array, frames: Array, packets: Array) -> int:
+    """Fill `packets`, and return how many frames it took: all, unless reassembled datagrams have filled `data`."""
+    cursor = states[0]
+    cursor.packets, secret = 0, seed(cursor.fragments.table[:])
+    for taken in range(len(frames)):
+        if cursor.spare_at + SPARE_BYTES_PER_FRAME > len(data):
+            return taken
+        frame, packet = frames[taken], packets[cursor.packets]
+        cursor.at = frame.at
+        cursor.captured_end, cursor.wire_end = frame.at + frame.captured_bytes, frame.at + frame.wire_bytes
+        packet.number, packet.time_us, packet.ethernet_at, packet.mark = frame.number, frame.time_us, -1, 0
+        layer, layers = _link(cursor, data, frame.link), 0
+        while layer >= 0:
+            layers += 1
+            layer = _next_layer(cursor, data, packet, layer) if layers <= MAX_LAYERS else _TOO_DEEP
+        if layer == _DONE:
+            packet.key, packet.way = connection_key(secret, packet.ends, packet.ends.transport)
+            cursor.packets += 1
+        elif layer != _FRAGMENT:
+            cursor.skipped[-1 - layer] += 1
+    return len(frames)

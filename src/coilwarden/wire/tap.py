@@ -1,0 +1,190 @@
+"""Capture bytes in, traffic and flows out. How the bytes are split into pieces changes nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from coilwarden.records.batch import Array
+from coilwarden.records.errors import InputError
+from coilwarden.records.services import Ports, port_map
+from coilwarden.records.slots import overflows, reset_slots, slots_used
+from coilwarden.records.traffic import CONTACT, FRAME, MESSAGE, PACKET, PROTOCOLS, SPAN, UNFRAMED, Flows, Traffic
+from coilwarden.wire.connections import ConnectionTracker
+from coilwarden.wire.container import CONTAINER, DAMAGED, NOT_A_CAPTURE, read_frames
+from coilwarden.wire.flow_meter import MAX_FLOWS, FlowMeter
+from coilwarden.wire.packets import SKIPS, SPARE_BYTES_PER_FRAME, UNKNOWN_LINK, UNWRAPPER, unwrap_frames
+from coilwarden.wire.streams import StreamDecoder
+
+BUFFER_BYTES = 1 << 22
+BATCH_FRAMES = 1 << 16
+Marker = Callable[[Array], None]
+_NO_CONTACTS, _NO_MESSAGES = np.zeros(0, CONTACT), (np.zeros(0, MESSAGE), np.zeros(0, SPAN), np.zeros(0))
+
+
+def first_time_us(opening: bytes) -> int | None:
+    """The time of the first packet, from the start of a capture."""
+    state, frames = np.zeros(1, CONTAINER), np.zeros(1, FRAME)
+    read_frames(state, np.frombuffer(bytearray(opening), np.uint8), 0, frames)
+    return int(frames["time_us"][0]) if state["frames"][0] else None
+
+
+class Tap:
+    def __init__(
+        self,
+        dialects: Iterable[str] = (),
+        ports: Ports = None,
+        *,
+        messages: bool = True,
+        contacts: bool = True,
+        mark: Marker | None = None,
+        max_flows: int = MAX_FLOWS,
+    ) -> None:
+        self.ports, self._mark = port_map(ports), mark
+        self._data = np.zeros(BUFFER_BYTES + 2 * SPARE_BYTES_PER_FRAME, np.uint8)
+        self._filled = 0
+        self._container, self._unwrapper = np.zeros(1, CONTAINER), np.zeros(1, UNWRAPPER)
+        reset_slots(self._unwrapper[0]["fragments"]["table"])
+        self._frames, self._packets = np.zeros(BATCH_FRAMES, FRAME), np.zeros(BATCH_FRAMES, PACKET)
+        self._meters = [FlowMeter(dialect, max_flows) for dialect in dict.fromkeys(dialects)]
+        self._decoder = StreamDecoder(self.ports) if messages else None
+        self._tracker = ConnectionTracker(self.ports, BATCH_FRAMES) if contacts else None
+        self._messages = np.zeros((len(PROTOCOLS), 2), np.int64)
+        self.name, self._packets_before, self._unknown_before = "the capture", 0, 0
+        self.packets = self.shed_packets = self.flows = self.first_us = self.clock_us = 0
+
+    @property
+    def number(self) -> int:
+        """Of the last frame."""
+        return int(self._container["number"][0])
+
+    @property
+    def damaged(self) -> bool:
+        return self._container["problem"][0] == DAMAGED
+
+    @property
+    def open_connections(self) -> int:
+        return slots_used(self._tracker.table) if self._tracker else 0
+
+    def room(self) -> memoryview:
+        """Where the next bytes go, for `readinto`."""
+        return memoryview(self._data[self._filled : BUFFER_BYTES])  # type: ignore[arg-type]
+
+    def feed(self, data: bytes, shed: bool = False) -> Iterator[Traffic | Flows]:
+        rest = memoryview(data)
+        while rest and not self.damaged:
+            count = min(len(rest), len(room := self.room()))
+            room[:count], rest = rest[:count], rest[count:]
+            yield from self.digest(count, shed)
+
+    def digest(self, count: int, shed: bool = False) -> Iterator[Traffic | Flows]:
+        """Take `count` bytes that were put in `room`. With `shed`, their packets are only counted."""
+        self._filled += count
+        at, state = 0, self._container[0]
+        while True:
+            at = read_frames(self._container, self._data[: self._filled], at, self._frames)
+            if state["problem"] == NOT_A_CAPTURE:
+                raise InputError(f"{self.name} is not a pcap or pcapng capture.")
+            frames = self._frames[: state["frames"]]
+            self.packets += len(frames)
+            if shed:
+                self.shed_packets += len(frames)
+            elif len(frames):
+                self.first_us = self.first_us or int(frames["time_us"][0])
+                yield from self._take(frames)
+            if len(frames) < BATCH_FRAMES:
+                break
+        self._data[: self._filled - at], self._filled = self._data[at : self._filled], self._filled - at
+        if self.packets - self._packets_before >= 1000:
+            self._check_links()
+
+    def _take(self, frames: Array) -> Iterator[Traffic | Flows]:
+        while len(frames):
+            self._unwrapper["spare_at"] = BUFFER_BYTES
+            taken = unwrap_frames(self._unwrapper, self._data, frames, self._packets)
+            packets, self.clock_us = self._packets[: self._unwrapper["packets"][0]], int(frames["time_us"][taken - 1])
+            if self._mark:
+                self._mark(packets)
+            yield from self._traffic(frames[:taken], packets)
+            for meter in self._meters:
+                yield from self._counted(meter.measure(packets))
+            frames = frames[taken:]
+
+    def _traffic(self, frames: Array, packets: Array) -> Iterator[Traffic]:
+        parts: Any = self._decoder.decode(self._data, packets) if self._decoder else [(packets, *_NO_MESSAGES)]
+        for part, messages, spans, values in parts:
+            contacts = self._tracker.track(self._data, part) if self._tracker else _NO_CONTACTS
+            kinds = 2 * messages["protocol"] + (messages["fault"] == UNFRAMED)
+            self._messages += np.bincount(kinds, minlength=self._messages.size).reshape(-1, 2)
+            packets = packets[len(part) :]
+            own = np.searchsorted(frames["number"], packets["number"][0]) if len(packets) else len(frames)
+            clock_us = int(frames["time_us"][own - 1])
+            yield Traffic(clock_us, self._data, frames[:own], part, contacts, messages, spans, values)
+            frames = frames[own:]
+
+    def _counted(self, batches: Iterable[Flows]) -> Iterator[Flows]:
+        for flows in batches:
+            self.flows += len(flows.heads)
+            yield flows
+
+    def advance(self, clock_us: int) -> Iterator[Traffic | Flows]:
+        """Learn the time on a quiet link, and give all the flows that have ended."""
+        yield Traffic(clock_us, self._data, self._frames[:0], self._packets[:0], _NO_CONTACTS, *_NO_MESSAGES)
+        for meter in self._meters:
+            yield from self._counted(meter.measure(self._packets[:0], clock_us))
+
+    def finish(self) -> Iterator[Flows]:
+        for meter in self._meters:
+            yield from self._counted(meter.finish(self._packets[:0]))
+
+    def _unknown_links(self) -> int:
+        return int(self._unwrapper["skipped"][0, UNKNOWN_LINK])
+
+    def _check_links(self) -> None:
+        if 0 < self.packets - self._packets_before == self._unknown_links() - self._unknown_before:
+            raise InputError(
+                f"{self.name} has link type {self._frames['link'][0]}, which is not read. Capture on Ethernet, "
+                "loopback or Linux's 'any' interface."
+            )
+
+    def end_file(self) -> str | None:
+        """What was wrong with the end of this file, if anything. Connections go on into the next."""
+        self._check_links()
+        state = self._container[0]
+        if self._filled and not state["format"]:
+            raise InputError(f"{self.name} is not a capture, or is cut off within its header.")
+        trouble = "is damaged" if self.damaged else "is cut off" if self._filled or state["skip_bytes"] else None
+        state["format"] = state["problem"] = state["skip_bytes"] = self._filled = 0
+        self._packets_before, self._unknown_before = self.packets, self._unknown_links()
+        return trouble
+
+    def message_counts(self) -> dict[str, int]:
+        """Of whole messages."""
+        return {name: int(count) for name, count in zip(PROTOCOLS, self._messages[:, 0], strict=True) if count}
+
+    def evictions(self) -> Counter[str]:
+        tables = [("flows", meter.table) for meter in self._meters]
+        tables.append(("fragmented datagrams", self._unwrapper[0]["fragments"]["table"]))
+        if self._tracker:
+            tables.append(("connections", self._tracker.table))
+        if self._decoder:
+            tables += [("streams", self._decoder.table), ("unanswered requests", self._decoder.out["requests"])]
+        return sum((Counter({name: overflows(table)}) for name, table in tables), Counter())
+
+    def counters(self) -> Counter[str]:
+        """All that was skipped, by cause."""
+        container, unwrapper = self._container[0], self._unwrapper[0]
+        counts = Counter(dict(zip(SKIPS, unwrapper["skipped"].tolist(), strict=True)))
+        counts["packets that the capture program dropped"] = int(container["dropped"])
+        counts["packets of an interface that the file does not describe"] = int(container["orphans"])
+        counts["fragments of datagrams that never came whole"] = int(unwrapper["fragments"]["waiting"])
+        counts["one-packet flows, which the 2017 dialect drops"] = sum(meter.lone_packets for meter in self._meters)
+        counts["runs of bytes that are no message"] = int(self._messages[:, 1].sum())
+        if self._decoder:
+            counts["retransmitted segments"] = int(self._decoder.out["repeated_segments"])
+            counts["bytes on industrial ports that are in no whole message"] = self._decoder.undecoded_bytes()
+        counts.update({f"{name} pushed out of a full table": count for name, count in self.evictions().items()})
+        return +counts
