@@ -27,12 +27,19 @@ def _distinct(table: Array, keys: Array, codes: Array, firsts: Array) -> int:
 def message_keys(secret: int, messages: Array, spans: Array, keys: Array) -> None:
     """Hashes of each message's sender, receiver, function and points."""
     for row, message in enumerate(messages):
-        master, device = slots.with_address(secret, message.ends.source), slots.with_address(secret, message.ends.target)
+        master, device = (
+            slots.with_address(secret, message.ends.source),
+            slots.with_address(secret, message.ends.target),
+        )
         keys[0, row], keys[1, row] = (master, device) if message.from_master else (device, master)
-        keys[2, row] = slots.mixed(slots.mixed(secret, message.protocol << 16 | message.function & 0xFFFF), message.subfunction)
+        keys[2, row] = slots.mixed(
+            slots.mixed(secret, message.protocol << 16 | message.function & 0xFFFF), message.subfunction
+        )
         key = secret
         for span in spans[message.first_span : message.first_span + message.spans]:
-            key = slots.mixed(slots.mixed(key, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count)
+            key = slots.mixed(
+                slots.mixed(key, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count
+            )
         keys[3, row] = key
 
 
@@ -46,7 +53,6 @@ def address_keys(secret: int, heads: Array, keys: Array) -> None:
 class Dictionaries:
     def __init__(self) -> None:
         self._texts: dict[int, str] = {}
-        self.secret = int(slots.new_slots(0)["touched_us"][slots.NEW])
 
     def encode(self, keys: Array, spell: Callable[[int], str]) -> tuple[Array, list[str]]:
         """Each row's code, and the texts. `spell` is asked for the text of one row with each new key."""

@@ -16,6 +16,7 @@ from coilwarden.records.batch import Array
 from coilwarden.records.flow_columns import AS_2017, CITING_COLUMNS, ENDPOINT_COLUMNS
 from coilwarden.records.flow_columns import DIALECTS as FEATURES
 from coilwarden.records.names import function_name, points_name
+from coilwarden.records.slots import SECRET
 from coilwarden.records.traffic import ABSENT, FAULTS, FLOW, MESSAGE, OPERATIONS, PROTOCOLS, SECOND_US, SPAN, Flows
 
 MAX_NAMED_SPANS = 128
@@ -65,7 +66,7 @@ class Exporter:
 
     def messages(self, messages: Array, spans: Array, values: Array) -> Any:
         ends, from_master, keys = messages["ends"], messages["from_master"] != 0, np.empty((4, len(messages)), np.int64)
-        message_keys(self._dictionaries.secret, messages, spans, keys)
+        message_keys(SECRET, messages, spans, keys)
 
         def points(row: int) -> str:
             own = spans[messages["first_span"][row] :][: min(messages["spans"][row], MAX_NAMED_SPANS)]
@@ -81,7 +82,9 @@ class Exporter:
         master_port, device_port = ends["source_port"].astype(np.int32), ends["target_port"].astype(np.int32)
         has_points, paired, fault = messages["spans"] > 0, messages["request_number"] > 0, messages["fault"].copy()
         first = messages["first_span"] * has_points
-        address, count = (spans[name].take(first) if len(spans) else np.zeros(len(first), SPAN[name]) for name in ("address", "count"))
+        address, count = (
+            spans[name].take(first) if len(spans) else np.zeros(len(first), SPAN[name]) for name in ("address", "count")
+        )
         offsets = _numbers(np.append(messages["first_value"], np.int32(len(values))))
         files, frames = self._files(messages["number"])
         item = pa.field("item", pa.float64(), nullable=False)
@@ -118,7 +121,7 @@ class Exporter:
 
     def flows(self, flows: Flows) -> Any:
         heads, ends, keys = flows.heads, flows.heads["ends"], np.empty((2, len(flows.heads)), np.int64)
-        address_keys(self._dictionaries.secret, heads, keys)
+        address_keys(SECRET, heads, keys)
         source = self._dictionaries.encode(keys[0], lambda row: address_text(ends["source"][row]))
         target = self._dictionaries.encode(keys[1], lambda row: address_text(ends["target"][row]))
         numbers = [ends[name].astype(np.int32) for name in ("source_port", "target_port", "transport")]
@@ -132,7 +135,10 @@ class Exporter:
 
         true_ends, icmp = ends.copy(), heads["icmp_type"] != ABSENT
         true_ends["transport"] = heads["transport"]
-        true_ends["source_port"][icmp], true_ends["target_port"][icmp] = heads["icmp_type"][icmp], heads["icmp_code"][icmp]
+        true_ends["source_port"][icmp], true_ends["target_port"][icmp] = (
+            heads["icmp_type"][icmp],
+            heads["icmp_code"][icmp],
+        )
         files, first_frames = self._files(heads["first_number"])
         end, last_frames = _numbers(heads["end_us"], kind=_TIME), self._index.locate(heads["last_number"])[1]
         citations = end, _strings(community_ids(true_ends)), files, _numbers(first_frames), _numbers(last_frames)

@@ -85,7 +85,9 @@ class CaptureLabels:
             raise InputError(f"{self._path}: {wrong[0]!r} is not a frame number. Frames count from 1.")
         marks = rows["label"].replace_strict(names, range(1, len(names) + 1), return_dtype=pl.UInt16)
         files = rows["file"].fill_null("") if "file" in rows.columns else pl.repeat("", len(rows), eager=True)
-        table = pl.DataFrame({"file": files, "frame": frames, "mark": marks}).sort("frame", "mark", descending=[False, True])
+        table = pl.DataFrame({"file": files, "frame": frames, "mark": marks}).sort(
+            "frame", "mark", descending=[False, True]
+        )
         self._frames = {
             PurePath(file).name: (part["frame"].to_numpy(), part["mark"].to_numpy())
             for (file,), part in table.group_by("file")
@@ -128,7 +130,11 @@ class CaptureLabels:
         """Say what each window matched, so that a wrong time zone cannot go unnoticed."""
         if self._by_frame:
             beyond = np.count_nonzero(self._frames.get("", (np.zeros(0),))[0] > self._last_number + 100)
-            log.info("Labels: %s have one; the other %s count as normal.", counted(self.matched[1:].sum(), unit), f"{self.matched[0]:,}")
+            log.info(
+                "Labels: %s have one; the other %s count as normal.",
+                counted(self.matched[1:].sum(), unit),
+                f"{self.matched[0]:,}",
+            )
             if beyond:
                 log.warning("%s labels frames past the end of the capture. Is it for another file?", self._path)
             return

@@ -105,7 +105,9 @@ class CaptureReader:
                 yield from tap.digest(filled)
         if trouble := tap.end_file() or ("is cut off" if broken else None):
             frames = tap.number - self.index.frames_before[-1]
-            self._remark("files cut off or damaged", f"{source.name} {trouble} after frame {frames:,}; all before was read.")
+            self._remark(
+                "files cut off or damaged", f"{source.name} {trouble} after frame {frames:,}; all before was read."
+            )
 
     def _check_seam(self, times_us: Array, starts_file: bool) -> None:
         if starts_file and self._last_us:

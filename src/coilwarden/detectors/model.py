@@ -11,7 +11,8 @@ from coilwarden.detectors.decision import Decision
 from coilwarden.detectors.reasons import Explainer
 from coilwarden.detectors.stream import Scorer
 from coilwarden.features.profile import InputSample, Mismatch, Profile
-from coilwarden.records.schema import Classes, Schema
+from coilwarden.records.schema import FLOWS, CaptureOrigin, Classes, Schema
+from coilwarden.tables.flow_meters import dialect_of
 
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 SURE_SCORE = 0.9  # data from elsewhere also gets flagged in bulk, but with middling scores
@@ -26,10 +27,18 @@ class Model(Generic[AnyScorer]):
     classes: Classes
     scorer: AnyScorer
     decision: Decision
-    profile: Profile
+    profile: Profile | None  # a baseline has none: to it, unfamiliar data is a finding
     habits: dict[str, bool]  # of the meter that made its training flows
     usual: list[list[float]]  # quantiles of each feature over normal rows
     training: dict[str, Any]
+    capture: CaptureOrigin | None = None
+
+    @property
+    def dialect(self) -> str | None:
+        """The one of our meter's dialects that gives flows like those it was trained on."""
+        if self.capture or self.schema.dataset != FLOWS:
+            return self.capture.dialect if self.capture else None
+        return dialect_of(self.habits)
 
     @property
     def needs(self) -> Schema:
@@ -39,14 +48,16 @@ class Model(Generic[AnyScorer]):
 
     @cached_property
     def explainer(self) -> Explainer:
-        return Explainer(self.scorer, self.schema, self.usual, self.classes.normal_count)
+        return self.scorer.explainer(self.schema) or Explainer(
+            self.scorer, self.schema, self.usual, self.classes.normal_count
+        )
 
     def review(self, sample: InputSample, habits: dict[str, bool], sure_share: float) -> tuple[str | None, float]:
         """Why it cannot judge this input, if so; and the share of rows unlike its training data.
 
         `sure_share` is the share of rows that score above SURE_SCORE.
         """
-        if not sample.records:
+        if not sample.records or not self.profile:
             return None, 0.0
         mismatch = self.profile.compare(sample.records.values)
         enough = len(sample.records) >= MIN_ROWS_TO_DECLINE
@@ -72,6 +83,7 @@ class Model(Generic[AnyScorer]):
         if not mismatch.shifted:
             return None
         field, typical = mismatch.shifted[0]
+        assert self.profile
         low, high = self.profile.ranges[field] or (0, 0)
         others = f" (and {len(mismatch.shifted) - 1} more out of range)" * (len(mismatch.shifted) > 1)
         return (

@@ -13,6 +13,7 @@ import numpy as np
 from coilwarden.detectors.stream import Scorer
 from coilwarden.records.batch import Array
 from coilwarden.records.schema import Schema
+from coilwarden.records.wording import number_text
 
 QUANTILES = np.linspace(0.05, 0.95, 19)
 ORDERS = 12
@@ -32,13 +33,11 @@ class Reason:
         subject = ": ".join(filter(None, (self.column, self.aspect)))
         if self.aspect == NEIGHBOURS:
             return f"{NEIGHBOURS} fit this attack"
-        value = "missing" if self.value is None else self.value if isinstance(self.value, str) else _number(self.value)
-        usual = " to ".join(map(_number, self.usual)) if isinstance(self.usual, tuple) else self.usual
+        value = (
+            "missing" if self.value is None else self.value if isinstance(self.value, str) else number_text(self.value)
+        )
+        usual = " to ".join(map(number_text, self.usual)) if isinstance(self.usual, tuple) else self.usual
         return f"{subject} is {value} (usually {usual or 'missing'})"
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
 
 
 def usual_values(features: Array) -> list[list[float]]:
@@ -106,4 +105,4 @@ class Explainer:
         if np.isnan(low):
             return Reason(name, aspect, reading)
         # Codes such as a function number have no range: 8 is not usual for lying between 3 and 16.
-        return Reason(name, aspect, reading, " or ".join(map(_number, values)) if len(values) <= 3 else (low, high))
+        return Reason(name, aspect, reading, " or ".join(map(number_text, values)) if len(values) <= 3 else (low, high))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.records.batch import Array, Records, Verdicts
+from coilwarden.records.schema import Schema
 
 OFFLINE_BATCH_ROWS = 16_384
 
@@ -40,6 +41,10 @@ class Detector(ABC):
             found[asked] = features[at]
         return found
 
+    def hits(self) -> Array | None:
+        """Those behind its latest verdicts, if it knows more about them than their class."""
+        return None
+
     def counters(self) -> dict[str, int]:
         """What limits on its state have cost so far."""
         return {}
@@ -70,6 +75,10 @@ class Scorer(ABC):
     def evidence(self, features: Array, record: Array) -> Array:
         """Log probabilities without any shortcut, for variations of the record whose reasons are sought."""
         return np.log(np.maximum(self.probabilities(features), 1e-30))
+
+    def explainer(self, schema: Schema) -> Any:
+        """Its own source of reasons, if it needs no sampling to know them."""
+        return None
 
     def feature_sources(self, fields: int) -> list[tuple[int | None, str]]:
         """For each feature, the field that it comes from and what it says about it."""

@@ -115,7 +115,9 @@ def _extract(job: _Job) -> Extraction:
     counted = "messages" if "messages" in job.outputs else "flows"
     with ExitStack() as stack:
         writers: dict[str, Callable[[Any], None]] = {
-            name: stack.enter_context(arrow_writer(path, empty[name].schema)) for name, path in job.outputs.items() if path
+            name: stack.enter_context(arrow_writer(path, empty[name].schema))
+            for name, path in job.outputs.items()
+            if path
         }
         for batch in reader:
             name, rows = ("flows", batch.heads) if isinstance(batch, Flows) else ("messages", batch.messages)

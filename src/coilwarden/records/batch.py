@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def layout(**fields: Any) -> np.dtype[Any]:
+    """A structured type that kernels and NumPy share."""
+    return np.dtype(list(fields.items()), align=True)
+
+
 @dataclass(frozen=True)
 class Rows:
     """Parallel arrays with one entry for each record."""

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
@@ -20,11 +19,6 @@ _RECORDS = Path(__file__).parent
 _COMPILED_IN = re.compile(rb"@kernel|@subkernel|njit|\blayout\(")
 # Without Numba's runtime nothing can be allocated, and no time goes to counting references.
 _CHECKED = {"boundscheck": True, "error_model": "numpy", "_nrt": False}
-
-
-def layout(**fields: Any) -> np.dtype[Any]:
-    """A structured type that kernels and NumPy share."""
-    return np.dtype(list(fields.items()), align=True)
 
 
 def _cache_homes(package: Path) -> Iterator[Path]:

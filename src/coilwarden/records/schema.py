@@ -12,6 +12,7 @@ import numpy as np
 
 from coilwarden.records.batch import Array, Records
 from coilwarden.records.flow_columns import flow_column
+from coilwarden.records.traffic import Traffic
 
 UNLABELLED = -1
 FLOWS, GAS_PIPELINE = "CICFlowMeter flows", "gas pipeline"
@@ -83,6 +84,15 @@ class Classes:
 
 
 @dataclass(frozen=True)
+class CaptureOrigin:
+    """How a table was made from captures, so that the next is made the same way."""
+
+    dialect: str | None  # of flows; None for messages
+    points: list[tuple[int, int, int, int]] = field(default_factory=list)  # written, area, block, address
+    ports: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Table:
     """A whole labelled table in memory, in input order."""
 
@@ -91,6 +101,8 @@ class Table:
     records: Records
     labels: Array  # index into the class names, or UNLABELLED
     habits: dict[str, bool] = field(default_factory=dict)  # of the meter, for flows
+    capture: CaptureOrigin | None = None
+    traffic: Traffic | None = None  # the messages that are its rows, for a baseline
 
     def __len__(self) -> int:
         return len(self.records)

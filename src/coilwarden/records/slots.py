@@ -9,21 +9,21 @@ import secrets
 
 import numpy as np
 
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import Record, layout, subkernel
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.kernels import Record, subkernel
 
 # Row 0 is "no slot" and rows 1 to 3 head the queues. Their `key` holds a count, and their `touched_us` the seed.
 _TABLE, NEW, ESTABLISHED, DORMANT = range(4)
 FIRST_SLOT = 4
 TOUCH_US = 1_000_000  # an entry moves up its queue at most this often
 NODE = layout(key="i8", touched_us="i8", chain="i4", bucket="i4", older="i4", newer="i4", queue="i4")
-_SEED = secrets.randbits(63)
+SECRET = secrets.randbits(63)
 
 
 def reset_slots(table: Array) -> Array:
     queues = np.arange(FIRST_SLOT)
     table["older"][queues] = table["newer"][queues] = queues
-    table["key"][_TABLE], table["touched_us"][NEW] = FIRST_SLOT, _SEED
+    table["key"][_TABLE], table["touched_us"][NEW] = FIRST_SLOT, SECRET
     return table
 
 

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import layout
+import numpy as np
+
+from coilwarden.records.batch import Array, layout
 
 SECOND_US = 1_000_000
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
@@ -123,6 +124,11 @@ FLOW = layout(
 )
 
 
+_KINDS = {"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "messages": MESSAGE, "spans": SPAN}
+_NOTHING = {name: np.zeros(0, kind) for name, kind in (_KINDS | {"values": "f8"}).items()}  # type: ignore[call-overload]
+END_OF_TIME_US = 1 << 61
+
+
 @dataclass(frozen=True)
 class Traffic:
     """One batch. Its arrays are reused for the next, so whoever keeps any of them copies it."""
@@ -135,6 +141,11 @@ class Traffic:
     messages: Array
     spans: Array
     values: Array
+
+    @classmethod
+    def of(cls, clock_us: int, **arrays: Array) -> Traffic:
+        """With no rows in the arrays that are not given."""
+        return cls(clock_us, **_NOTHING | arrays)
 
     def where(self, contacts: Array, messages: Array) -> Traffic:
         return replace(self, contacts=self.contacts[contacts], messages=self.messages[messages])

@@ -32,7 +32,11 @@ def run_tasks(
     else:
         from joblib import Parallel, delayed
 
-        options = {"prefer": "threads"} if threads else {"initializer": _limit_threads, "initargs": (core_count() // workers,)}
+        options = (
+            {"prefer": "threads"}
+            if threads
+            else {"initializer": _limit_threads, "initargs": (core_count() // workers,)}
+        )
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, **options)
         yield from parallel(delayed(_numbered)(function, number, task) for number, task in enumerate(tasks))
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from coilwarden.records.batch import Array
-from coilwarden.records.flow_columns import FLOW_COLUMNS, MICROSECOND_COLUMNS
+from coilwarden.records.flow_columns import AS_2017, CORRECTED, FLOW_COLUMNS, MICROSECOND_COLUMNS
 from coilwarden.records.schema import column_key
 from coilwarden.tables.tally import Tally
 
@@ -20,6 +20,15 @@ WITNESS_COLUMNS = (
 )
 _TIMES = set(map(column_key, MICROSECOND_COLUMNS))
 _ROUNDED = {column_key(name) for name in FLOW_COLUMNS if re.search("IAT|Active|Idle|Variance|/s", name)}
+_IN_MICROSECONDS, _FIRST_TWICE = "gives durations in microseconds", "counts a flow's first packet twice"
+_NO_WINDOW, _UDP_HEADER = "writes -1 for an absent TCP window", "gives UDP headers their true length of 8"
+
+
+def dialect_of(habits: dict[str, bool]) -> str | None:
+    twice = habits.get(_FIRST_TWICE)
+    if twice is None or not habits.get(_IN_MICROSECONDS) or habits.get(_NO_WINDOW, twice) != twice:
+        return None
+    return AS_2017 if twice else CORRECTED
 
 
 class FlowRepair:
@@ -29,7 +38,8 @@ class FlowRepair:
     so all flows are rounded alike.
     """
 
-    def __init__(self, fields: list[str], tally: Tally) -> None:
+    def __init__(self, fields: list[str], tally: Tally, is_ours: bool = False) -> None:
+        self._is_ours = is_ours  # ours cannot copy the junk that the 2017 data has for UDP headers
         self._times = [at for at, name in enumerate(fields) if column_key(name) in _TIMES]
         self._rounded = [at for at, name in enumerate(fields) if column_key(name) in _ROUNDED]
         self._tally = tally
@@ -51,14 +61,14 @@ class FlowRepair:
                 self._to_microseconds = next(exact, 1.0)
             factor = self._to_microseconds or 1.0
             habits = {
-                "gives durations in microseconds": (timed, np.abs(unit_us / factor - 1) < 0.02),
-                "counts a flow's first packet twice": (
+                _IN_MICROSECONDS: (timed, np.abs(unit_us / factor - 1) < 0.02),
+                _FIRST_TWICE: (
                     (mean > 0) & (average > 0) & (packets < 200),
                     average > mean * 1.002,
                 ),
-                "writes -1 for an absent TCP window": ((backward == 0) & ~np.isnan(window_back), window_back == -1),
-                "gives UDP headers their true length of 8": (
-                    (window == -1) & (mean > 0) & (least_header > 0),
+                _NO_WINDOW: ((backward == 0) & ~np.isnan(window_back), window_back == -1),
+                _UDP_HEADER: (
+                    (window == -1) & (mean > 0) & (least_header > 0) & (not self._is_ours),
                     least_header == 8,
                 ),
             }

@@ -57,7 +57,9 @@ def find_classes(column: pl.Series, schema: Schema, options: ColumnOptions, valu
     if len(present) > MAX_CLASSES:
         raise InputError(f"The label column {column.name!r} has {len(present)} classes; the limit is {MAX_CLASSES}.")
 
-    named = {folded(name): name for name in present} | {label: by_label[label] for label in spellings if by_label[label]}
+    named = {folded(name): name for name in present} | {
+        label: by_label[label] for label in spellings if by_label[label]
+    }
     for value in options.normal:
         if folded(value) not in named:
             raise InputError(f"--normal: no row has the label {value!r}.{suggestion(value, present)}")
@@ -80,10 +82,10 @@ def to_labels(column: pl.Series, classes: Classes) -> tuple[Array, list[str]]:
     numbers = {}
     spellings = _spellings(column)
     for label in text.drop_nulls().unique().sort():
-        folded = folded(label)
-        name = classes.by_label.get(folded)
+        key = folded(label)
+        name = classes.by_label.get(key)
         if name is None:
-            name = (classes.families and flow_family(folded)) or spellings[folded]
+            name = (classes.families and flow_family(key)) or spellings[key]
             name = next(
                 (known for known in names if folded(known) == folded(name)), names[-1] if classes.binary else name
             )

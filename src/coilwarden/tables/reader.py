@@ -22,21 +22,24 @@ from coilwarden.tables.sources import Data, Source, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.times import Clock
 
+MAX_NAMED_DEVICES = 100_000
+_HOSTS = ("Source IP", "Destination IP")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-class _Encoder:
-    """One file's frames to records."""
+class Encoder:
+    """Frames to records: one file's, or with no reader, those that were made from captures."""
 
-    def __init__(self, reader: FrameReader, schema: Schema, tally: Tally) -> None:
+    def __init__(self, reader: FrameReader | None, schema: Schema, tally: Tally) -> None:
         self._schema, self._tally = schema, tally
         self._fields = schema.fields()
-        self._repair = (
-            FlowRepair([column.name for column, _ in self._fields], tally) if schema.dataset == FLOWS else None
-        )
-        time = schema.time or ""
+        is_ours = not reader or "Community ID" in reader.columns
+        names, time = [column.name for column, _ in self._fields], schema.time or ""
+        self._repair = FlowRepair(names, tally, is_ours) if schema.dataset == FLOWS else None
         self._clock = Clock(
-            reader.source.name, time, lambda: (frame[time] for frame in reader.read([time], [], Tally()))
+            reader.source.name if reader else "the capture",
+            time,
+            lambda: (frame[time] for frame in (reader.read([time], [], Tally()) if reader else ())),
         )
 
     def encode(self, frame: pl.DataFrame, first: int) -> Records:
@@ -45,7 +48,7 @@ class _Encoder:
             seconds, missing = self._clock.seconds(frame[schema.time])
             self._tally.note("missing times taken from the row before", missing)
             time_s = seconds.to_numpy(writable=True)
-        device = _hash_devices([frame[name] for name in schema.device]) if schema.device else None
+        device = _hash_devices([frame[name] for name in schema.device], self._tally) if schema.device else None
         return Records.of(self._values(frame), time_s, device, first)
 
     def _values(self, frame: pl.DataFrame) -> Array:
@@ -70,22 +73,27 @@ class _Encoder:
         return values
 
 
-def _hash_devices(columns: Sequence[pl.Series]) -> Array:
+def _hash_devices(columns: Sequence[pl.Series], tally: Tally) -> Array:
     """A hash of our own choosing, because Polars' may change between its versions and evictions depend on it."""
     names = pl.select(
         pl.concat_str([as_text(c).str.to_lowercase().fill_null("") for c in columns], separator="\0")
     ).to_series()
     hashes = {name: int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) for name in names.unique()}
+    if len(tally.devices) < MAX_NAMED_DEVICES:
+        tally.devices.update({code: name.split("\0") for name, code in hashes.items()})
     return names.replace_strict(hashes, return_dtype=pl.UInt64).to_numpy(writable=True)
 
 
 def _batches(sources: list[Source], schema: Schema, tally: Tally) -> Iterator[tuple[Records, pl.DataFrame]]:
     features = [column.name for column in schema.features]
-    wanted = [name for name in (*features, schema.time, *schema.device, schema.label) if name]
     numeric = [column.name for column in schema.features if not column.categories]
     for source in sources:
         reader = FrameReader(source)
-        encoder = _Encoder(reader, schema, tally)
+        own = schema
+        if schema.dataset == FLOWS and not schema.time and all(find_column(name, reader.columns) for name in _HOSTS):
+            own = replace(schema, device=list(_HOSTS))  # only to say whose flows they are
+        wanted = [name for name in (*features, schema.time, *own.device, schema.label) if name]
+        encoder = Encoder(reader, own, tally)
         witnesses = [name for name in WITNESS_COLUMNS if schema.dataset == FLOWS and find_column(name, reader.columns)]
         witnesses = [name for name in witnesses if not find_column(name, wanted)]
         for frame in reader.read(wanted + witnesses, numeric + witnesses, tally):
@@ -130,7 +138,7 @@ def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels:
             raise InputError("No column is left to use as a feature.")
         parts = []
         for reader, file in files:
-            encoder = _Encoder(reader, schema, tally)
+            encoder = Encoder(reader, schema, tally)
             for batch in frame.slice(tally.rows, len(file)).iter_slices(BATCH_ROWS):
                 parts.append(encoder.encode(batch, tally.rows))
                 tally.rows += len(batch)

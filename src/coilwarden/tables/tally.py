@@ -16,6 +16,7 @@ class Tally:
     files: int = 0
     unit: str = "row"
     remarks: list[str] = field(default_factory=list)
+    devices: dict[int, list[str]] = field(default_factory=dict)  # the cells behind each device hash
     notes: Counter[str] = field(default_factory=Counter)
     habits: dict[str, Array] = field(default_factory=dict)  # of a flow meter: the rows that lack and that show each
 
@@ -28,6 +29,7 @@ class Tally:
         self.rows += other.rows
         self.notes.update(other.notes)
         self.remarks += other.remarks
+        self.devices |= other.devices
         for habit, rows in other.habits.items():
             self.habits[habit] = self.habits.get(habit, 0) + rows
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from coilwarden.records import slots
 from coilwarden.records.addresses import copy_ends, is_group
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import Record, kernel, layout, subkernel
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.traffic import (
     ACK,
     BURST,

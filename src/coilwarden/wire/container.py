@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import Record, kernel, layout, subkernel
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.traffic import SECOND_US
 from coilwarden.wire.octets import big16, big32, byte, little16, little32
 
@@ -85,7 +85,9 @@ def _pcap_record(state: Record, data: Array, at: int, frames: Array) -> int:
     if state.problem or len(data) - at < 16 + captured:
         return 0
     interface, ticks = state.interfaces[0], _word(state, data, at + 4)
-    state.time_us = _word(state, data, at) * SECOND_US + (ticks if interface.ticks_per_s == SECOND_US else ticks // 1000)
+    state.time_us = _word(state, data, at) * SECOND_US + (
+        ticks if interface.ticks_per_s == SECOND_US else ticks // 1000
+    )
     _add_frame(state, frames, at + 16, captured, _word(state, data, at + 12), interface.link)
     return 16 + captured
 

@@ -5,7 +5,8 @@ or MORE, or BAD; `wary` is set where the start is a guess. `describe(pdu, messag
 number that a request shares with its response, or ABSENT. `read_points(pdu, message, asked, out)` adds the points.
 """
 
-from coilwarden.records.kernels import Record, layout, subkernel
+from coilwarden.records.batch import layout
+from coilwarden.records.kernels import Record, subkernel
 from coilwarden.records.slots import FIRST_SLOT, NODE
 from coilwarden.records.traffic import ABSENT, MESSAGE, SPAN
 

@@ -10,10 +10,24 @@ import numpy as np
 
 from coilwarden.records import slots
 from coilwarden.records.addresses import copy_ends, same_address
-from coilwarden.records.batch import Array
+from coilwarden.records.batch import Array, layout
 from coilwarden.records.flow_columns import CORRECTED, DIALECTS
-from coilwarden.records.kernels import Record, kernel, layout, subkernel
-from coilwarden.records.traffic import ACK, FIN, FLOW, ICMP, ICMP6, RST, SCTP, SECOND_US, SYN, TCP, UDP, Flows
+from coilwarden.records.kernels import Record, kernel, subkernel
+from coilwarden.records.traffic import (
+    ACK,
+    END_OF_TIME_US,
+    FIN,
+    FLOW,
+    ICMP,
+    ICMP6,
+    RST,
+    SCTP,
+    SECOND_US,
+    SYN,
+    TCP,
+    UDP,
+    Flows,
+)
 from coilwarden.wire.flow_features import write_features
 from coilwarden.wire.flow_state import COUNTS, FLOW_STATE, add_packet, end_burst_if_idle, side_of
 from coilwarden.wire.packets import connection_key
@@ -22,7 +36,6 @@ MAX_FLOWS = 200_000
 LIFETIME_US = 120 * SECOND_US
 DORMANT_US = 3600 * SECOND_US
 BATCH_FLOWS = 16_384
-_END_OF_TIME_US = 1 << 62
 _METER = layout(
     corrected="?",
     written="i8",
@@ -159,7 +172,7 @@ class FlowMeter:
             yield self._written()
 
     def finish(self, no_packets: Array) -> Iterator[Flows]:
-        return self.measure(no_packets, _END_OF_TIME_US)
+        return self.measure(no_packets, END_OF_TIME_US)
 
     def _written(self) -> Flows:
         meter = self._meter[0]

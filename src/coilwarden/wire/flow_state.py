@@ -1,7 +1,8 @@
 """What is kept about one flow, and how a packet changes it. Both dialects keep the same."""
 
 from coilwarden.records.addresses import same_address
-from coilwarden.records.kernels import Record, layout, subkernel
+from coilwarden.records.batch import layout
+from coilwarden.records.kernels import Record, subkernel
 from coilwarden.records.slots import mixed
 from coilwarden.records.traffic import FLOW, SECOND_US, TCP, UDP
 

@@ -1,7 +1,7 @@
 """IPv4 and IPv6 fragments to whole datagrams. Where fragments overlap, the first to arrive wins."""
 
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import Record, layout, subkernel
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.kernels import Record, subkernel
 from coilwarden.records.slots import FIRST_SLOT, NEW, NODE, claim, expire, find, remove
 from coilwarden.records.traffic import SECOND_US
 from coilwarden.wire.octets import copy_bytes

@@ -3,8 +3,8 @@
 Each layer reads at a cursor, and returns the next layer or a negative outcome.
 """
 
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import Record, kernel, layout, subkernel
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.slots import mixed, seed, with_address
 from coilwarden.records.traffic import ICMP, ICMP6, IPV4_MAPPED, SCTP, TCP, UDP
 from coilwarden.wire.fragments import FRAGMENTS, MAX_DATAGRAM_BYTES, join_fragment
@@ -138,7 +138,9 @@ def _extension(cursor: Record, data: Array, packet: Record, kind: int) -> int:
     at = cursor.at
     following, length = byte(data, at), byte(data, at + 1)
     if kind != _IPV6_FRAGMENT:
-        return _skip(cursor, (length + 2) * 4 if kind == _AUTHENTICATION else (length + 1) * 8, _IP_PROTOCOL + following)
+        return _skip(
+            cursor, (length + 2) * 4 if kind == _AUTHENTICATION else (length + 1) * 8, _IP_PROTOCOL + following
+        )
     cursor.at += 8
     fragment = big16(data, at + 2)
     return _reassemble(cursor, data, packet, big32(data, at + 4), fragment & 0xFFF8, not fragment & 1, following)
@@ -189,7 +191,10 @@ def _transport(cursor: Record, data: Array, packet: Record, transport: int) -> i
     if at + header > cursor.wire_end:
         return _IMPOSSIBLE
     packet.header_bytes, packet.payload_at = header, at + header
-    packet.payload_bytes, packet.captured_bytes = cursor.wire_end - at - header, max(0, cursor.captured_end - at - header)
+    packet.payload_bytes, packet.captured_bytes = (
+        cursor.wire_end - at - header,
+        max(0, cursor.captured_end - at - header),
+    )
     return _DONE
 
 

@@ -4,8 +4,8 @@ A monitor cannot wait for a lost segment, so whole frames beyond a gap are decod
 bytes are missing, held or done, and a segment that comes late still fills its gap. The first copy of a byte wins.
 """
 
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import Record, layout, subkernel
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.kernels import Record, subkernel
 from coilwarden.records.traffic import S7COMM, UNFRAMED
 from coilwarden.wire.decoding import BAD, MORE
 from coilwarden.wire.octets import copy_bytes, signed

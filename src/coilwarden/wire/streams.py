@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from coilwarden.records import slots
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import Record, kernel, layout, subkernel
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.traffic import ACK, DNP3, FIN, MODBUS, PROTOCOLS, RST, SECOND_US, SYN, TCP, UDP
 from coilwarden.wire.decoding import BATCH_MESSAGES, BATCH_SPANS, BATCH_VALUES, DECODED
 from coilwarden.wire.reassembly import BUFFER_SHAPE, SIDE, decode_run, held_bytes, restart, take_segment
@@ -84,7 +84,9 @@ def _take(table: Array, streams: Array, buffers: Array, ports: Array, data: Arra
 
 
 @kernel
-def _decode(table: Array, streams: Array, buffers: Array, ports: Array, data: Array, packets: Array, outs: Array) -> int:
+def _decode(
+    table: Array, streams: Array, buffers: Array, ports: Array, data: Array, packets: Array, outs: Array
+) -> int:
     """How many packets it took before its batch was full."""
     out = outs[0]
     out.message_count = out.span_count = out.value_count = 0

@@ -12,7 +12,7 @@ from coilwarden.records.batch import Array
 from coilwarden.records.errors import InputError
 from coilwarden.records.services import Ports, port_map
 from coilwarden.records.slots import overflows, reset_slots, slots_used
-from coilwarden.records.traffic import CONTACT, FRAME, MESSAGE, PACKET, PROTOCOLS, SPAN, UNFRAMED, Flows, Traffic
+from coilwarden.records.traffic import FRAME, PACKET, PROTOCOLS, UNFRAMED, Flows, Traffic
 from coilwarden.wire.connections import ConnectionTracker
 from coilwarden.wire.container import CONTAINER, DAMAGED, NOT_A_CAPTURE, read_frames
 from coilwarden.wire.flow_meter import MAX_FLOWS, FlowMeter
@@ -22,7 +22,7 @@ from coilwarden.wire.streams import StreamDecoder
 BUFFER_BYTES = 1 << 22
 BATCH_FRAMES = 1 << 16
 Marker = Callable[[Array], None]
-_NO_CONTACTS, _NO_MESSAGES = np.zeros(0, CONTACT), (np.zeros(0, MESSAGE), np.zeros(0, SPAN), np.zeros(0))
+_QUIET = Traffic.of(0)
 
 
 def first_time_us(opening: bytes) -> int | None:
@@ -114,9 +114,13 @@ class Tap:
             frames = frames[taken:]
 
     def _traffic(self, frames: Array, packets: Array) -> Iterator[Traffic]:
-        parts: Any = self._decoder.decode(self._data, packets) if self._decoder else [(packets, *_NO_MESSAGES)]
+        parts: Any = (
+            self._decoder.decode(self._data, packets)
+            if self._decoder
+            else [(packets, _QUIET.messages, _QUIET.spans, _QUIET.values)]
+        )
         for part, messages, spans, values in parts:
-            contacts = self._tracker.track(self._data, part) if self._tracker else _NO_CONTACTS
+            contacts = self._tracker.track(self._data, part) if self._tracker else _QUIET.contacts
             kinds = 2 * messages["protocol"] + (messages["fault"] == UNFRAMED)
             self._messages += np.bincount(kinds, minlength=self._messages.size).reshape(-1, 2)
             packets = packets[len(part) :]
@@ -132,7 +136,7 @@ class Tap:
 
     def advance(self, clock_us: int) -> Iterator[Traffic | Flows]:
         """Learn the time on a quiet link, and give all the flows that have ended."""
-        yield Traffic(clock_us, self._data, self._frames[:0], self._packets[:0], _NO_CONTACTS, *_NO_MESSAGES)
+        yield Traffic.of(clock_us)
         for meter in self._meters:
             yield from self._counted(meter.measure(self._packets[:0], clock_us))
 

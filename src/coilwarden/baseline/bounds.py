@@ -1,0 +1,98 @@
+"""Limits that go by the point, whatever message carries it: those of tags, and learned ones for unfamiliar requests."""
+
+import numpy as np
+
+from coilwarden.baseline import keys
+from coilwarden.baseline.readings import is_reading
+from coilwarden.baseline.views import view_points, viewed, word_points
+from coilwarden.records import slots
+from coilwarden.records.batch import Array, layout
+from coilwarden.records.hits import start_message_hit
+from coilwarden.records.kernels import Record, kernel, subkernel
+from coilwarden.records.traffic import ABSENT, ADDRESS
+
+BOUND = layout(
+    device=ADDRESS,
+    address="i8",
+    floor="f8",
+    ceiling="f8",
+    low="f8",
+    high="f8",
+    unit="i4",  # ABSENT for any
+    block="i4",
+    channel="i4",
+    area="u1",
+    coding="u1",
+    kind="u1",
+    severity="u1",
+)
+
+
+@kernel
+def _index(table: Array, bounds: Array, row_of: Array) -> None:
+    """A point that comes twice gets the wider limits."""
+    for row, bound in enumerate(bounds):
+        area = keys.area_key(slots.seed(table), bound.device, bound.unit, bound.area, bound.block)
+        if not slots.find(table, area):
+            slots.add(table, area, 0)
+        slot = slots.find(table, slots.mixed(area, bound.address))
+        if not slot:
+            row_of[slots.add(table, slots.mixed(area, bound.address), 0)] = row
+        elif bounds[row_of[slot]].coding == bound.coding:
+            kept = bounds[row_of[slot]]
+            kept.floor, kept.ceiling = min(kept.floor, bound.floor), max(kept.ceiling, bound.ceiling)
+            kept.low, kept.high = min(kept.low, bound.low), max(kept.high, bound.high)
+            kept.severity = min(kept.severity, bound.severity)
+
+
+def index_bounds(bounds: Array, areas: int) -> tuple[Array, Array, Array]:
+    table = slots.new_slots(len(bounds) + areas)
+    row_of = np.zeros(len(table), np.int32)
+    _index(table, bounds, row_of)
+    return table, row_of, bounds
+
+
+@subkernel
+def start_value_hit(
+    hit: Record, kind: int, severity: int, message: Record, row: int, spans: Array, span: Record
+) -> None:
+    start_message_hit(hit, kind, severity, message, row, spans)
+    hit.area, hit.block, hit.count, hit.step = span.area, span.block, 1, 1
+
+
+@subkernel
+def check_bounds(
+    index: tuple, message: Record, row: int, spans: Array, span: Record, values: Array, hit: Record
+) -> int:
+    """Fill `hit` with the most severe breach, and return how many hits that makes."""
+    (table, row_of, bounds), word, found = index, word_points(span), 0
+    for unit in (np.int64(message.unit), ABSENT):
+        area = keys.area_key(slots.seed(table), message.ends.target, unit, span.area, span.block)
+        for at in range(len(values) if slots.find(table, area) else 0):
+            slot = slots.find(table, slots.mixed(area, span.address + at * span.step))
+            bound = bounds[row_of[slot]]
+            if not slot or at + view_points(bound.coding, word) > len(values):
+                continue
+            value = viewed(values, at, bound.coding, word)
+            if (value < bound.floor or value > bound.ceiling) and (not found or bound.severity > hit.severity):
+                start_value_hit(hit, bound.kind, bound.severity, message, row, spans, span)
+                hit.address, hit.detail, hit.value, hit.low, hit.high = (
+                    bound.address,
+                    bound.channel,
+                    value,
+                    bound.low,
+                    bound.high,
+                )
+                found = 1
+    return found
+
+
+@kernel
+def check_all_bounds(index: tuple, messages: Array, spans: Array, values: Array, hits: Array) -> int:
+    count = 0
+    for row, message in enumerate(messages):
+        for span in spans[message.first_span : message.first_span + message.spans]:
+            if is_reading(message, span):
+                own = values[span.first_value : span.first_value + span.count]
+                count += check_bounds(index, message, row, spans, span, own, hits[count])
+    return count
