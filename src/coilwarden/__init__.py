@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from coilwarden.pipeline.demonstration import demo
     from coilwarden.pipeline.description import info
     from coilwarden.pipeline.detection import detect
+    from coilwarden.pipeline.extraction import extract
     from coilwarden.pipeline.fitting import train
+    from coilwarden.pipeline.learning import learn
     from coilwarden.pipeline.reproduction import reproduce
+    from coilwarden.pipeline.watching import dashboard, watch
     from coilwarden.records.batch import Records
     from coilwarden.records.errors import InputError
     from coilwarden.training.smote_enn import SmoteEnn
@@ -24,18 +27,22 @@ _HOMES = {
     "InputError": "records.errors",
     "Records": "records.batch",
     "SmoteEnn": "training.smote_enn",
+    "dashboard": "pipeline.watching",
     "demo": "pipeline.demonstration",
     "detect": "pipeline.detection",
     "evaluate": "pipeline.assessment",
+    "extract": "pipeline.extraction",
     "info": "pipeline.description",
+    "learn": "pipeline.learning",
     "load_model": "detectors.model_file",
     "reproduce": "pipeline.reproduction",
     "save_model": "detectors.model_file",
     "train": "pipeline.fitting",
+    "watch": "pipeline.watching",
 }
 __all__ = [
-    "Classifier", "InputError", "Records", "SmoteEnn", "demo", "detect", "evaluate", "info", "load_model", "reproduce",
-    "save_model", "train",
+    "Classifier", "InputError", "Records", "SmoteEnn", "dashboard", "demo", "detect", "evaluate", "extract", "info",
+    "learn", "load_model", "reproduce", "save_model", "train", "watch",
 ]  # fmt: skip
 
 

@@ -52,6 +52,7 @@ from coilwarden.records.traffic import (
     BURST,
     CONTROL,
     ESTABLISHED,
+    FLOW,
     HOUSEKEEPING,
     MODBUS,
     OPENED,
@@ -310,6 +311,11 @@ class AccessChecks:
     def feed(self, traffic: Traffic) -> Array:
         hits = self._buffer.room(len(traffic.contacts) * 2 + len(traffic.messages) * 5 + len(self._paces))
         return hits[: _check(self._state, traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans, hits)]
+
+    def knows_any_of(self, census: Census) -> bool:
+        heads = np.zeros(len(census.links), FLOW)
+        heads["ends"] = census.links["ends"]
+        return bool(self.knows_flows(heads).any())
 
     def knows_flows(self, heads: Array) -> Array:
         known = np.empty(len(heads), bool)

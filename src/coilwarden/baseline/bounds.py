@@ -3,7 +3,8 @@
 import numpy as np
 
 from coilwarden.baseline import keys
-from coilwarden.baseline.readings import is_reading
+from coilwarden.baseline.readings import differs, is_reading
+from coilwarden.baseline.recent import note_change
 from coilwarden.baseline.views import view_points, viewed, word_points
 from coilwarden.records import slots
 from coilwarden.records.batch import Array, layout
@@ -18,6 +19,7 @@ BOUND = layout(
     ceiling="f8",
     low="f8",
     high="f8",
+    last="f8",
     unit="i4",  # ABSENT for any
     block="i4",
     channel="i4",
@@ -48,6 +50,7 @@ def _index(table: Array, bounds: Array, row_of: Array) -> None:
 def index_bounds(bounds: Array, areas: int) -> tuple[Array, Array, Array]:
     table = slots.new_slots(len(bounds) + areas)
     row_of = np.zeros(len(table), np.int32)
+    bounds["last"] = np.nan
     _index(table, bounds, row_of)
     return table, row_of, bounds
 
@@ -62,7 +65,7 @@ def start_value_hit(
 
 @subkernel
 def check_bounds(
-    index: tuple, message: Record, row: int, spans: Array, span: Record, values: Array, hit: Record
+    index: tuple, recent: Record, message: Record, row: int, spans: Array, span: Record, values: Array, hit: Record
 ) -> int:
     """Fill `hit` with the most severe breach, and return how many hits that makes."""
     (table, row_of, bounds), word, found = index, word_points(span), 0
@@ -74,6 +77,9 @@ def check_bounds(
             if not slot or at + view_points(bound.coding, word) > len(values):
                 continue
             value = viewed(values, at, bound.coding, word)
+            if differs(value, bound.last):
+                bound.last = value
+                note_change(recent, bound.channel, message.time_us, value)
             if (value < bound.floor or value > bound.ceiling) and (not found or bound.severity > hit.severity):
                 start_value_hit(hit, bound.kind, bound.severity, message, row, spans, span)
                 hit.address, hit.detail, hit.value, hit.low, hit.high = (
@@ -88,11 +94,11 @@ def check_bounds(
 
 
 @kernel
-def check_all_bounds(index: tuple, messages: Array, spans: Array, values: Array, hits: Array) -> int:
+def check_all_bounds(index: tuple, recents: Array, messages: Array, spans: Array, values: Array, hits: Array) -> int:
     count = 0
     for row, message in enumerate(messages):
         for span in spans[message.first_span : message.first_span + message.spans]:
             if is_reading(message, span):
                 own = values[span.first_value : span.first_value + span.count]
-                count += check_bounds(index, message, row, spans, span, own, hits[count])
+                count += check_bounds(index, recents[0], message, row, spans, span, own, hits[count])
     return count

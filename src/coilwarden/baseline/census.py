@@ -61,6 +61,12 @@ class Census:
     def empty(cls) -> Census:
         return cls(np.zeros(0, LINK), np.zeros(0, GRANT), np.zeros(0, TEMPO), 0)
 
+    def check(self) -> None:
+        """Raise ValueError unless this could have been learned."""
+        parts = (self.links, LINK, MAX_LINKS), (self.grants, GRANT, MAX_GRANTS), (self.tempos, TEMPO, MAX_TEMPOS)
+        if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > most for rows, kind, most in parts):
+            raise ValueError("its tables have the wrong form")
+
 
 @subkernel
 def tempo_key(pair: int, of: int) -> int:
@@ -210,9 +216,10 @@ class CensusTaker:
     def feed(self, traffic: Traffic) -> None:
         _take(self._tables, self._rows, self._clock, traffic.contacts, traffic.messages, traffic.spans)
 
-    def census(self) -> Census:
+    def census(self, most: int | None = None) -> Census:
+        """With only the `most` first rows of each table, if that is given."""
         links, grants, tempos = (
-            rows[FIRST_SLOT:][: slots.slots_used(table)].copy()
+            rows[FIRST_SLOT:][: slots.slots_used(table)][:most].copy()
             for table, rows in zip(self._tables, self._rows, strict=True)
         )
         return Census(links, grants, tempos, self.listened_us)

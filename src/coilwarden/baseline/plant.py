@@ -22,6 +22,7 @@ class Learning:
     last_us: int = 0
     ports: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # what the built-in checks found meanwhile
+    elapsed_us: int = 0  # of a sensor's --learn-for
     finished: bool = True  # false while a sensor is still learning it
     coilwarden: str = ""
 

@@ -80,6 +80,22 @@ class Readings:
             np.zeros(MAX_SAMPLED_VALUES * room, np.float32),
         )
 
+    def check(self) -> None:
+        """Raise ValueError unless its parts fit together."""
+        for own, room in zip(self.arrays(), Readings.empty(room=True).arrays(), strict=True):
+            if own.dtype != room.dtype or own.shape[1:] != room.shape[1:] or len(own) > len(room):
+                raise ValueError("its tables have the wrong form")
+        counts, points = self.groups["span"]["count"], len(self.last_values)
+        widths = counts[self.samples["group"]]
+        if not (
+            counts.sum() == points == len(self.envelope_of)
+            and np.array_equal(self.groups["span"]["first_value"], np.cumsum(counts) - counts)
+            and np.array_equal(self.samples["first_value"], np.cumsum(widths) - widths)
+            and widths.sum() == len(self.sampled_values)
+            and self.envelope_of.max(initial=0) < len(self.envelopes)
+        ):
+            raise ValueError("its tables do not fit together")
+
     def arrays(self) -> tuple[Array, ...]:
         return tuple(getattr(self, field.name) for field in fields(self))
 

@@ -1,4 +1,4 @@
-"""Readings against the rules. Recent readings are kept, so that an incident can show how its value moved."""
+"""Readings against the rules."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from coilwarden.baseline.bounds import BOUND, check_bounds, index_bounds, start_value_hit
 from coilwarden.baseline.readings import differs, group_key, is_odd, is_reading, variant_of
+from coilwarden.baseline.recent import RECENT, histories, note_change
 from coilwarden.baseline.value_rules import ValueRules, values_key, with_value
 from coilwarden.baseline.views import FLOAT, viewed, word_points
 from coilwarden.records import slots
@@ -27,7 +28,6 @@ from coilwarden.records.slots import FIRST_SLOT
 from coilwarden.records.traffic import Traffic
 
 MAX_HITS_PER_READING = 4
-RECENT_VALUES = 1 << 21
 _FINE = -1
 _STATE = layout(
     value="f8",
@@ -38,7 +38,6 @@ _STATE = layout(
     severity="u1",
     started="?",
 )
-_RECENT = layout(time_us="i8", value="f4", channel="i4")
 
 
 @subkernel
@@ -124,7 +123,7 @@ def _check_together(arrays: tuple, rules: Record, states: Array, misses: Array) 
 def _check(
     arrays: tuple, bounds: tuple, memory: tuple, messages: Array, spans: Array, values: Array, hits: Array
 ) -> int:
-    (table, known, all_rules, channels, _, _, _), (states, misses, recent, recent_count) = arrays, memory
+    (table, known, all_rules, channels, _, _, _), (states, misses, recents) = arrays, memory
     count = 0
     for row, message in enumerate(messages):
         for span in spans[message.first_span : message.first_span + message.spans * (message.values > 0)]:
@@ -139,16 +138,14 @@ def _check(
                 table, group_key(slots.seed(table), message.ends.target, message.unit, variant_of(message), span)
             )
             if not slot:
-                count += check_bounds(bounds, message, row, spans, span, own, hits[count])
+                count += check_bounds(bounds, recents[0], message, row, spans, span, own, hits[count])
                 continue
             rules, first, alarms = all_rules[slot - FIRST_SLOT], count, 0
             for number in range(rules.first_channel, rules.first_channel + rules.channels):
                 channel, state = channels[number], states[number]
                 value = viewed(own, channel.offset, channel.coding, word)
                 if _update(known, number, channel, state, value, now_us, rules.usual_gap_us):
-                    entry = recent[recent_count[0] % len(recent)]
-                    entry.time_us, entry.value, entry.channel = now_us, value, number
-                    recent_count[0] += 1
+                    note_change(recents[0], number, now_us, value)
                 alarms += state.severity != LOW
                 if state.kind != _FINE and count - first < (1 if state.severity == LOW else MAX_HITS_PER_READING):
                     start_value_hit(hits[count], state.kind, state.severity, message, row, spans, span)
@@ -196,8 +193,8 @@ class ValueChecks:
         bounds = np.zeros(len(rules.channels), BOUND)
         _point_bounds(rules.groups, rules.channels, bounds)
         self._bounds = index_bounds(bounds, len(rules.groups))
-        self._states, self._recent = np.zeros(len(rules.channels), _STATE), np.zeros(RECENT_VALUES, _RECENT)
-        self._memory = self._states, np.zeros(len(rules.relations)), self._recent, np.zeros(1, np.int64)
+        self._states, self._recent = np.zeros(len(rules.channels), _STATE), np.zeros(1, RECENT)
+        self._memory = self._states, np.zeros(len(rules.relations)), self._recent
         self._buffer = HitBuffer()
 
     def feed(self, traffic: Traffic) -> Array:
@@ -206,11 +203,5 @@ class ValueChecks:
             : _check(self._arrays, self._bounds, self._memory, traffic.messages, traffic.spans, traffic.values, hits)
         ]
 
-    def histories(self, channels: list[int]) -> dict[int, list[tuple[int, float]]]:
-        """The recent changes of some channels, as times and values."""
-        count = int(self._memory[-1][0])
-        recent, wanted = self._recent[:count], np.zeros(len(self._states), bool)
-        wanted[channels] = True
-        chosen = np.flatnonzero(wanted[recent["channel"]])
-        recent = recent[np.roll(chosen, -np.searchsorted(chosen, count % RECENT_VALUES))]
-        return {number: recent[recent["channel"] == number][["time_us", "value"]] for number in channels}  # type: ignore[misc]
+    def histories(self, channels: list[int]) -> list[Array]:
+        return histories(self._recent[0], channels)

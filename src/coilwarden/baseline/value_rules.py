@@ -96,7 +96,9 @@ class ValueRules:
         is_whole = self.groups["stride"][group] == 1  # a thinned sample may lack a rare value
         for channel, values in zip(own, matrix.T.copy(), strict=True):
             if self.channels["sure"][channel] and patterns.stays_positive(values):
-                self.channels["floor"][channel] = max(self.channels["floor"][channel], self.channels["low"][channel] / 2)
+                self.channels["floor"][channel] = max(
+                    self.channels["floor"][channel], self.channels["low"][channel] / 2
+                )
             if is_whole and self.channels["sure"][channel] and patterns.is_closed(values):
                 self.channels["closed"][channel], self.known_values[int(channel)] = True, np.unique(values)
                 self._know(channel, False, self.known_values[int(channel)][:, None])

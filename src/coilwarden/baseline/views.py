@@ -9,6 +9,7 @@ from coilwarden.records.traffic import DATA_BLOCK_BYTE, FILE_RECORD, HOLDING_REG
 # A swapped view has its low word first. Learning follows the first four; tags may name any.
 RAW, INT16, FLOAT, FLOAT_SWAPPED, UINT16, INT32, INT32_SWAPPED, UINT32, UINT32_SWAPPED = range(9)
 LEARNED_VIEWS = 4
+SWAPPED_VIEWS = (FLOAT_SWAPPED, INT32_SWAPPED, UINT32_SWAPPED)
 VIEW_TYPES = ("", "int16", "float32", "float32", "uint16", "int32", "int32", "uint32", "uint32")
 
 
@@ -38,7 +39,7 @@ def viewed(values: Array, at: int, view: int, word: int) -> float:
     if view in (INT16, UINT16):
         return first - (first >> 15 << 16) * (view == INT16)
     second = _word(values, at + word, word)
-    bits = second << 16 | first if view in (FLOAT_SWAPPED, INT32_SWAPPED, UINT32_SWAPPED) else first << 16 | second
+    bits = second << 16 | first if view in SWAPPED_VIEWS else first << 16 | second
     if view in (FLOAT, FLOAT_SWAPPED):
         return np.float64(np.uint32(bits).view(np.float32))
     return bits - (bits >> 31 << 32) * (view in (INT32, INT32_SWAPPED))

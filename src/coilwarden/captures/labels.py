@@ -71,6 +71,7 @@ class CaptureLabels:
         if len(names) > MAX_MARKS:
             raise InputError(f"{path} has {len(names):,} windows or labels; the limit is {MAX_MARKS:,}.")
         self.names = [*(normals or normal or ["Normal"])[:1], *names]
+        self.is_attack = np.array([False, *(name not in normals for name in names)])
         self.matched = np.zeros(len(self.names), np.int64)
         self.index = FrameIndex()
         self._last_number = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -67,10 +67,17 @@ def open_captures(data: Data, tally: Tally, cluster: str | None = None) -> Itera
 
 
 class CaptureReader:
-    def __init__(self, sources: list[Source], tap: Tap, tally: Tally, index: FrameIndex | None = None) -> None:
+    def __init__(
+        self,
+        sources: list[Source],
+        tap: Tap,
+        tally: Tally,
+        index: FrameIndex | None = None,
+        on_gap: Callable[[], None] = lambda: None,
+    ) -> None:
         self._sources, self.tap, self._tally = sources, tap, tally
         self.index = index or FrameIndex()
-        self.gaps_us: list[tuple[int, int]] = []  # between files
+        self._on_gap = on_gap
         self._longest_pause_us = self._last_us = 0
 
     def __iter__(self) -> Iterator[Traffic | Flows]:
@@ -117,7 +124,7 @@ class CaptureReader:
                 self._remark("overlaps between files", f"{name} overlaps the file before it by {length}.")
             elif step_us > max(SECOND_US, 2 * self._longest_pause_us):
                 self._remark("gaps between files", f"There is a gap of {length} before {name}.")
-                self.gaps_us.append((self._last_us, int(times_us[0])))
+                self._on_gap()
         self._longest_pause_us = max(self._longest_pause_us * (not starts_file), int(np.diff(times_us).max(initial=0)))
         self._last_us = int(times_us[-1])
 

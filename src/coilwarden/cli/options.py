@@ -45,6 +45,23 @@ def _column_option(metavar: str | None, text: str, *flags: str) -> Any:
     )
 
 
+def _capture_option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Captures")
+
+
+def _alert_option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Alerts")
+
+
+def duration_option(text: str) -> Any:
+    return typer.Option(metavar="DURATION", help=text)
+
+
+def given(arguments: dict[str, Any], *left_out: str) -> dict[str, Any]:
+    """A command's arguments, for the function of the same name, which has the defaults."""
+    return {name: value for name, value in arguments.items() if name not in ("config", *left_out) and value is not None}
+
+
 def file_option(text: str, *flags: str, metavar: str = "FILE") -> Any:
     return typer.Option(*flags, metavar=metavar, help=text)
 
@@ -53,9 +70,27 @@ Config = Annotated[
     Path | None,
     typer.Option(metavar="FILE", is_eager=True, callback=_apply_config, help="A TOML file holding any option."),
 ]
-Data = Annotated[
-    list[str], typer.Argument(help="CSV, TSV, ARFF or Parquet files, archives or folders; - is standard input.")
+Data = Annotated[list[str], typer.Argument(help="Captures or tables: files, archives or folders; - is standard input.")]
+Output = Annotated[Path, file_option("The model file to write.", "--output", "-o", metavar="MODEL")]
+Models = Annotated[
+    list[Path] | None, file_option("A baseline or a classifier. Repeatable.", "--model", "-m", metavar="MODEL")
 ]
+Port = Annotated[
+    list[str] | None, _capture_option("PROTOCOL=N", "Decode another port too, as in modbus=5020. Repeatable.")
+]
+Labels = Annotated[Path | None, _capture_option("FILE", "Labels by frame, or by time window and address.")]
+Records = Annotated[str | None, _capture_option("KIND", "messages (the default, where there are any) or flows.")]
+Dialect = Annotated[str | None, _capture_option("NAME", "The rules for flows: corrected (the default) or 2017.")]
+Tags = Annotated[Path | None, _capture_option("FILE", "Names, types and limits of devices and points, as CSV.")]
+Alerts = Annotated[Path | None, _alert_option("FILE", "Write a line for each incident.")]
+Format = Annotated[str | None, _alert_option("NAME", "text, eve, ecs or cef. Text by default; eve for a .json file.")]
+MinSeverity = Annotated[str, _alert_option("LEVEL", "The least that is an alert: low, medium, high or critical.")]
+Allow = Annotated[Path | None, _alert_option("FILE", "An allow-list, as TOML.")]
+Listen = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Serve the dashboard here, such as 8502 or HOST:PORT.")
+]
+TokenFile = Annotated[Path | None, file_option("The dashboard's token, which it needs anywhere but on loopback.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Label = Annotated[str | None, _column_option("COL", "The column with each row's class.")]
 Normal = Annotated[list[str] | None, _column_option("VALUE", "A label that is no attack. Repeatable.")]
 Unlabelled = Annotated[str | None, _column_option("VALUE", "A label that means the class is unknown.")]
@@ -70,4 +105,6 @@ FalseAlarmRate = Annotated[
     float | None,
     typer.Option(metavar="SHARE", help="Set the threshold to flag this share of normal rows, such as 0.001."),
 ]
-SPEC_HELP = "hybrid, trees, paper, cnn, bilstm, mlp, lstm or FILE.py:FUNCTION, with settings as in paper,kernel=2."
+SPEC_HELP = (
+    "hybrid, trees, paper, cnn, bilstm, mlp, lstm, baseline or FILE.py:FUNCTION, with settings as in paper,kernel=2."
+)

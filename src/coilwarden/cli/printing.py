@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 import logging
-import re
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from coilwarden.report import tables
+from coilwarden.records.wording import counted, moment_text, printable
+from coilwarden.report import inventory_tables, tables
 
 if TYPE_CHECKING:
-    from coilwarden.pipeline.detection import Detection, ModelResult
+    from coilwarden.incidents.incident import Incident
+    from coilwarden.pipeline.results import Detection, ModelResult
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CLEAR_LINE = "\r\x1b[K"
 TEXT_CELL_LETTERS = 52
-
-
-def _safe(text: str) -> str:
-    """Labels and column names come from files, and must not be able to drive the terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+MAX_PRINTED_INCIDENTS, MAX_PRINTED_NOTES, MAX_PRINTED_ROWS = 100, 10, 60
 
 
 def say(line: str = "") -> None:
-    print(_safe(line))
+    print(printable(line))
 
 
 def tell(line: str) -> None:
     sys.stdout.flush()
-    print(_CLEAR_LINE * sys.stderr.isatty() + _safe(line), file=sys.stderr)
+    print(_CLEAR_LINE * sys.stderr.isatty() + printable(line), file=sys.stderr)
 
 
 class ProgressHandler(logging.Handler):
@@ -40,13 +36,13 @@ class ProgressHandler(logging.Handler):
         if record.levelno > logging.DEBUG:
             tell(record.getMessage())
         elif sys.stderr.isatty():
-            print(_CLEAR_LINE + _safe(record.getMessage()), end="", file=sys.stderr, flush=True)
+            print(_CLEAR_LINE + printable(record.getMessage()), end="", file=sys.stderr, flush=True)
 
 
 def say_table(table: tables.TextTable) -> None:
     lines: list[list[str]] = []
     for row in (table.header, *table.rows):
-        cells = [textwrap.wrap(_safe(cell), TEXT_CELL_LETTERS) or [""] for cell in row]
+        cells = [textwrap.wrap(printable(cell), TEXT_CELL_LETTERS) or [""] for cell in row]
         lines += [[cell[at] if at < len(cell) else "" for cell in cells] for at in range(max(map(len, cells)))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     say()
@@ -77,17 +73,53 @@ def _findings(result: ModelResult) -> Iterable[str]:
         yield from (f"    - {reason}" for reason in finding.reasons)
 
 
-def show_detection(detection: Detection, output_is_taken: bool = False) -> None:
-    write = tell if output_is_taken else say
+def _incident_lines(incident: Incident) -> Iterable[str]:
+    from coilwarden.incidents.kinds import TECHNIQUES  # here, so that --help loads no kernel
+
+    yield ""
+    yield f"{incident.severity.upper()}  {incident.sentence}."
+    first, last = moment_text(incident.first_us), moment_text(incident.last_us)
+    period = f"{first}{f' to {last}' * (last != first)} UTC, " * bool(incident.first_us)
+    numbers = incident.frames or incident.rows
+    cited = ", ".join(map(str, numbers)) + " and more" * (incident.count > len(numbers) > 0)
+    technique = incident.technique and f"{incident.technique} {TECHNIQUES[incident.technique][0]}"
+    facts = [
+        ("When", period + counted(incident.count, "time")),
+        ("Expected", incident.expected),
+        ("Seen", incident.seen),
+    ]
+    facts += [("Also", line) for line in incident.also]
+    facts += [("Frames", f"{cited} in {incident.file}" * bool(incident.frames)), ("Rows", cited * bool(incident.rows))]
+    for name, fact in (*facts, ("Wireshark", incident.wireshark_filter), ("ATT&CK", technique), ("ID", incident.id)):
+        if fact:
+            yield f"  {name:<10} {fact}"
+
+
+def _incidents(incidents: list[Incident], least_level: int) -> Iterable[str]:
+    shown = [incident for incident in incidents if incident.level >= least_level]
+    for incident in shown[:MAX_PRINTED_INCIDENTS]:
+        yield from _incident_lines(incident)
+    if len(shown) > MAX_PRINTED_INCIDENTS:
+        yield from ("", f"{len(shown) - MAX_PRINTED_INCIDENTS:,} more are not shown. --alerts and --report have them.")
+    notes = [incident for incident in incidents if not incident.is_alert] if least_level == 1 else []
+    if notes:
+        yield from (
+            "",
+            "Notes"
+            + f" (the first {MAX_PRINTED_NOTES}; --min-severity low shows more)" * (len(notes) > MAX_PRINTED_NOTES),
+        )
+        yield from (f"  {note.sentence}." for note in notes[:MAX_PRINTED_NOTES])
+
+
+def _show_table_results(detection: Detection, write: Callable[[str], None]) -> None:
     for result in detection.results:
         for line in result.tally.lines() if result.rows or not result.declined else []:
             tell(line)
         if result.declined:
-            tell(f"Cannot judge this input with {result.model}. {result.declined}")
             continue
-        if len(detection.results) > 1:
+        if len(detection.results) > 1 and not result.is_baseline:
             write(f"== {result.model} ==")
-        for line in _findings(result):
+        for line in () if result.is_baseline else _findings(result):
             write(line)
         if result.rows:
             share = result.attacks / result.rows
@@ -97,6 +129,45 @@ def show_detection(detection: Detection, output_is_taken: bool = False) -> None:
             )
         if result.unlike_share > 0.25:
             tell(f"{result.unlike_share:.0%} of the rows are unlike the training data, so trust their verdicts less.")
+
+
+def show_detection(detection: Detection, output_is_taken: bool = False, least_level: int = 1) -> None:
+    write, has_baseline = (
+        tell if output_is_taken else say,
+        any(each.is_baseline and not each.declined for each in detection.results),
+    )
+    if detection.inventory is None:
+        _show_table_results(detection, write)
+    else:
+        for line in (*detection.tally.lines(), *message_lines(detection.message_counts)):
+            tell(line)
+        if not has_baseline and detection.inventory.devices and not output_is_taken:
+            say_table(inventory_tables.devices(detection.inventory, MAX_PRINTED_ROWS))
+            say()
+    for line in detection.remarks():
+        tell(line)
+    if detection.inventory or has_baseline:
+        # A classifier's findings in a table are above, by class.
+        own = [each for each in detection.incidents if detection.inventory or each.kind != "verdict"]
+        for line in (detection.headline(), *_incidents(own, least_level)):
+            write(line)
+
+
+def message_lines(counts: Mapping[str, int]) -> list[str]:
+    return [f"Messages: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."] * bool(counts)
+
+
+def show_facts(facts: dict[str, Any]) -> None:
+    from coilwarden.pipeline.description import as_lines
+
+    inventory, points, cautions = (facts.pop(name, None) for name in ("inventory", "points", "cautions"))
+    for line in (*as_lines(facts), *(cautions or ())):
+        say(line)
+    makers = (inventory_tables.devices, inventory_tables.permissions, inventory_tables.links) if inventory else ()
+    shown = [make(inventory, MAX_PRINTED_ROWS) for make in makers]
+    for table in shown + ([] if points is None else [inventory_tables.points(points, MAX_PRINTED_ROWS)]):
+        if table.rows:
+            say_table(table)
 
 
 def show_evaluation(summary: dict[str, Any]) -> None:

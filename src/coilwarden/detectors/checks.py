@@ -241,15 +241,19 @@ def _check(
 
 class BuiltInChecks:
     def __init__(self) -> None:
-        self.known = slots.new_slots(0)  # a baseline's, whose links and requests are never probes
+        self.spare(None)
         tried, tallied = slots.new_slots(MAX_TRIED), slots.new_slots(MAX_TALLIES)
         self._tables = tried, np.zeros(len(tried), bool), tallied, np.zeros(len(tallied), _TALLY)
         self._queue, self._buffer = np.zeros(1, _QUEUE), HitBuffer()
 
+    def spare(self, known: Array | None) -> None:
+        """Take the links and requests that a baseline knows for no probes."""
+        self._known = slots.new_slots(0) if known is None else known
+
     def feed(self, traffic: Traffic) -> Array:
         hits = self._buffer.room(MAX_WAITING + 2 * len(traffic.contacts) + 4 * len(traffic.messages))
         batch = traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans
-        return hits[: _check((self.known, *self._tables), self._queue, *batch, hits)]
+        return hits[: _check((self._known, *self._tables), self._queue, *batch, hits)]
 
     def counters(self) -> dict[str, int]:
         forgotten = slots.overflows(self._tables[0]) + slots.overflows(self._tables[2])

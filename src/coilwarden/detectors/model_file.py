@@ -1,8 +1,9 @@
-"""The model file: a zip of JSON, ONNX and XGBoost's own format, with a checksum for each. Nothing in it is run."""
+"""The model file: a zip of JSON, ONNX, XGBoost's format and NumPy's, each with a checksum. Nothing in it is run."""
 
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import zipfile
 import zlib
@@ -11,48 +12,70 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
+from coilwarden.baseline.census import GRANT, LINK, TEMPO
+from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.baseline.readings import ENVELOPE, GROUP, SAMPLE
 from coilwarden.detectors.hybrid import Hybrid
 from coilwarden.detectors.model import Model
 from coilwarden.detectors.network import RowNetwork
+from coilwarden.detectors.table_baseline import TableBaseline
+from coilwarden.records.batch import Array
 from coilwarden.records.errors import InputError
 from coilwarden.records.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added baselines, and how a model was made from captures
 MAX_UNPACKED_BYTES = 1 << 30
 MANIFEST, DESCRIPTION = "coilwarden.json", "model.json"
 PACKAGED_MODEL = Path(__file__).with_name("cicids2017.model")
-_SCORERS: dict[str, Any] = {"network": Model[RowNetwork], "hybrid": Model[Hybrid]}
+_SCORERS: dict[str, Any] = {"network": RowNetwork, "hybrid": Hybrid, "table-baseline": TableBaseline}
+_PLANT = "baseline"
+# Files hold rows without the padding that kernels need.
+_LAYOUTS = {repack_fields(kind, recurse=True): kind for kind in (LINK, GRANT, TEMPO, GROUP, ENVELOPE, SAMPLE)}
+AnyModel = Model[Any] | PlantBaseline
 # The fields that hold bytes, and the members that their first and further occurrences go to.
 _MEMBERS = {"onnx": ["network.onnx"], "xgboost_json": ["trees.json", "backstop.json"], "pairs_bin": ["profile.bin"]}
 
 
-def save_model(model: Model[Any], path: str | Path) -> None:
-    if not isinstance(model.scorer, Hybrid | RowNetwork):
+def save_model(model: AnyModel, path: str | Path) -> None:
+    kinds = (
+        [_PLANT]
+        if isinstance(model, PlantBaseline)
+        else [k for k, own in _SCORERS.items() if isinstance(model.scorer, own)]
+    )
+    if not kinds:
         raise InputError(
             f"{model.detector} was trained with no output path, so it was not exported and cannot be saved."
         )
     members: dict[str, bytes] = {}
 
-    def stored(field: str, content: bytes) -> str:
+    def stored(field: str, content: bytes | Array) -> str:
+        if isinstance(content, np.ndarray):
+            np.save(packed := io.BytesIO(), repack_fields(content, recurse=True), allow_pickle=False)
+            members[f"{field}.npy"] = packed.getvalue()
+            return f"{field}.npy"
         name = next(name for name in _MEMBERS[field] if name not in members)
         members[name] = content
         return name
 
     def without_bytes(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {field: stored(field, value) if isinstance(value, bytes) else value for field, value in fields}
+        return {
+            field: stored(field, value) if isinstance(value, bytes | np.ndarray) else value for field, value in fields
+        }
 
     members[DESCRIPTION] = json.dumps(asdict(model, dict_factory=without_bytes)).encode()
     manifest = {
         "format_version": FORMAT_VERSION,
-        "kind": "hybrid" if isinstance(model.scorer, Hybrid) else "network",
+        "kind": kinds[0],
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in members.items()},
     }
     with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, content in {MANIFEST: json.dumps(manifest, indent=1).encode(), **members}.items():
             entry = zipfile.ZipInfo(name)  # undated, so that equal models are equal files
             entry.external_attr = 0o644 << 16
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED, 1 if name.endswith(".npy") else None)
 
 
 def _opening(path: Path) -> bytes:
@@ -64,7 +87,7 @@ def is_model_file(path: Path) -> bool:
     return path.is_file() and (path.suffix == ".model" or MANIFEST.encode() in _opening(path))
 
 
-def load_model(path: str | Path) -> Model[Any]:
+def load_model(path: str | Path) -> Any:
     path = Path(path)
     if not path.is_file():
         raise InputError(f"The model {path} {'is not a file' if path.exists() else 'does not exist'}.")
@@ -95,7 +118,7 @@ def load_model(path: str | Path) -> Model[Any]:
         raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again, or train it again.") from error
 
 
-def _read(archive: zipfile.ZipFile, path: Path) -> Model[Any]:
+def _read(archive: zipfile.ZipFile, path: Path) -> AnyModel:
     if MANIFEST not in archive.namelist():
         raise InputError(f"{path} is not a coilwarden model.")
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -116,6 +139,15 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Model[Any]:
             field: members[fields[field]] for field, names in _MEMBERS.items() if fields.get(field) in names
         }
 
-    model = msgspec.convert(json.loads(members[DESCRIPTION], object_hook=with_bytes), _SCORERS[manifest["kind"]])
-    model.scorer.check(len(model.schema.fields()))
+    def array(_: type, name: str) -> Array:
+        packed = np.load(io.BytesIO(members[name]), allow_pickle=False)
+        return packed.astype(_LAYOUTS[packed.dtype]) if packed.dtype.names else packed
+
+    kind: Any = PlantBaseline if manifest["kind"] == _PLANT else Model[_SCORERS[manifest["kind"]]]  # type: ignore[valid-type]
+    model = msgspec.convert(json.loads(members[DESCRIPTION], object_hook=with_bytes), kind, dec_hook=array)
+    if isinstance(model, PlantBaseline):
+        model.census.check()
+        model.readings.check()
+    else:
+        model.scorer.check(len(model.schema.fields()))
     return model

@@ -11,6 +11,7 @@ import numpy as np
 from coilwarden.baseline.readings import Readings
 from coilwarden.baseline.value_checks import ValueChecks
 from coilwarden.baseline.value_rules import ValueRules
+from coilwarden.detectors.decision import Judgement
 from coilwarden.detectors.reasons import Reason
 from coilwarden.detectors.stream import Detector, Scorer
 from coilwarden.records.batch import Array, Records, Verdicts
@@ -33,6 +34,10 @@ from coilwarden.records.wording import listed, number_text
 CLASS_NAMES = ["normal", "anomaly"]
 SCORES = np.array([0.01, 0.3, 0.95], np.float32)  # of a row with no hit, a note and an alarm
 _ANSWERS_ONE = -1
+
+
+def level_judgement(levels: Array) -> Judgement:
+    return Judgement(levels // 2, SCORES[levels], np.column_stack([1 - SCORES[levels], SCORES[levels]]))
 
 
 def row_variants(values: Array) -> Array:
@@ -70,6 +75,9 @@ class TableBaseline(Scorer):
     def rules(self) -> ValueRules:
         return ValueRules(self.readings, in_order=self.ordered)
 
+    def check(self, fields: int) -> None:
+        self.readings.check()
+
     def start(self) -> Detector:
         return _TableDetector(self)
 
@@ -95,10 +103,13 @@ class TableBaseline(Scorer):
 class _TableDetector(Detector):
     def __init__(self, baseline: TableBaseline) -> None:
         super().__init__(2)
-        self._baseline, self.checks = baseline, ValueChecks(baseline.rules)
+        self._baseline, self._checks = baseline, ValueChecks(baseline.rules)
         self._devices = np.unique(baseline.readings.groups["ends"]["target"]["low"])
         self._last_variant, self._last_alarmed = -1, False
         self._hits = plain_hits(0, 0, 0, 0)
+
+    def histories(self, channels: list[int]) -> list[Array]:
+        return self._checks.histories(channels)
 
     def hits(self) -> Array:
         hits, self._hits = self._hits, self._hits[:0]
@@ -116,7 +127,7 @@ class _TableDetector(Detector):
             messages["number"][strangers],
             messages["ends"]["target"][strangers],
         )
-        hits = self._hits = np.concatenate([self.checks.feed(traffic), new])
+        hits = self._hits = np.concatenate([self._checks.feed(traffic), new])
 
         levels, causes = np.zeros(len(records), np.int64), np.zeros((len(records), 6), np.float32)
         worst = hits[::-1][np.argsort(hits["severity"][::-1], kind="stable")]  # so the first of the worst is put last
@@ -131,7 +142,7 @@ class _TableDetector(Detector):
             inherits = was_alarmed & ~alarmed & (before == request) & (variants == reply)
             levels[inherits], causes[inherits, 0] = 2, _ANSWERS_ONE
         self._judged = [(records.number, causes)]
-        return Verdicts.of(records.number, np.column_stack([1 - SCORES[levels], SCORES[levels]]))
+        return Verdicts.of(records.number, level_judgement(levels).probabilities)
 
 
 @dataclass(frozen=True)

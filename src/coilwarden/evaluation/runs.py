@@ -1,11 +1,10 @@
-"""Training and scoring each fold: on all cores, and picking up finished folds from disk."""
+"""Training and scoring each fold: on all cores or a cluster, and picking up finished folds from disk."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import logging
-import os
 import time
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -13,17 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 
-from coilwarden.detectors.model import Model
 from coilwarden.detectors.stream import score_all
+from coilwarden.evaluation import baselines
 from coilwarden.evaluation.folds import Fold
 from coilwarden.records.batch import Array
-from coilwarden.records.cores import THREADS_VARIABLE, core_count
 from coilwarden.records.files import replacing
 from coilwarden.records.schema import Table
+from coilwarden.records.workers import run_tasks
 from coilwarden.training.fit import checksum, fit_model
-from coilwarden.training.spec import Spec
+from coilwarden.training.spec import BASELINE, Spec
 
 log = logging.getLogger("coilwarden")
 _ARRAYS = ("rows", "verdicts", "scores", "probabilities")
@@ -38,6 +36,19 @@ class Outcome:
     scores: Array
     probabilities: Array
     facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def two_classes(self) -> bool:
+        """Its classes are normal and anomaly, and not the table's."""
+        return bool(self.facts.get("two_classes"))
+
+    def in_two_classes(self, normal_count: int) -> Outcome:
+        if self.two_classes:
+            return self
+        shares = np.column_stack([1 - self.scores, self.scores])
+        return Outcome(
+            self.rows, (self.verdicts >= normal_count) * 1, self.scores, shares, self.facts | {"two_classes": True}
+        )
 
 
 @dataclass(frozen=True)
@@ -60,8 +71,12 @@ class Job:
         return folder / f"{self.spec.name}-{digest.hexdigest()[:20]}.npz"
 
 
-def score_rows(model: Model[Any], table: Table, rows: Array) -> Outcome:
+def score_rows(model: Any, table: Table, rows: Array) -> Outcome:
     """A model with context sees the whole sequence, without its labels."""
+    if model.detector == BASELINE:
+        judged = baselines.judge_rows(model, table)
+        kept = judged.labels[rows], judged.scores[rows], judged.probabilities[rows]
+        return Outcome(rows, *kept, {"look_ahead": "none", "two_classes": True})
     ordered = model.scorer.ordered
     records = table.records if ordered else table.records[rows]
     started_cpu_s = time.process_time()  # folds share the cores, so wall time would measure the neighbours too
@@ -79,7 +94,7 @@ def score_rows(model: Model[Any], table: Table, rows: Array) -> Outcome:
     return Outcome(rows, classes[judgement.labels], judgement.scores, probabilities, facts)
 
 
-def _run(number: int, job: Job) -> tuple[int, list[Outcome]]:
+def _run(job: Job) -> list[Outcome]:
     outcomes = []
     for fold in job.folds:
         started_cpu_s = time.process_time()
@@ -88,15 +103,14 @@ def _run(number: int, job: Job) -> tuple[int, list[Outcome]]:
             "false_alarm_rate": job.false_alarm_rate,
             "for_saving": False,
         }
-        model = fit_model(job.table, job.spec, seed=fold.seed, rows=fold.train, **options)
+        if job.spec.name == BASELINE:
+            model = baselines.learn_on(job.table, fold.train)
+        else:
+            model = fit_model(job.table, job.spec, seed=fold.seed, rows=fold.train, **options)
         training_cpu_s = time.process_time() - started_cpu_s
         outcomes.append(score_rows(model, job.test_table or job.table, fold.test))
         outcomes[-1].facts.update(training_cpu_s=training_cpu_s, seed=fold.seed)
-    return number, outcomes
-
-
-def _limit_threads(threads: int) -> None:
-    os.environ[THREADS_VARIABLE] = str(threads)
+    return outcomes
 
 
 def _save(outcomes: list[Outcome], path: Path) -> None:
@@ -111,15 +125,13 @@ def _load(path: Path) -> list[Outcome]:
         return [Outcome(**{name: saved[f"{name}{k}"] for name in _ARRAYS}, facts=each) for k, each in enumerate(facts)]
 
 
-def run_jobs(jobs: list[Job], folder: Path | None = None) -> list[list[Outcome]]:
+def run_jobs(jobs: list[Job], folder: Path | None = None, cluster: str | None = None) -> list[list[Outcome]]:
     """The outcomes of each job. With a folder, each is saved as it ends, and saved ones are not run again."""
     paths = [job.saved_at(folder) if folder else None for job in jobs]
     done = {number: _load(path) for number, path in enumerate(paths) if path and path.exists()}
     waiting = [number for number in range(len(jobs)) if number not in done]
-    workers = max(1, min(core_count(), len(waiting)))
-    options = {"initializer": _limit_threads, "initargs": (core_count() // workers,)} if workers > 1 else {}
-    parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, **options)
-    for number, outcomes in parallel(delayed(_run)(number, jobs[number]) for number in waiting):
+    for place, outcomes in run_tasks(_run, [jobs[number] for number in waiting], cluster):
+        number = waiting[place]
         done[number] = outcomes
         if path := paths[number]:
             _save(outcomes, path)

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from coilwarden.detectors.table_baseline import CLASS_NAMES
 from coilwarden.evaluation.audit import audit, fold_facts
+from coilwarden.evaluation.baselines import recall_by_class, two_classes
 from coilwarden.evaluation.comparison import compare
 from coilwarden.evaluation.folds import Split
 from coilwarden.evaluation.metrics import measure
@@ -51,6 +53,7 @@ class Evaluation:
         """A row for each test row, detector and seed. `row` counts from 1, in input order."""
         names, frames = pl.Series(self.table.classes.names), []
         for detector, outcomes in self.outcomes.items():
+            own = pl.Series(CLASS_NAMES) if outcomes[0].two_classes else names
             for seed, of_seed in itertools.groupby(outcomes, lambda outcome: outcome.facts.get("seed")):
                 parts = [
                     pl.DataFrame({"row": outcome.rows + 1}).with_columns(
@@ -58,17 +61,17 @@ class Evaluation:
                         seed=pl.lit(seed, pl.Int64),
                         fold=fold,
                         truth=names.gather(self.table.labels[outcome.rows]),
-                        verdict=names.gather(outcome.verdicts),
+                        verdict=own.gather(outcome.verdicts),
                         score=outcome.scores,
                         **{
                             f"p_{name}": column
-                            for name, column in zip(names, outcome.probabilities.T.copy(), strict=True)
+                            for name, column in zip(own, outcome.probabilities.T.copy(), strict=True)
                         },
                     )
                     for fold, outcome in enumerate(of_seed, 1)
                 ]
                 frames.append(pl.concat(parts).sort("row"))
-        return pl.concat(frames)
+        return pl.concat(frames, how="diagonal_relaxed")
 
 
 def versions() -> dict[str, str]:
@@ -82,13 +85,21 @@ def versions() -> dict[str, str]:
 
 
 def summarise(table: Table, outcomes: dict[str, list[Outcome]], split: dict[str, Any]) -> Evaluation:
-    results = [measure(name, table, each) for name, each in outcomes.items()]
+    def fairly(*sides: list[Outcome]) -> tuple[Any, ...]:
+        """Beside a baseline, a classifier need only tell attack from normal."""
+        if not any(side[0].two_classes for side in sides):
+            return table, *sides
+        return two_classes(table), *(
+            [each.in_two_classes(table.classes.normal_count) for each in side] for side in sides
+        )
+
+    results = [measure(name, *fairly(each)) | recall_by_class(table, each) for name, each in outcomes.items()]
     if split["name"] in ("grouped", "shuffled"):  # scattered test rows form no episodes
         results = [result | {"episodes": None} for result in results]
     pairs = itertools.combinations(outcomes, 2)
     summary = {
         "results": results,
-        "comparisons": [{"first": a, "second": b, **compare(table, outcomes[a], outcomes[b])} for a, b in pairs],
+        "comparisons": [{"first": a, "second": b, **compare(*fairly(outcomes[a], outcomes[b]))} for a, b in pairs],
         "split": split,
         "classes": {"normal": table.classes.names[: table.classes.normal_count], "attacks": table.classes.attacks},
         "data_sha256": checksum(table),
@@ -117,6 +128,7 @@ def cross_validate(
     test_table: Table | None = None,
     unseen: bool = False,
     false_alarm_rate: float | None = None,
+    cluster: str | None = None,
 ) -> Evaluation:
     facts = describe_split(table, split, test_table)
     log.info("Split: %s.", split.description)
@@ -136,7 +148,9 @@ def cross_validate(
         for spec in specs
     }
     hidden = {name: unseen_jobs(each[facts["folds"] - 1]) if unseen else {} for name, each in jobs.items()}
-    finished = iter(run_jobs([*itertools.chain(*jobs.values(), *(each.values() for each in hidden.values()))]))
+    finished = iter(
+        run_jobs([*itertools.chain(*jobs.values(), *(each.values() for each in hidden.values()))], cluster=cluster)
+    )
     evaluation = summarise(
         test_table or table, {name: [next(finished)[0] for _ in each] for name, each in jobs.items()}, facts
     )

@@ -135,6 +135,12 @@ class InputSample:
         records = self._thin(records)
         self.records = self._thin(Records.concat([self.records, records])) if self.records else records
 
+    def merge(self, later: InputSample) -> None:
+        """A longer part has drawn more low lots, so each stays in proportion to its rows."""
+        self.gaps_s += later.gaps_s
+        if later.records:
+            self.records = self._thin(Records.concat([self.records, later.records])) if self.records else later.records
+
     @staticmethod
     def _thin(records: Records) -> Records:
         lots = records.number.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

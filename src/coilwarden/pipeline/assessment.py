@@ -10,24 +10,28 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.captures.labelled import CaptureOptions, read_capture_as, read_capture_table
 from coilwarden.detectors.decision import check_rate
-from coilwarden.detectors.model import SURE_SCORE, Model
+from coilwarden.detectors.judges import cannot_judge_traffic
+from coilwarden.detectors.model import SURE_SCORE
 from coilwarden.evaluation.audit import audit
 from coilwarden.evaluation.folds import Fold, Split, make_split
 from coilwarden.evaluation.runs import score_rows
 from coilwarden.evaluation.study import Evaluation, cross_validate, summarise
 from coilwarden.features.profile import InputSample
-from coilwarden.pipeline.detection import open_model
 from coilwarden.pipeline.fitting import read_labelled
+from coilwarden.pipeline.results import open_model
 from coilwarden.records.errors import InputError
 from coilwarden.records.files import check_writable, write_text
-from coilwarden.records.schema import UNLABELLED, Classes, ColumnOptions, Schema, Table
-from coilwarden.tables.reader import read_as
-from coilwarden.tables.sources import Data, as_list
+from coilwarden.records.schema import UNLABELLED, CaptureOrigin, Classes, ColumnOptions, Schema, Table
+from coilwarden.records.services import Ports, port_settings
+from coilwarden.tables.reader import read_as, read_table
+from coilwarden.tables.sources import Data, as_list, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.writer import write_table
 from coilwarden.training.fit import check_seed
-from coilwarden.training.spec import DEFAULT_DETECTOR, Spec, parse_spec
+from coilwarden.training.spec import BASELINE, DEFAULT_DETECTOR, Spec, parse_spec
 
 log = logging.getLogger("coilwarden")
 MAX_SEEDS = 100
@@ -50,6 +54,11 @@ def evaluate(
     json: str | Path | None = None,
     report: str | Path | None = None,
     figures: str | Path | None = None,
+    labels: str | Path | None = None,
+    records: str | None = None,
+    dialect: str | None = None,
+    port: Ports = None,
+    cluster: str | None = None,
     command: str | None = None,
     **columns: Any,
 ) -> Evaluation:
@@ -62,10 +71,10 @@ def evaluate(
         for name, value in {**locals(), **columns}.items()
         if isinstance(value, str | Path | int | float | list)
     }
-    options = ColumnOptions(**columns)
+    options, capture = ColumnOptions(**columns), CaptureOptions(labels, records, dialect, port)
     check_rate(false_alarm_rate)
     for output in filter(None, (predictions, json, report)):
-        check_writable(Path(output), [*as_list(data), *as_list(test), model])
+        check_writable(Path(output), [*as_list(data), *as_list(test), model, labels])
     if figures:
         Path(figures).mkdir(parents=True, exist_ok=True)
     if model is not None:
@@ -73,7 +82,7 @@ def evaluate(
             raise InputError(
                 "-m scores a saved model on all rows. Splits, seeds, epochs and --unseen go with --detector."
             )
-        evaluation = _score_saved(data, *open_model(model), options, false_alarm_rate)
+        evaluation = _score_saved(data, *open_model(model), options, capture, false_alarm_rate)
     else:
         if test is not None and (split or folds):
             raise InputError("--test is a split of its own, so leave out --split and --folds.")
@@ -83,11 +92,21 @@ def evaluate(
         specs = _distinct(
             [parse_spec(each, epochs) for each in as_list(DEFAULT_DETECTOR if detector is None else detector)]
         )
-        table = read_labelled(data, options)
+        table = read_labelled(data, options, capture)
+        if test is not None and table.capture:
+            raise InputError(
+                "--test is for tables. For captures, train a model on one and evaluate it with -m on another."
+            )
         test_table = None if test is None else _read_like(test, table.schema, table.classes)
         chosen = _fixed(table, test_table, all_seeds) if test_table else make_split(table, split, folds, all_seeds)
         evaluation = cross_validate(
-            table, specs, chosen, test_table=test_table, unseen=unseen, false_alarm_rate=false_alarm_rate
+            table,
+            specs,
+            chosen,
+            test_table=test_table,
+            unseen=unseen,
+            false_alarm_rate=false_alarm_rate,
+            cluster=cluster,
         )
 
     arguments = ", ".join(f"{name}={value!r:.200}" for name, value in call.items() if value)
@@ -130,34 +149,71 @@ def _read_like(data: Data, schema: Schema, classes: Classes, time_needed: bool =
     return table
 
 
+def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions) -> Table:
+    tally, is_plant = Tally(), isinstance(model, PlantBaseline)
+    with open_sources(data, tally) as sources:
+        if not sources[0].is_capture:
+            if is_plant or (model.capture and not model.dialect):
+                raise InputError(f"{name} was made from the messages in captures, so it judges only captures.")
+            schema = replace(
+                model.schema, label=options.label or model.schema.label, time=options.time or model.schema.time
+            )
+            if not schema.label:
+                raise InputError("Name the label column with --label.")
+            if model.detector == BASELINE:  # it knows no classes, so the table's own are used
+                roles = replace(options, label=schema.label, time=schema.time)
+                classes = read_table(sources, roles, Tally()).classes
+                return _read_like(sources, schema, classes, model.scorer.ordered)
+            skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
+            classes = replace(model.classes, by_label=model.classes.by_label | skipped)
+            return _read_like(sources, schema, classes, model.scorer.ordered)
+        if is_plant:
+            ports = [*model.learning.ports, *port_settings(capture.port)]
+            return read_capture_table(sources, replace(capture, records="messages", port=ports), options, tally)
+        if cause := cannot_judge_traffic(model):
+            raise InputError(f"{name} cannot judge captures. {cause}")
+        origin = model.capture or CaptureOrigin(model.dialect)
+        return read_capture_as(sources, capture, origin, model.schema, model.classes, tally)
+
+
 def _score_saved(
-    data: Data, name: str, model: Model[Any], options: ColumnOptions, false_alarm_rate: float | None
+    data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions, false_alarm_rate: float | None
 ) -> Evaluation:
-    if options.normal or options.ignore or options.device or options.binary or options.fine_labels:
+    is_baseline = model.detector == BASELINE
+    if (
+        (options.normal and not is_baseline)
+        or options.ignore
+        or options.device
+        or options.binary
+        or options.fine_labels
+    ):
         raise InputError(
             "A model remembers its columns and classes. With -m, only --label, --time and --unlabelled apply."
         )
-    schema = replace(model.schema, label=options.label or model.schema.label, time=options.time or model.schema.time)
-    skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
-    table = _read_like(
-        data, schema, replace(model.classes, by_label=model.classes.by_label | skipped), model.scorer.ordered
-    )
-    rows = _labelled(table)
-    outcome = score_rows(replace(model, decision=model.decision.at_rate(false_alarm_rate)), table, rows)
-    sample = InputSample()
-    sample.add(table.records)
-    declined, _ = model.review(sample, table.habits, float(np.mean(outcome.scores > SURE_SCORE)))
+    table = _read_for(data, name, model, options, capture)
+    rows, declined, training = _labelled(table), None, getattr(model, "training", {})
+    if is_baseline:
+        outcome = score_rows(model, table, rows)
+    else:
+        outcome = score_rows(replace(model, decision=model.decision.at_rate(false_alarm_rate)), table, rows)
+        sample = InputSample()
+        sample.add(table.records)
+        declined = (
+            model.review(sample, table.habits, float(np.mean(outcome.scores > SURE_SCORE)))[0]
+            if not table.capture
+            else None
+        )
     facts = {
         "name": "model",
         "description": "none: a saved model is scored on every labelled row",
         "optimistic": False,
         "folds": 1,
-        "seeds": [model.training["seed"]],
-        "classes_training_lacks": table.classes.names[len(model.classes.names) :],
+        "seeds": [training.get("seed", 0)],
+        "classes_training_lacks": [] if is_baseline else table.classes.names[len(model.classes.names) :],
         "detect_would_decline": declined,
     }
     evaluation = summarise(table, {name: [outcome]}, facts)
-    if evaluation.summary["data_sha256"] == model.training["data_sha256"]:
+    if evaluation.summary["data_sha256"] == training.get("data_sha256"):
         facts.update(optimistic=True, description="none. Optimistic: these are the rows that the model was trained on")
     evaluation.summary["audit"] = audit(table, 1)
     return evaluation

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from coilwarden.detectors.model import SURE_SCORE, Model
+from coilwarden.detectors.model import SURE_SCORE
 from coilwarden.detectors.reasons import Reason
 from coilwarden.detectors.stream import Detector
 from coilwarden.records.batch import Array, Rows
+from coilwarden.records.schema import Classes
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,14 @@ class Finding:
 
 
 class FindingsCollector:
-    def __init__(self, model: Model[Any]) -> None:
-        self._model = model
+    def __init__(self, classes: Classes) -> None:
+        self._classes = classes
         self._findings: dict[int, Finding] = {}
         self._examples: dict[int, Array] = {}
         self.sure_attacks = 0
 
     def add(self, scored: Scored, detector: Detector) -> None:
-        classes = self._model.classes
+        classes = self._classes
         self.sure_attacks += int(np.count_nonzero(scored.scores > SURE_SCORE))
         for label in np.unique(scored.labels[scored.labels >= classes.normal_count]).tolist():
             chosen = scored.labels == label
@@ -57,8 +58,19 @@ class FindingsCollector:
                 finding.example_row, finding.example_score = int(rows[scores.argmax()]), float(scores.max())
                 self._examples[label] = detector.features_of(np.array([finding.example_row - 1]))[0]
 
-    def explained(self) -> list[Finding]:
+    def merge(self, later: FindingsCollector, rows_before: int) -> None:
+        self.sure_attacks += later.sure_attacks
+        for label, part in later._findings.items():
+            finding = self._findings.setdefault(
+                label, replace(part, rows=0, first_row=part.first_row + rows_before, example_score=-1)
+            )
+            finding.rows, finding.last_row = finding.rows + part.rows, part.last_row + rows_before
+            if part.example_score > finding.example_score:
+                finding.example_row, finding.example_score = part.example_row + rows_before, part.example_score
+                self._examples[label] = later._examples[label]
+
+    def explained(self, explainer: Any) -> list[Finding]:
         """Reasons are worked out only now, for the examples that are left."""
         for label, finding in self._findings.items():
-            finding.reasons = self._model.explainer.reasons(self._examples[label], label)
+            finding.reasons = explainer.reasons(self._examples[label], label)
         return sorted(self._findings.values(), key=lambda finding: -finding.rows)

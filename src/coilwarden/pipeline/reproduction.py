@@ -51,6 +51,7 @@ def reproduce(
     gas: Data = None,
     quick: bool = False,
     seed: int = 0,
+    cluster: str | None = None,
     command: str | None = None,
 ) -> dict[str, Any]:
     """Write `report.html`, `results.json` and `figures/` under `out`. Run again, it picks up where it stopped."""
@@ -83,7 +84,9 @@ def reproduce(
         core_count(),
     )
     longest_first = sorted(range(len(jobs)), key=lambda number: -cost_s[number])
-    finished = dict(zip(longest_first, run_jobs([jobs[number] for number in longest_first], runs), strict=True))
+    finished = dict(
+        zip(longest_first, run_jobs([jobs[number] for number in longest_first], runs, cluster), strict=True)
+    )
     in_order = (finished[number] for number in range(len(jobs)))
 
     measured = {}

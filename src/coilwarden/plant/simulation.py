@@ -31,20 +31,23 @@ class _Burst:
     done: int = 0
 
 
-def simulate(duration_s: float, seed: int = 0, *, attacks: bool = True) -> Iterator[Message]:
+def simulate(
+    duration_s: float, seed: int = 0, *, attacks: bool = True, calm_polls: int | None = None
+) -> Iterator[Message]:
     """The messages of a simulated gas pipeline, in time order. The same seed gives the same messages."""
-    plant = _Simulation(random.Random(seed), attacks)
+    plant = _Simulation(random.Random(seed), attacks, calm_polls)
     while plant.time_s < START_S + duration_s:
         yield from plant.poll()
 
 
 class _Simulation:
-    def __init__(self, rng: random.Random, attacks: bool) -> None:
+    def __init__(self, rng: random.Random, attacks: bool, calm_polls: int | None) -> None:
         self.time_s = START_S
         self._rng, self._attacks = rng, attacks
+        self._calm_polls = (calm_polls * 3 // 4, calm_polls * 5 // 4) if calm_polls else (20, 70)  # between attacks
         self._wanted = Settings()
         self._pipeline = Pipeline(self._wanted, self._wanted.setpoint_psi)
-        self._burst = _Burst(NORMAL, 40, {})
+        self._burst = _Burst(NORMAL, calm_polls // 2 if calm_polls else 40, {})
         self._upcoming: list[str] = []
 
     def poll(self) -> Iterator[Message]:
@@ -79,7 +82,7 @@ class _Simulation:
     def _next_burst(self) -> _Burst:
         rng = self._rng
         if self._burst.category != NORMAL or not self._attacks:
-            return _Burst(NORMAL, rng.randint(20, 70), {})
+            return _Burst(NORMAL, rng.randint(*self._calm_polls), {})
         self._upcoming = self._upcoming or rng.sample(ATTACKS, len(ATTACKS))
         category = self._upcoming.pop()
         forged: dict[str, Any] = {}

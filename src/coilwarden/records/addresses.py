@@ -8,7 +8,7 @@ import numpy as np
 from coilwarden.records.batch import Array
 from coilwarden.records.errors import InputError
 from coilwarden.records.kernels import Record, subkernel
-from coilwarden.records.traffic import IPV4_MAPPED
+from coilwarden.records.traffic import ADDRESS, IPV4_MAPPED
 
 _HALF = (1 << 64) - 1
 
@@ -52,8 +52,27 @@ class Network:
         high, low = addresses["high"] & self._mask[0], addresses["low"] & self._mask[1]
         return (high == self._first[0]) & (low == self._first[1])
 
+    def holds_text(self, text: str) -> bool:
+        try:
+            return bool(self.holds(np.array(parse_address(text), ADDRESS)))
+        except InputError:
+            return False
+
     def touches(self, ends: Array) -> Array:
         return self.holds(ends["source"]) | self.holds(ends["target"])
+
+
+def is_private(addresses: Array) -> Array:
+    ranges = (
+        "10.0.0.0/8",
+        "172.16.0.0/12",
+        "192.168.0.0/16",
+        "127.0.0.0/8",
+        "169.254.0.0/16",
+        "224.0.0.0/3",
+        "fc00::/6",
+    )
+    return np.logical_or.reduce([Network(text).holds(addresses) for text in ranges])
 
 
 @subkernel

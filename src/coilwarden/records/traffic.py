@@ -147,6 +147,15 @@ class Traffic:
         """With no rows in the arrays that are not given."""
         return cls(clock_us, **_NOTHING | arrays)
 
+    def split(self, time_us: int) -> tuple[Traffic, Traffic]:
+        """Before the first frame at or after this time, and from it on."""
+        later = self.frames["time_us"] >= time_us
+        number = self.frames["number"][later.argmax()] if later.any() else END_OF_TIME_US
+        parts = {name: getattr(self, name) for name in ("frames", "packets", "contacts", "messages")}
+        cuts = {name: np.searchsorted(rows["number"], number) for name, rows in parts.items()}
+        before = replace(self, clock_us=time_us, **{name: rows[: cuts[name]] for name, rows in parts.items()})
+        return before, replace(self, **{name: rows[cuts[name] :] for name, rows in parts.items()})
+
     def where(self, contacts: Array, messages: Array) -> Traffic:
         return replace(self, contacts=self.contacts[contacts], messages=self.messages[messages])
 

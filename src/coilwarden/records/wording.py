@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from coilwarden.records.errors import InputError
 
 _UNITS_S = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def printable(text: str) -> str:
+    """Text from files and the wire must not be able to drive a terminal or forge a line of a log."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -48,12 +54,12 @@ def parse_duration_s(duration: str | float, option: str) -> float:
     return seconds
 
 
-def parse_moment_us(text: object, where: str) -> int:
-    """An ISO 8601 time, in UTC unless it names a zone; or seconds since 1970."""
+def parse_moment_us(text: object, where: str, zone: tzinfo | None = UTC) -> int:
+    """An ISO 8601 time, in `zone` unless it names its own; or seconds since 1970."""
     try:
         if re.fullmatch(r"\d{9,11}(\.\d*)?", str(text).strip()):
             return round(float(str(text)) * 1e6)
         time = datetime.fromisoformat(str(text).strip().upper().removesuffix(" UTC"))
     except ValueError:
         raise InputError(f"{where}: {text!r} is not a time. Write it like 2024-01-31 13:45:00.") from None
-    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    return (time.replace(tzinfo=time.tzinfo or zone) - _EPOCH) // timedelta(microseconds=1)

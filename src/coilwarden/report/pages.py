@@ -8,10 +8,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader
-
 from coilwarden.records.files import write_text
 from coilwarden.report import plots, tables
+from coilwarden.report.incident_pages import templates
 from coilwarden.report.tables import Summary, TextTable
 
 _DETAILED = (
@@ -90,9 +89,7 @@ def _write(
     figures: Path | None,
 ) -> None:
     if page:
-        template = Environment(loader=PackageLoader("coilwarden.report", "."), autoescape=True).get_template(
-            "page.html"
-        )
+        template = templates().get_template("evaluation.html")
         write_text(
             page, template.render(title=title, verdict=verdict, cautions=cautions, sections=sections, facts=facts)
         )

@@ -149,6 +149,13 @@ def further_tables(summary: Summary) -> Iterator[TextTable]:
         yield TextTable(
             "Attack episodes", header, rows, "The delay runs to the first flagged record, and leaves out look-ahead."
         )
+    if any(r["folds"][0].get("two_classes") for r in results) and results[0]["recall_by_class"]:
+        rows = [
+            [name, *(f"{r['recall_by_class'][name]:.1%}" for r in results)] for name in results[0]["recall_by_class"]
+        ]
+        rows.append(["Mean", *(f"{r['mean_recall']:.1%}" for r in results)])
+        note = "A baseline names no class, so its other figures are for two classes: normal and anomaly."
+        yield TextTable("Attacks found, by class", ["Class", *(r["detector"] for r in results)], rows, note)
     if "unseen" in results[0]:
         rows = [[name, *(f"{r['unseen'][name]['recall']:.1%}" for r in results)] for name in results[0]["unseen"]]
         rows.append(["Mean", *(f"{r['unseen_mean_recall']:.1%}" for r in results)])

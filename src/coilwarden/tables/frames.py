@@ -113,7 +113,7 @@ class FrameReader:
 
 
 class MissingColumnsError(InputError):
-    def __init__(self, message: str, share: float) -> None:
+    def __init__(self, message: str, share: float = 1.0) -> None:
         super().__init__(message)
         self.share = share  # of the columns that are needed
 

@@ -106,13 +106,27 @@ def stream_records(sources: list[Source], schema: Schema, tally: Tally) -> Itera
     return (records for records, _ in _batches(sources, schema, tally))
 
 
-def read_as(data: Data, schema: Schema, classes: Classes, tally: Tally, *, time_needed: bool = True) -> Table:
+def read_as(
+    data: Data, schema: Schema, classes: Classes, tally: Tally, *, time_needed: bool = True, labels_needed: bool = True
+) -> Table:
     """Labelled data, read with the columns and classes of an existing model or table."""
     with open_sources(data, tally) as sources:
         if not time_needed:
             timed = schema.time and all(find_column(schema.time, FrameReader(source).columns) for source in sources)
             schema = replace(schema, time=schema.time if timed else None, device=[])
-        parts = [(records, as_text(frame[str(schema.label)])) for records, frame in _batches(sources, schema, tally)]
+        if not labels_needed and not all(
+            find_column(schema.label or "", FrameReader(each).columns) for each in sources
+        ):
+            schema = replace(schema, label=None)
+        parts = [
+            (
+                records,
+                as_text(frame[schema.label])
+                if schema.label
+                else pl.repeat(None, len(frame), dtype=pl.String, eager=True),
+            )
+            for records, frame in _batches(sources, schema, tally)
+        ]
     if not parts:
         raise InputError("No traffic seen: the data has no rows.")
     labels, names = to_labels(pl.concat([labels for _, labels in parts]), classes)

@@ -23,6 +23,7 @@ from coilwarden.records.errors import InputError
 from coilwarden.tables.tally import Tally
 
 Data = Any  # a path, "-", a Polars or pandas frame, or a list of these
+PIECE_ROWS = 1 << 20
 TABLE_ENDINGS = {".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq"}
 _CAPTURE_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
@@ -66,6 +67,17 @@ def open_sources(data: Data, tally: Tally, *, read_once: bool = False) -> Iterat
         yield sources
 
 
+def pieces_of(source: Source) -> list[Source]:
+    """Parts that can be read apart. Text has no places at which rows are known to start."""
+    if source.typed is None:
+        return [source]
+    with explaining_damage(source.name):
+        rows = source.typed.select(pl.len()).collect().item()
+    return [
+        replace(source, typed=source.typed.slice(start, PIECE_ROWS)) for start in range(0, max(1, rows), PIECE_ROWS)
+    ]
+
+
 def _from_pandas(frame: Any) -> pl.DataFrame:
     """Column by column, because Polars' own conversion needs PyArrow."""
     if frame.index.dtype.kind == "M":
@@ -82,6 +94,15 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
             values = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
         columns[f"{name}.1" if name in columns else name] = values
     return pl.DataFrame(columns)
+
+
+def _open_member(path: Path, member: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:  # its file stays open for as long as the member does
+        return archive.open(member)
+
+
+def _unzipped(opener: Callable[[], Any]) -> gzip.GzipFile:
+    return gzip.GzipFile(fileobj=opener())
 
 
 def _is_capture(opener: Callable[[], Any]) -> bool:
@@ -160,13 +181,13 @@ class _Finder:
             if any(member.flag_bits & 1 for member in archive.infolist()):
                 raise InputError(f"{name} is protected by a password. Unpack it first.")
             members = self._inputs_among([m.filename for m in archive.infolist() if not m.is_dir()], name, archive.open)
-            return [self._of_stream(f"{name}:{member}", partial(archive.open, member)) for member in members]
+            return [self._of_stream(f"{name}:{member}", partial(_open_member, path, member)) for member in members]
 
     def _of_stream(self, name: str, opener: Callable[[], Any], path: Path | None = None) -> Source:
         with opener() as stream:
             magic = stream.read(4)
         if magic[:2] == b"\x1f\x8b" and not (isinstance(stream, gzip.GzipFile)):
-            return self._of_stream(name, partial(gzip.open, path) if path else lambda: gzip.open(opener()))
+            return self._of_stream(name, partial(gzip.open, path) if path else partial(_unzipped, opener))
         if magic == b"PAR1":
             with opener() as stream:
                 return Source(name, typed=pl.scan_parquet(path or self._spool(stream), glob=False))

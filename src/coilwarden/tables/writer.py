@@ -2,8 +2,10 @@
 
 import gzip
 import sys
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -58,36 +60,48 @@ def _text_file(path: Path) -> Iterator[Any]:
 
 
 class TableWriter:
+    """Rows that count from 1 in a column `row`, where they have one. Tasks write to branches, which are then adopted."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._parts: list[Path] = []
+        self.parts: list[tuple[Path, int]] = []  # with how many rows came before its branch
+        self.rows = 0
+
+    def branch(self) -> "TableWriter":
+        return TableWriter(self._folder)
+
+    def adopt(self, branch: "TableWriter") -> None:
+        self.parts += [(path, self.rows + before) for path, before in branch.parts]
+        self.rows += branch.rows
 
     def add(self, frame: pl.DataFrame) -> None:
-        self._parts.append(self._folder / f"{len(self._parts)}.arrow")
-        frame.write_ipc(self._parts[-1])
+        if len(frame) or not self.parts:
+            self.parts.append((self._folder / f"{uuid.uuid4().hex}.arrow", 0))
+            frame.write_ipc(self.parts[-1][0])
+            self.rows += len(frame)
 
     def clear(self) -> None:
-        self._parts.clear()
+        self.parts, self.rows = [], 0
 
     def _frames(self) -> Iterator[pl.DataFrame]:
-        return (pl.read_ipc(part.read_bytes()) for part in self._parts)
+        for path, before in self.parts:
+            frame = pl.read_ipc(path.read_bytes())
+            yield frame.with_columns(pl.col("row") + before) if before else frame
 
     def collect(self) -> pl.DataFrame:
         return pl.concat(self._frames())
 
     def publish(self, path: Path) -> None:
         if _is_parquet(path):
+            branches = groupby(self.parts, lambda part: part[1])
+            scans = [(pl.scan_ipc([own for own, _ in parts], glob=False), before) for before, parts in branches]
             with replacing(path) as partial:
-                pl.scan_ipc(self._parts, glob=False).sink_parquet(partial)
+                pl.concat(
+                    scan.with_columns(pl.col("row") + before) if before else scan for scan, before in scans
+                ).sink_parquet(partial)
         else:
             with _text_file(path) as file:
                 _write_text(self._frames(), file, _separator(path))
-
-
-@contextmanager
-def table_writer() -> Iterator[TableWriter]:
-    with TemporaryDirectory(prefix="coilwarden-") as folder:
-        yield TableWriter(Path(folder))
 
 
 @contextmanager
@@ -131,6 +145,7 @@ def join_parts(parts: Sequence[Any], path: Path) -> None:
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
-    with table_writer() as writer:
+    with parts_folder(path, shared=False) as folder:
+        writer = TableWriter(folder)
         writer.add(frame)
         writer.publish(path)

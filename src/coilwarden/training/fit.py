@@ -106,4 +106,5 @@ def fit_model(
         table.habits,
         usual_values(fitted.features[labelled[labels < task.normal_count]]),
         training,
+        table.capture,
     )

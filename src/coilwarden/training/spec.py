@@ -14,7 +14,7 @@ import msgspec
 
 from coilwarden.records.errors import InputError, suggestion
 
-DEFAULT_DETECTOR = "hybrid"
+DEFAULT_DETECTOR, BASELINE = "hybrid", "baseline"
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Rate = Annotated[float, msgspec.Meta(gt=0, le=1)]
 
@@ -72,12 +72,16 @@ def parse_spec(detector: Any, epochs: int | None = None) -> Spec:
         if not equals:
             raise InputError(f"--detector {detector}: write settings as name=value, not {pair!r}.")
         given[key.strip().replace("-", "_")] = value.strip()
+    if name == BASELINE:
+        if pairs:
+            raise InputError(f"--detector {detector}: a baseline has no settings.")
+        return Spec(name, name, TreeSettings())
     if ".py:" in name:
         return _own(detector, name, _load_factory(name), given)
     if name not in _BUILT_IN:
-        choices = ", ".join(_BUILT_IN)
+        choices = ", ".join([*_BUILT_IN, BASELINE])
         raise InputError(
-            f"There is no detector {name!r}.{suggestion(name, _BUILT_IN)} Choose {choices} or FILE.py:FUNCTION."
+            f"There is no detector {name!r}.{suggestion(name, [*_BUILT_IN, BASELINE])} Choose {choices} or FILE.py:FUNCTION."
         )
     settings = _settings(detector, _BUILT_IN[name], given)
     if getattr(settings, "scaling", None) == "none":

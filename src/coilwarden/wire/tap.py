@@ -21,6 +21,7 @@ from coilwarden.wire.streams import StreamDecoder
 
 BUFFER_BYTES = 1 << 22
 BATCH_FRAMES = 1 << 16
+LONE_PACKETS = "one-packet flows, which the 2017 dialect drops"
 Marker = Callable[[Array], None]
 _QUIET = Traffic.of(0)
 
@@ -43,23 +44,35 @@ class Tap:
         mark: Marker | None = None,
         max_flows: int = MAX_FLOWS,
     ) -> None:
-        self.ports, self._mark = port_map(ports), mark
+        self._ports, self._mark, self._max_flows = port_map(ports), mark, max_flows
         self._data = np.zeros(BUFFER_BYTES + 2 * SPARE_BYTES_PER_FRAME, np.uint8)
         self._filled = 0
         self._container, self._unwrapper = np.zeros(1, CONTAINER), np.zeros(1, UNWRAPPER)
         reset_slots(self._unwrapper[0]["fragments"]["table"])
         self._frames, self._packets = np.zeros(BATCH_FRAMES, FRAME), np.zeros(BATCH_FRAMES, PACKET)
-        self._meters = [FlowMeter(dialect, max_flows) for dialect in dict.fromkeys(dialects)]
-        self._decoder = StreamDecoder(self.ports) if messages else None
-        self._tracker = ConnectionTracker(self.ports, BATCH_FRAMES) if contacts else None
+        self._meters: list[FlowMeter] = []
+        self.configure(dialects, self._ports)
+        self._decoder = StreamDecoder(self._ports) if messages else None
+        self._tracker = ConnectionTracker(self._ports, BATCH_FRAMES) if contacts else None
         self._messages = np.zeros((len(PROTOCOLS), 2), np.int64)
         self.name, self._packets_before, self._unknown_before = "the capture", 0, 0
         self.packets = self.shed_packets = self.flows = self.first_us = self.clock_us = 0
+
+    def configure(self, dialects: Iterable[str], ports: Array) -> None:
+        """Open connections are kept."""
+        running = {meter.dialect: meter for meter in self._meters}
+        self._meters = [running.get(name) or FlowMeter(name, self._max_flows) for name in dict.fromkeys(dialects)]
+        self._ports[:] = ports
 
     @property
     def number(self) -> int:
         """Of the last frame."""
         return int(self._container["number"][0])
+
+    @property
+    def dropped(self) -> int:
+        """By the capture program, as far as the capture says."""
+        return int(self._container["dropped"][0])
 
     @property
     def damaged(self) -> bool:
@@ -182,10 +195,10 @@ class Tap:
         """All that was skipped, by cause."""
         container, unwrapper = self._container[0], self._unwrapper[0]
         counts = Counter(dict(zip(SKIPS, unwrapper["skipped"].tolist(), strict=True)))
-        counts["packets that the capture program dropped"] = int(container["dropped"])
+        counts["packets that the capture program dropped"] = self.dropped
         counts["packets of an interface that the file does not describe"] = int(container["orphans"])
         counts["fragments of datagrams that never came whole"] = int(unwrapper["fragments"]["waiting"])
-        counts["one-packet flows, which the 2017 dialect drops"] = sum(meter.lone_packets for meter in self._meters)
+        counts[LONE_PACKETS] = sum(meter.lone_packets for meter in self._meters)
         counts["runs of bytes that are no message"] = int(self._messages[:, 1].sum())
         if self._decoder:
             counts["retransmitted segments"] = int(self._decoder.out["repeated_segments"])

@@ -1,0 +1,85 @@
+"""What an engineer should check about a baseline: how far it can be trusted, and what an extension changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from coilwarden.baseline.access_checks import MATURE_US
+from coilwarden.baseline.channels import MATURE_S
+from coilwarden.baseline.inventory import point_table, rare_writers, take_inventory
+from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.baseline.tags import Tags
+from coilwarden.baseline.value_rules import ValueRules
+from coilwarden.records.services import port_map
+from coilwarden.records.traffic import SECOND_US
+from coilwarden.records.wording import duration_text, number_text
+
+MAX_LISTED = 20
+_PLACE = ["device", "unit", "area", "block", "address"]
+
+
+def _first(lines: Sequence[str], what: str) -> list[str]:
+    return [*lines[:MAX_LISTED], *[f"... and {len(lines) - MAX_LISTED:,} more {what}"] * (len(lines) > MAX_LISTED)]
+
+
+def cautions(baseline: PlantBaseline) -> Iterator[str]:
+    census, warnings = baseline.census, baseline.learning.warnings
+    watched = duration_text(census.listened_us / SECOND_US)
+    if not baseline.learning.finished:
+        yield "A sensor is still learning this baseline."
+    if census.listened_us < MATURE_US:
+        yield (
+            f"Too little traffic: {watched}. New masters and gross departures raise alerts, but most that a known "
+            "device does for the first time is only a note. Learn on a day or more, or add to it with --extend."
+        )
+    elif census.listened_us < 4 * MATURE_S * SECOND_US:
+        yield f"This is {watched} of traffic. What the plant does daily or weekly will look new; add it with --extend."
+    if not len(census.grants):
+        yield "No industrial request was decoded, so only connections were learned. Other ports need --port."
+    if warnings:
+        yield "The built-in checks found these while learning. Dangerous commands stay alerts; for the rest, see --exclude."
+        yield from (f"  {line}" for line in _first(warnings, "incidents"))
+    if writers := rare_writers(census):
+        yield "Check these rare writers, which are now taken as normal. Drop any that is not with --exclude HOST."
+        yield from (f"  {line}" for line in _first(writers, "writers"))
+
+
+def value_changes(before: ValueRules, after: ValueRules, field_names: Sequence[str] = ()) -> list[str]:
+    points = point_table(after).join(
+        point_table(before), _PLACE, "left", suffix="_was", nulls_equal=True, maintain_order="left"
+    )
+    new = points["seen_low_was"].null_count()
+    wider = points.filter(
+        (pl.col("seen_low") < pl.col("seen_low_was")) | (pl.col("seen_high") > pl.col("seen_high_was"))
+    )
+    lines = [
+        (field_names[row["address"]] if field_names else f"{row['device']} {row['area']} {row['address']}")
+        + ": {} to {}, was {} to {}".format(
+            *(number_text(row[f"seen_{end}"]) for end in ("low", "high", "low_was", "high_was"))
+        )
+        for row in wider.iter_rows(named=True)
+    ]
+    return [f"New points: {new:,}"] * bool(new) + _first([f"Wider range: {line}" for line in lines], "ranges")
+
+
+def changes(before: PlantBaseline, after: PlantBaseline) -> list[str]:
+    def facts(baseline: PlantBaseline) -> dict[str, list[str]]:
+        inventory = take_inventory(baseline.census, port_map(after.learning.ports), Tags())
+        return {
+            "device": [each.address for each in inventory.devices],
+            "link": [f"{each.source} to {each.target} on {each.service}" for each in inventory.links],
+            "permission": [
+                f"{each.master} may {each.operation} on {each.device}: {', '.join(each.functions)}{f' ({each.points})' * bool(each.points)}"
+                for each in inventory.permissions
+            ],
+        }
+
+    lines, earlier = [], facts(before)
+    for what, now in facts(after).items():
+        known = set(earlier[what])
+        lines += _first([f"New {what}: {each}" for each in now if each not in known], f"{what}s")
+    return lines + value_changes(ValueRules(before.readings), ValueRules(after.readings)) or [
+        "Nothing new was learned."
+    ]

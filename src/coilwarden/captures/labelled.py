@@ -1,0 +1,106 @@
+"""A labelled capture as a table, for training and evaluation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from coilwarden.captures.features import DEVICE, TIME, flow_columns_for, flow_frame, liveliest_points, message_frame
+from coilwarden.captures.labels import CaptureLabels
+from coilwarden.captures.reading import CaptureReader, sensors_of
+from coilwarden.records.errors import InputError
+from coilwarden.records.flow_columns import CORRECTED, check_dialect
+from coilwarden.records.schema import CaptureOrigin, Classes, ColumnOptions, Schema, Table
+from coilwarden.records.services import Ports, port_settings
+from coilwarden.records.traffic import ABSENT, Flows, Traffic
+from coilwarden.tables.reader import read_as, read_table
+from coilwarden.tables.sources import Source
+from coilwarden.tables.tally import Tally
+from coilwarden.wire.tap import Tap
+
+LABEL = "Label"
+
+
+@dataclass(frozen=True)
+class CaptureOptions:
+    labels: str | Path | None = None
+    records: str | None = None
+    dialect: str | None = None
+    port: Ports = None
+
+
+def _joined(parts: list[Traffic]) -> Traffic:
+    spans = values = 0
+    for part in parts:
+        part.messages["first_span"] += spans
+        part.spans["first_value"][part.spans["first_value"] != ABSENT] += values
+        spans, values = spans + len(part.spans), values + len(part.values)
+    return Traffic.of(
+        0, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in ("messages", "spans", "values")}
+    )
+
+
+def _read(
+    sources: list[Source], options: CaptureOptions, normal: list[str], origin: CaptureOrigin | None, tally: Tally
+) -> tuple[pl.DataFrame, CaptureOrigin, Traffic | None]:
+    if not options.labels:
+        raise InputError(
+            "A capture has no labels of its own: give --labels. To learn without any, use 'coilwarden learn'."
+        )
+    if options.records not in (None, "messages", "flows"):
+        raise InputError(f"--records must be messages or flows, not {options.records!r}.")
+    records = options.records if not origin else "flows" if origin.dialect else "messages"
+    records = records or ("flows" if options.dialect else None)
+    dialect = (origin and origin.dialect) or check_dialect(options.dialect or CORRECTED)
+    ports, labels = (
+        [*(origin.ports if origin else ()), *port_settings(options.port)],
+        CaptureLabels(options.labels, normal),
+    )
+    tap = Tap([dialect] * (records != "messages"), ports, messages=records != "flows", contacts=False, mark=labels.mark)
+    parts, frames, marks = [Traffic.of(0)], [], [np.zeros(0, np.uint16)]
+    for batch in CaptureReader(
+        [source for sensor in sensors_of(sources) for source in sensor], tap, tally, labels.index
+    ):
+        if isinstance(batch, Flows):
+            frames.append(flow_frame(batch))
+            marks.append(batch.heads["mark"].copy())
+        else:
+            parts.append(
+                Traffic.of(0, messages=batch.messages.copy(), spans=batch.spans.copy(), values=batch.values.copy())
+            )
+    traffic: Traffic | None = _joined(parts)
+    if traffic and len(traffic.messages):
+        origin = origin or CaptureOrigin(None, liveliest_points(traffic), ports)
+        frame, own = message_frame(traffic, origin.points), traffic.messages["mark"].copy()
+    elif frames:
+        origin, traffic, frame, own = CaptureOrigin(dialect, [], ports), None, pl.concat(frames), np.concatenate(marks)
+    else:
+        raise InputError(f"No traffic seen: the capture has no {records or 'messages or flows'}.")
+    labels.count(own)
+    labels.report("flow" if origin.dialect else "message")
+    return frame.with_columns(pl.Series(LABEL, labels.names).gather(own)), origin, traffic
+
+
+def read_capture_table(sources: list[Source], options: CaptureOptions, columns: ColumnOptions, tally: Tally) -> Table:
+    frame, origin, traffic = _read(sources, options, list(columns.normal), None, tally)
+    roles = {} if origin.dialect else {"time": TIME, "device": [DEVICE]}
+    return replace(read_table(frame, replace(columns, label=LABEL, **roles), Tally()), capture=origin, traffic=traffic)  # type: ignore[arg-type]
+
+
+def read_capture_as(
+    sources: list[Source],
+    options: CaptureOptions,
+    origin: CaptureOrigin,
+    schema: Schema,
+    classes: Classes,
+    tally: Tally,
+) -> Table:
+    frame, origin, traffic = _read(sources, options, classes.names[: classes.normal_count], origin, tally)
+    if origin.dialect:
+        spellings = flow_columns_for([column.name for column in schema.features], origin.dialect)
+        frame = frame.select(LABEL, **{name: own for name, own in spellings.items() if own})
+    table = read_as(frame, replace(schema, label=LABEL), classes, Tally())
+    return replace(table, capture=origin, traffic=traffic, habits={})

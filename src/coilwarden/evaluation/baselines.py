@@ -1,0 +1,65 @@
+"""Measuring a baseline. It says only normal or anomaly, so it is measured on those two classes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from coilwarden.baseline.plant import Learner, PlantBaseline
+from coilwarden.detectors.checks import BuiltInChecks
+from coilwarden.detectors.decision import Judgement
+from coilwarden.detectors.judges import MessageLevels, PlantJudge
+from coilwarden.detectors.stream import OFFLINE_BATCH_ROWS, score_all
+from coilwarden.detectors.table_baseline import CLASS_NAMES, level_judgement
+from coilwarden.records.batch import Array
+from coilwarden.records.schema import UNLABELLED, Classes, Table
+from coilwarden.records.services import port_map
+from coilwarden.training.baselines import fit_baseline, normal_rows
+
+
+def two_classes(table: Table) -> Table:
+    labels = np.where(table.labels == UNLABELLED, UNLABELLED, table.labels >= table.classes.normal_count)
+    return replace(table, classes=Classes(CLASS_NAMES, 1), labels=labels)
+
+
+def learn_on(table: Table, rows: Array) -> Any:
+    rows = normal_rows(table, rows)
+    if not table.traffic:
+        return fit_baseline(table, rows)
+    learner = Learner()
+    learner.feed(replace(table.traffic, messages=table.traffic.messages[np.sort(rows)]))
+    return learner.baseline([], [])
+
+
+def judge_rows(model: Any, table: Table) -> Judgement:
+    """Every row, in order, as `detect` would."""
+    if not isinstance(model, PlantBaseline):
+        return model.decision.judge(score_all(model.scorer, table.records))
+    assert table.traffic
+    judge, checks, levels, parts = (
+        PlantJudge(model, port_map(model.learning.ports)),
+        BuiltInChecks(),
+        MessageLevels(),
+        [],
+    )
+    checks.spare(judge.access.known)
+    for start in range(0, len(table), OFFLINE_BATCH_ROWS):
+        messages = table.traffic.messages[start : start + OFFLINE_BATCH_ROWS]
+        batch = replace(table.traffic, messages=messages, clock_us=int(messages["time_us"][-1]))
+        parts.append(levels.of(messages, [checks.feed(batch), *judge.feed(batch)]))
+    return level_judgement(np.concatenate(parts))
+
+
+def recall_by_class(table: Table, outcomes: list[Any]) -> dict[str, Any]:
+    """The share of each attack class's test rows that are called any kind of attack."""
+    truth = np.concatenate([table.labels[each.rows] for each in outcomes])
+    flagged = np.concatenate(
+        [each.verdicts >= (1 if each.two_classes else table.classes.normal_count) for each in outcomes]
+    )
+    found = {
+        table.classes.names[label]: float(flagged[truth == label].mean())
+        for label in np.unique(truth[truth >= table.classes.normal_count])
+    }
+    return {"recall_by_class": found, "mean_recall": float(np.mean(list(found.values()))) if found else None}

@@ -1,0 +1,161 @@
+"""A case to the incident that users see."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from coilwarden.baseline.tags import Tags
+from coilwarden.captures.community import community_ids
+from coilwarden.captures.reading import FrameIndex
+from coilwarden.incidents.grouping import MAX_TARGETS, NOBODY, Finding
+from coilwarden.incidents.incident import Incident, ValuePlot
+from coilwarden.incidents.kinds import KIND_FACTS
+from coilwarden.incidents.sentences import Wording
+from coilwarden.incidents.tracker import Case
+from coilwarden.records import hits as kinds
+from coilwarden.records.services import transport_name
+from coilwarden.records.traffic import ABSENT, AREAS, COLUMN, OPERATIONS, PROTOCOLS, TCP, UDP
+
+MAX_ALSO = 5
+_ABOUT_REQUESTS = (kinds.NEW_REQUEST, kinds.NEW_MASTER, kinds.NEW_COMMAND)
+
+
+@dataclass
+class Describer:
+    tags: Tags = field(default_factory=Tags)
+    index: FrameIndex | None = None  # None for a table
+    cites_frames: bool = True
+    device_names: dict[int, list[str]] = field(default_factory=dict)
+
+    def _wording(self, finding: Finding) -> Wording:
+        return Wording(finding, self.tags, self.device_names)
+
+    def incident(self, case: Case) -> Incident:
+        lead = case.lead
+        hit, wording, facts = lead.hit, self._wording(lead), KIND_FACTS[lead.kind]
+        sentence, expected, seen = wording.words()
+        counting = [each for each in case.findings if (each.severity > kinds.LOW) == (lead.severity > kinds.LOW)]
+        # A first connection is no news beside what was then done on it.
+        implied = (kinds.NEW_LINK, kinds.NEW_DEVICE) if lead.kind > kinds.NEW_DEVICE else ()
+        others = [each for each in case.findings if each is not lead and each.kind not in implied]
+        others.sort(key=lambda each: (-each.severity, -each.kind, each.first_us))
+        also = [
+            text
+            for text in dict.fromkeys(self._wording(each).words()[0] for each in others[: 2 * MAX_ALSO])
+            if text != sentence
+        ]
+        return Incident(
+            id=case.id,
+            severity=kinds.SEVERITIES[lead.severity],
+            kind=kinds.KINDS[lead.kind],
+            title=facts.title,
+            sentence=sentence,
+            first_us=min(each.first_us for each in counting),
+            last_us=max(each.last_us for each in counting),
+            count=max(sum(each.count for each in counting if each.kind == lead.kind), lead.count),
+            source=wording.host(lead.source),
+            targets=list(filter(None, map(wording.host, lead.targets))),
+            expected=expected,
+            seen=seen,
+            also=also[:MAX_ALSO],
+            technique=_technique(lead),
+            protocol=PROTOCOLS[hit["protocol"]] or None,
+            plot=_plot(lead, wording),
+            allowances=_allowances([(each, self._wording(each)) for each in case.findings]),
+            **self._whereabouts(lead, wording),
+        )
+
+    def _whereabouts(self, lead: Finding, wording: Wording) -> dict[str, Any]:
+        ends, numbers = lead.hit["ends"], sorted(lead.numbers)
+        if not self.index:
+            return {"rows": numbers}
+        if not ends["transport"]:
+            return {}
+        files, frames = self.index.locate(np.array(numbers, np.int64))
+        frames = frames[files == files[:1]].tolist() if self.cites_frames else []
+        found: dict[str, Any] = {"transport": transport_name(int(ends["transport"])), "frames": frames}
+        if ends["transport"] in (TCP, UDP):
+            found |= {"source_port": int(ends["source_port"]) or None, "target_port": int(ends["target_port"]) or None}
+            if ends["source_port"] and ends["target_port"] and lead.source != NOBODY:
+                found["community_id"] = community_ids(np.array([ends]))[0]
+        found["file"] = self.index.names[files[0]] if frames else None
+        return found | {"wireshark_filter": _filter(lead, wording, frames)}
+
+
+def _filter(lead: Finding, wording: Wording, frames: list[int]) -> str | None:
+    if frames and lead.count <= len(frames) and lead.kind != kinds.FLOW_VERDICT:
+        return (
+            f"frame.number == {frames[0]}" if len(frames) == 1 else f"frame.number in {{{', '.join(map(str, frames))}}}"
+        )
+    source, targets, ends = (
+        wording.host(lead.source),
+        list(filter(None, map(wording.host, lead.targets))),
+        lead.hit["ends"],
+    )
+    layer = "ipv6" if ":" in (source or "".join(targets)) else "ip"
+    terms = [f"{layer}.addr == {source}"] if source else []
+    if len(targets) == 1:
+        terms.append(f"{layer}.addr == {targets[0]}")
+    if ends["transport"] in (TCP, UDP) and not lead.other_ports:
+        port = ends["source_port" if lead.hit["from_device"] else "target_port"]
+        terms.append(f"{transport_name(int(ends['transport'])).lower()}.port == {port}")
+    return (
+        " && ".join(
+            terms
+            + [f"frame.number >= {frames[0]}"]
+            * (bool(frames) and lead.kind not in (kinds.SCAN, kinds.SWEEP, kinds.FLOOD))
+            if frames
+            else terms
+        )
+        or None
+    )
+
+
+def _technique(lead: Finding) -> str | None:
+    if lead.kind == kinds.SCAN and lead.other_ports:
+        return "T0846.001"
+    is_written_value = kinds.STUCK <= lead.kind <= kinds.LIMIT and not lead.hit["from_device"]
+    return "T0836" if is_written_value and lead.severity > kinds.LOW else KIND_FACTS[lead.kind].technique
+
+
+def _plot(lead: Finding, wording: Wording) -> ValuePlot | None:
+    history = [(time_us, value) for time_us, value in lead.history if math.isfinite(value)]
+    if not history or not lead.first_us:
+        return None
+    tag, rules = wording.tag, lead.context.rules
+    ends = lead.hit if lead.kind == kinds.LIMIT or not rules else rules.channels[lead.hit["detail"]]
+    low, high = (
+        end if math.isfinite(end) else None for end in sorted(float(ends[name]) * tag.scale for name in ("low", "high"))
+    )
+    return ValuePlot(
+        wording.points,
+        tag.units or "",
+        low,
+        high,
+        [time_us for time_us, _ in history],
+        [value * tag.scale for _, value in history],
+    )
+
+
+def _allowances(findings: list[tuple[Finding, Wording]]) -> list[dict[str, Any]]:
+    entries: list[dict[str, Any]] = []
+    for finding, wording in findings:
+        hit, source = finding.hit, wording.host(finding.source)
+        if not source or hit["ends"]["source"]["high"] == kinds.NAMED_DEVICE:
+            continue
+        entry: dict[str, Any] = {"source": [source], "finding": [kinds.KINDS[finding.kind]]}
+        if len(finding.targets) < MAX_TARGETS and finding.targets != [NOBODY]:
+            entry["target"] = list(filter(None, map(wording.host, finding.targets)))
+        if finding.kind in _ABOUT_REQUESTS:
+            entry["operation"] = [OPERATIONS[hit["operation"]]]
+        elif finding.kind in (kinds.NEW_LINK, kinds.NEW_DEVICE) and not finding.other_ports:
+            entry["port"] = int(hit["ends"]["target_port"])
+        elif kinds.STUCK <= finding.kind <= kinds.LIMIT and hit["area"] not in (ABSENT, COLUMN):
+            entry |= {"area": AREAS[hit["area"]], "address": int(hit["address"])}
+        if entry not in entries:
+            entries.append(entry)
+    return entries

@@ -1,0 +1,134 @@
+"""The one loop over traffic, which `detect`, `learn` and `watch` all run: batches to hits, and hits to cases."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from coilwarden.baseline.census import Census, CensusTaker
+from coilwarden.baseline.inventory import Inventory, take_inventory
+from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.baseline.tags import Tags
+from coilwarden.captures.reading import FrameIndex
+from coilwarden.detectors.checks import BuiltInChecks
+from coilwarden.detectors.decision import Judgement
+from coilwarden.detectors.judges import (
+    FlowJudge,
+    Judge,
+    LimitJudge,
+    MessageJudge,
+    MessageLevels,
+    PlantJudge,
+    cannot_judge_traffic,
+)
+from coilwarden.detectors.table_baseline import level_judgement
+from coilwarden.incidents.allow import Allowance
+from coilwarden.incidents.casebook import Casebook
+from coilwarden.incidents.describing import Describer
+from coilwarden.incidents.sentences import Context
+from coilwarden.records.batch import Array
+from coilwarden.records.errors import InputError
+from coilwarden.records.services import Ports, port_map, port_settings
+from coilwarden.records.traffic import END_OF_TIME_US, Flows, Traffic
+from coilwarden.wire.tap import Marker, Tap
+
+MAX_MODELS = 100
+Named = tuple[str, Any]
+
+
+def ports_of(models: list[Named], given: Ports) -> list[str]:
+    """A model remembers the ports that it was made with."""
+    origins = [model.learning if isinstance(model, PlantBaseline) else model.capture for _, model in models]
+    return [*(port for origin in origins if origin for port in origin.ports), *port_settings(given)]
+
+
+class Panel:
+    """The judges for a set of models. Making one changes nothing, so a bad model leaves a running sensor as it was."""
+
+    def __init__(
+        self, models: list[Named], tags: Tags, ports: Ports, scores: Callable[[Array, Judgement], None] | None = None
+    ) -> None:
+        if len(models) > MAX_MODELS:
+            raise InputError(f"The limit is {MAX_MODELS} models.")
+        self.tags, self.ports, self.scores = tags, port_map(ports_of(models, ports)), scores
+        self.judges: list[tuple[Judge, Context]] = []
+        self.declined: dict[str, str] = {}
+        self.plants = [
+            (name, PlantJudge(model, self.ports, tags)) for name, model in models if isinstance(model, PlantBaseline)
+        ]
+        self.judges += [
+            (judge, Context(name, rules=judge.values.rules, histories=judge.values.histories))
+            for name, judge in self.plants
+        ]
+        for name, model in models:
+            if isinstance(model, PlantBaseline):
+                continue
+            if cause := cannot_judge_traffic(model):
+                self.declined[name] = cause
+                continue
+            known = [judge.access for _, judge in self.plants]
+            judge = FlowJudge(model, self.ports, known, scores) if model.dialect else MessageJudge(model, scores)
+            unit, explain = (
+                "flow" if model.dialect else "message",
+                lambda *asked, model=model: model.explainer.reasons(*asked),
+            )
+            self.judges.append((judge, Context(name, model.classes.names, unit, explain=explain)))
+        if len(tags.bounds()):
+            limits = LimitJudge(tags)
+            self.judges.append((limits, Context("the tags", histories=limits.histories)))
+
+
+class Monitor:
+    def __init__(
+        self,
+        panel: Panel,
+        allowances: list[Allowance],
+        index: FrameIndex,
+        take_census: bool = True,
+        mark: Marker | None = None,
+    ) -> None:
+        self.tap, self._checks = Tap(mark=mark), BuiltInChecks()
+        self.casebook = Casebook(Describer(index=index), allowances)
+        self._census, self._levels = CensusTaker() if take_census else None, MessageLevels()
+        self.seat(panel)
+
+    def seat(self, panel: Panel) -> None:
+        self.panel, self.casebook.describer.tags = panel, panel.tags
+        self.tap.configure([judge.dialect for judge, _ in panel.judges if judge.dialect], panel.ports)
+        self._checks.spare(panel.plants[0][1].access.known if panel.plants else None)
+
+    def take(self, batch: Traffic | Flows) -> None:
+        parts = [] if isinstance(batch, Flows) else [self._checks.feed(batch)]
+        for number, (judge, _) in enumerate(self.panel.judges, 1):
+            for hits in judge.feed_flows(batch) if isinstance(batch, Flows) else judge.feed(batch):
+                hits["model"] = number
+                parts.append(hits)
+        if isinstance(batch, Traffic):
+            if self._census:
+                self._census.feed(batch)
+            if self.panel.scores and self.panel.plants:
+                self.panel.scores(batch.messages["number"], level_judgement(self._levels.of(batch.messages, parts)))
+        for finding in self.casebook.add(parts, [None, *(context for _, context in self.panel.judges)]):
+            if finding.context and finding.context.explain:
+                finding.features = self.panel.judges[finding.hit["model"] - 1][0].features_of(finding.hit["number"])
+
+    def interrupt(self) -> None:
+        for judge, _ in self.panel.judges:
+            judge.interrupt()
+
+    def finish(self) -> None:
+        self.take(Traffic.of(END_OF_TIME_US))
+
+    def census(self, most: int | None = None) -> Census:
+        assert self._census
+        return self._census.census(most)
+
+    def inventory(self, with_permissions: bool = True) -> Inventory:
+        return take_inventory(self.census(), self.panel.ports, self.panel.tags, with_permissions)
+
+    def counters(self) -> Counter[str]:
+        counts = Counter(self._checks.counters()) + self.casebook.tracker.counters
+        for part in (self._census, *(judge for judge, _ in self.panel.judges)):
+            counts.update(part.counters() if part else {})
+        return +counts

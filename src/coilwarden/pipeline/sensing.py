@@ -1,0 +1,248 @@
+"""A running sensor: the feed through the monitor to the store, with the chores that go by the wall clock."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+
+from coilwarden.baseline.census import Census
+from coilwarden.baseline.inventory import take_inventory
+from coilwarden.captures.reading import FrameIndex
+from coilwarden.incidents.allow import Allowance
+from coilwarden.pipeline.monitor import Monitor, Panel
+from coilwarden.pipeline.schooling import School
+from coilwarden.records.errors import InputError
+from coilwarden.records.hits import HIGH, MEDIUM, PACKETS_DROPPED, TAP_SILENT, TEST, plain_hits
+from coilwarden.records.traffic import SECOND_US, Flows, Traffic
+from coilwarden.records.wording import counted
+from coilwarden.sensor.delivery import Courier
+from coilwarden.sensor.feed import Feed
+from coilwarden.sensor.health import Health
+from coilwarden.sensor.publisher import Publisher
+from coilwarden.sensor.store import Store
+
+log = logging.getLogger("coilwarden")
+TICK_S, CLOCK_S, HEALTH_S, INVENTORY_S, TIDY_S = 0.05, 0.25, 1.0, 5.0, 60.0
+LATE_S = 0.5  # a packet may still be on its way through the capture program
+MAX_LISTED_ROWS = 5000
+Setup = Callable[[], tuple[Panel, list[Allowance]]]
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What signals and other threads ask of a sensor."""
+
+    stop: threading.Event
+    reload: threading.Event
+    test: threading.Event
+
+
+class Sensor:
+    def __init__(
+        self, setup: Setup, school: School | None, store: Store, least_level: int, silence_s: float, keep_s: float
+    ) -> None:
+        self._setup, self._school, self._store, self._silence_s, self._keep_s = setup, school, store, silence_s, keep_s
+        panel, self._from_file = setup()
+        self.monitor = Monitor(panel, self._from_file, FrameIndex([""], [0]))
+        self.monitor.casebook.describer.cites_frames = False  # nobody has the stream as a file
+        self.publisher = Publisher(self.monitor.casebook, store, least_level)
+        self.couriers: list[Courier] = []
+        self.health = Health("", time.time(), version=version("coilwarden"))
+        self._worker = ThreadPoolExecutor(2)
+        self._reloading: tuple[Future, bool] | None = None  # and whether it was learning then
+        self._listing: Future | None = None
+        self._from_page: list = []
+        self._dropped: Counter[str] = Counter(kernel=0, sensor=0)
+        self._test_asked, self._reload_trouble = store.fact("test asked", float), ""
+        self._due_s: dict[str, float] = {}
+        self._read_page()
+
+    def run(self, feed: Feed, requests: Requests) -> None:
+        self._feed, tap = feed, self.monitor.tap
+        tap.name, self._heard_s, self._silent = feed.name, time.monotonic(), False
+        try:
+            while (data := feed.take(TICK_S)) is not None:
+                if requests.stop.is_set():
+                    feed.stop()
+                packets, shed = tap.packets, feed.must_shed
+                for batch in tap.feed(data, shed):
+                    self._take(batch)
+                if shed:
+                    self._interrupt()
+                if tap.damaged:
+                    raise InputError(f"The capture on {feed.name} is damaged after frame {tap.number:,}.")
+                if tap.packets > packets:
+                    self._heard_s, self._silent = time.monotonic(), False
+                self._chores(requests, time.monotonic())
+            feed.check_end()
+            if tap.end_file() and not requests.stop.is_set():
+                log.warning("The stream ended in the middle of a packet.")
+        finally:
+            feed.stop()
+            self._finish()
+
+    def _interrupt(self) -> None:
+        self.monitor.interrupt()
+        if self._school:
+            self._school.learner.interrupt()
+
+    def _take(self, batch: Traffic | Flows) -> None:
+        if isinstance(batch, Traffic):
+            self.publisher.packets.add(batch)
+            if self._school:
+                batch, rest = self._school.feed(batch)
+                if rest:
+                    self.monitor.take(batch)
+                    self._school.save(self.monitor.casebook, finished=True)
+                    self._school, batch = None, rest
+                    self._seat(*self._setup())
+        self.monitor.take(batch)
+
+    def _seat(self, panel: Panel, allowances: list[Allowance]) -> None:
+        self.monitor.seat(panel)
+        self._from_file = allowances
+        self._allow()
+
+    def _allow(self) -> None:
+        self.monitor.casebook.allow.allowances = [*self._from_file, *(Allowance(entry) for _, entry in self._from_page)]
+
+    def _is_due(self, chore: str, every_s: float, now_s: float) -> bool:
+        due = now_s >= self._due_s.get(chore, 0)
+        if due:
+            self._due_s[chore] = now_s + every_s
+        return due
+
+    def _clock_us(self, now_s: float) -> int:
+        """The packets' own time, which runs on by the wall clock while none come."""
+        quiet_s = 0.0 if self._feed.backlog_bytes else max(0.0, now_s - self._heard_s - LATE_S)
+        return self.monitor.tap.clock_us and self.monitor.tap.clock_us + round(quiet_s * SECOND_US)
+
+    def _report(self, kind: int, severity: int, **facts: float) -> None:
+        hits = plain_hits(1, kind, severity, self._clock_us(time.monotonic()) or time.time_ns() // 1000)
+        for name, fact in facts.items():
+            hits[name] = fact
+        self.monitor.casebook.add([hits])
+
+    def _chores(self, requests: Requests, now_s: float) -> None:
+        if self._is_due("clock", CLOCK_S, now_s) and (clock_us := self._clock_us(now_s)):
+            for batch in self.monitor.tap.advance(clock_us):
+                self._take(batch)
+        if requests.reload.is_set() and not self._reloading:
+            requests.reload.clear()
+            self._reloading = self._worker.submit(self._setup), bool(self._school)
+        self._finish_reloading(requests)
+        if self._is_due("health", HEALTH_S, now_s):
+            self._check_health(requests, now_s)
+        if requests.test.is_set():
+            requests.test.clear()
+            self._report(TEST, MEDIUM)
+            for case in [case for case in self.monitor.casebook.tracker.cases.values() if case.family == "test"]:
+                self.monitor.casebook.tracker.close(case)
+        if self.publisher.publish(now_s):
+            for courier in self.couriers:
+                courier.notify()
+        if self._is_due("inventory", INVENTORY_S, now_s) and (not self._listing or self._listing.done()):
+            self._listing = self._worker.submit(self._list, self.monitor.census(MAX_LISTED_ROWS), self.monitor.panel)
+        if self._is_due("tidy", TIDY_S, now_s):
+            self._tidy(now_s)
+
+    def _finish_reloading(self, requests: Requests) -> None:
+        if not self._reloading or not self._reloading[0].done():
+            return
+        (done, was_learning), self._reloading = self._reloading, None
+        if was_learning and not self._school:  # it lacks the baseline that was finished meanwhile
+            requests.reload.set()
+            return
+        try:
+            self._seat(*done.result())
+            self._reload_trouble = ""
+            log.info("Reloaded the models, the allow-list and the tags.")
+        except (InputError, OSError) as error:
+            self._reload_trouble = f"Reloading failed, so the old models and allow-list stay in use. {error}"
+            log.warning("%s", self._reload_trouble)
+
+    def _read_page(self) -> None:
+        """What was decided on the dashboard. A case that is expected now ends, so that undoing that alerts anew."""
+        if (entries := self._store.allowances()) != self._from_page:
+            self._from_page, tracker = entries, self.monitor.casebook.tracker
+            self._allow()
+            for case in filter(None, (tracker.cases.get(identity) for identity, _ in entries)):
+                tracker.close(case)
+
+    def _count_drops(self) -> None:
+        totals = {"kernel": max(self._feed.dropped, self.monitor.tap.dropped), "sensor": self.monitor.tap.shed_packets}
+        for detail, (reason, total) in enumerate(totals.items()):
+            if total > self._dropped[reason]:
+                self._report(PACKETS_DROPPED, MEDIUM, weight=min(total - self._dropped[reason], 1 << 30), detail=detail)
+                self._dropped[reason] = total
+
+    def _check_health(self, requests: Requests, now_s: float) -> None:
+        self._read_page()
+        if (asked := self._store.fact("test asked", float)) != self._test_asked:
+            self._test_asked = asked
+            requests.test.set()
+        self._feed.ask_for_drops()
+        self._count_drops()
+        if (quiet_s := now_s - self._heard_s) > self._silence_s:
+            self._report(TAP_SILENT, HIGH, value=quiet_s, weight=not self._silent)
+            self._silent = True
+        if self._school:
+            self._school.save_if_due(self.monitor.casebook)
+        self._write_health(quiet_s if self._silent else None)
+
+    def _write_health(self, silent_s: float | None, running: bool = True) -> None:
+        tap, now_s = self.monitor.tap, time.time()
+        declined = [f"{name} cannot judge traffic. {cause}" for name, cause in self.monitor.panel.declined.items()]
+        self.health = replace(
+            self.health,
+            source=self._feed.name,
+            updated_s=now_s,
+            running=running,
+            silent_s=silent_s,
+            packets=tap.packets,
+            packets_per_s=running * (tap.packets - self.health.packets) / max(now_s - self.health.updated_s, HEALTH_S),
+            last_packet_s=tap.clock_us / SECOND_US,
+            connections=tap.open_connections,
+            backlog_bytes=self._feed.backlog_bytes,
+            learning_left_s=self._school.left_s if self._school else None,
+            messages=tap.message_counts(),
+            dropped=dict(self._dropped),
+            evicted=dict(tap.evictions() + self.monitor.counters()),
+            alerts=dict(self.publisher.alerts),
+            silenced=dict(self.monitor.casebook.allow.silenced),
+            sink_errors={courier.sink.name: courier.errors for courier in self.couriers},
+            cautions=list(
+                filter(None, (*declined, self._reload_trouble, *(courier.trouble for courier in self.couriers)))
+            ),
+        )
+        self._store.set_fact("health", self.health)
+
+    def _list(self, census: Census, panel: Panel) -> None:
+        self._store.set_fact("inventory", take_inventory(census, panel.ports, panel.tags))
+
+    def _tidy(self, now_s: float) -> None:
+        self.monitor.casebook.tracker.close_quiet(self._clock_us(now_s))
+        self.publisher.forget_closed()
+        removed, lost = self._store.prune(self._keep_s)
+        if removed:
+            log.info("Removed %s past the store's retention limit.", counted(removed, "incident"))
+        if lost:
+            log.warning("A receiver has been away for so long that it will not get %s.", counted(lost, "alert"))
+
+    def _finish(self) -> None:
+        for flows in self.monitor.tap.finish():
+            self.monitor.take(flows)
+        self.monitor.finish()
+        self._count_drops()
+        self.publisher.publish(time.monotonic(), everything=True)
+        if self._school:
+            self._school.save(self.monitor.casebook)
+        self._worker.shutdown()
+        self._list(self.monitor.census(MAX_LISTED_ROWS), self.monitor.panel)
+        self._write_health(None, running=False)

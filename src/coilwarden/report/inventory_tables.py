@@ -1,0 +1,88 @@
+"""An inventory as tables of text, for the terminal and the pages."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from coilwarden.records.wording import duration_text, listed, number_text
+from coilwarden.report.tables import TextTable
+
+if TYPE_CHECKING:
+    from coilwarden.baseline.inventory import Inventory
+
+
+def _table(title: str, header: list[str], rows: list[list[str]], total: int, text_columns: int) -> TextTable:
+    """Columns with nothing in them are left out."""
+    filled = [at for at in range(len(header)) if any(row[at] for row in rows)]
+    note = f"The first {len(rows):,} of {total:,}." * (total > len(rows))
+    text_columns = sum(at < text_columns for at in filled)
+    return TextTable(
+        title, [header[at] for at in filled], [[row[at] for at in filled] for row in rows], note, text_columns
+    )
+
+
+def devices(inventory: Inventory, most: int) -> TextTable:
+    industrial_first = sorted(inventory.devices, key=lambda device: not device.roles)
+    rows = [
+        [
+            each.address,
+            each.name or "",
+            each.mac or "",
+            ", ".join(each.roles),
+            listed(each.services, 6),
+            ", ".join(each.undecoded),
+        ]
+        for each in industrial_first[:most]
+    ]
+    return _table(
+        "Devices", ["Address", "Name", "MAC", "Role", "Offers", "Not decoded"], rows, len(inventory.devices), 6
+    )
+
+
+def links(inventory: Inventory, most: int) -> TextTable:
+    ordered = sorted(inventory.links, key=lambda link: (not link.industrial, link.source, link.target))
+    rows = [[each.source, each.target, each.service, f"{each.connections:,}"] for each in ordered[:most]]
+    return _table("Who talks to whom", ["Client", "Server", "Service", "Connections"], rows, len(ordered), 3)
+
+
+def permissions(inventory: Inventory, most: int) -> TextTable:
+    commands_first = sorted(inventory.permissions, key=lambda each: each.operation in ("read", "other"))
+    rows = [
+        [
+            *(each.master, each.device, each.protocol, "" if each.unit is None else str(each.unit), each.operation),
+            each.points[:200] or ", ".join(each.functions),
+            f"{each.requests:,}",
+            duration_text(each.every_s) if each.every_s and each.operation == "read" else "",
+        ]
+        for each in commands_first[:most]
+    ]
+    header = ["Master", "Device", "Protocol", "Unit", "Operation", "Points or functions", "Requests", "A request every"]
+    return _table("Who does what", header, rows, len(commands_first), 6)
+
+
+def points(table: Any, most: int) -> TextTable:
+    """Those that change come first."""
+    rows = []
+    for row in table.sort(table["changes"] == 0, maintain_order=True).head(most).iter_rows(named=True):
+        place = row.get("column") or " ".join(
+            str(row[part]) for part in ("area", "block", "address") if row[part] is not None
+        )
+        seen = " to ".join(dict.fromkeys(number_text(row[f"seen_{end}"]) for end in ("low", "high")))
+        texts = (
+            row.get("device"),
+            row.get("unit"),
+            place,
+            row.get("name"),
+            row.get("type"),
+            f"{seen} {row.get('units') or ''}",
+        )
+        rows.append(
+            [
+                *("" if text is None else str(text).strip() for text in texts),
+                row["range_check"],
+                number_text(row["step"]) if row["step"] else "",
+                f"{row['changes']:,}",
+            ]
+        )
+    header = ["Device", "Unit", "Point", "Name", "Type", "Range", "Out of range is", "Step", "Changes"]
+    return _table("Values", header, rows, len(table), 7)

@@ -1,0 +1,1 @@
+"""What only live use needs: the capture program, the store, delivery, and the dashboard."""

@@ -1,0 +1,196 @@
+"""Capture bytes from a pipe. A thread keeps the pipe empty, so that a slow moment here drops nothing there."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import IO
+
+from coilwarden.records.errors import InputError
+
+MAX_BACKLOG_BYTES = 256 << 20
+BATCH_BYTES, BATCH_WAIT_S = 2 << 20, 0.02
+SNAP_BYTES = 9216  # a jumbo frame. With more, tcpdump's buffer holds few packets when it must pass each on at once
+BUFFER_MB = 128
+START_S = 10
+_PIPE_BYTES = 1 << 20
+
+
+class Feed:
+    """A stream waits while the backlog is full, and loses nothing."""
+
+    dropped = 0  # by the kernel
+
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self.name, self._stream = name, stream
+        self.backlog_bytes, self.ended = 0, False
+        self._chunks: deque[bytes] = deque()
+        self._changed, self._stopping = threading.Condition(), threading.Event()
+        with suppress(OSError, AttributeError):
+            fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        with suppress(OSError, ValueError):
+            while True:
+                # Once told to stop, it still takes what is in the pipe.
+                stopping = self._stopping.is_set()
+                if select.select([self._stream], [], [], 0 if stopping else 0.1)[0]:
+                    chunk = os.read(self._stream.fileno(), _PIPE_BYTES)
+                    with self._changed:
+                        self._changed.wait_for(lambda: self.backlog_bytes < MAX_BACKLOG_BYTES)
+                        self._chunks.append(chunk)
+                        self.backlog_bytes += len(chunk)
+                        self._changed.notify_all()
+                    if not chunk:
+                        break
+                    if len(chunk) < 4096:  # or it would wake for every packet
+                        time.sleep(0.002)
+                if stopping:
+                    break
+        with self._changed:
+            self.ended = True
+            self._changed.notify_all()
+
+    def take(self, wait_s: float) -> bytes | None:
+        """The next bytes, which may be none; None at the end."""
+        with self._changed:
+            if self._changed.wait_for(lambda: self._chunks or self.ended, wait_s):
+                self._changed.wait_for(lambda: self.backlog_bytes >= BATCH_BYTES or self.ended, BATCH_WAIT_S)
+            if self.ended and not self._chunks:
+                return None
+            taken, size = [], 0
+            while self._chunks and size < BATCH_BYTES:
+                taken.append(self._chunks.popleft())
+                size += len(taken[-1])
+            self.backlog_bytes -= size
+            self._changed.notify_all()
+        return b"".join(taken)
+
+    @property
+    def must_shed(self) -> bool:
+        return False
+
+    def ask_for_drops(self) -> None:
+        pass
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def check_end(self) -> None:
+        """Raise an error if the end was not asked for and should not have come."""
+
+
+class InterfaceFeed(Feed):
+    """The capture program has the privileges, and only reads: it is told not to look up names."""
+
+    def __init__(self, interface: str, capture_filter: str | None) -> None:
+        # tcpdump comes first, because only it tells of drops while it runs.
+        programs = [path for name in ("tcpdump", "dumpcap") if (path := shutil.which(name))]
+        if not programs:
+            raise InputError(
+                "Watching an interface needs tcpdump or dumpcap. Install one, as with: sudo apt install tcpdump"
+            )
+        errors = []
+        for program in programs:
+            try:
+                self._start(program, interface, capture_filter)
+                break
+            except InputError as error:
+                errors.append(error)
+        else:
+            raise errors[0]
+        assert self._process.stdout
+        super().__init__(self._process.stdout, interface)
+
+    def _start(self, program: str, interface: str, capture_filter: str | None) -> None:
+        self._is_tcpdump, self._program = program.endswith("tcpdump"), program
+        if self._is_tcpdump:
+            options = [
+                "-n",
+                "-U",
+                "--immediate-mode",
+                "-s",
+                str(SNAP_BYTES),
+                "-B",
+                str(BUFFER_MB << 10),
+                "--",
+                capture_filter or "",
+            ]
+        else:
+            options = ["-q", "-B", str(BUFFER_MB), *(["-f", capture_filter] if capture_filter else [])]
+        self._said: deque[str] = deque(maxlen=8)
+        self._listening, self._asked_to_stop = threading.Event(), False
+        try:
+            # In a session of its own, so that Ctrl-C reaches us first and the last packets are not lost.
+            self._process = subprocess.Popen(
+                [program, "-i", interface, "-w", "-", *options],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+                env=os.environ | {"LC_ALL": "C"},
+            )
+        except PermissionError:
+            raise InputError(f"This user may not run {program}. Add the user to the group that owns it.") from None
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+        deadline_s = time.monotonic() + START_S
+        while not self._listening.wait(0.02) and time.monotonic() < deadline_s:
+            if self._process.poll() is not None:
+                raise self._failure(interface)
+
+    def _listen(self) -> None:
+        assert self._process.stderr
+        for raw in self._process.stderr:
+            line = raw.decode(errors="replace").strip()
+            if "listening on" in line or line.startswith("File:"):
+                self._listening.set()
+            elif found := re.search(r"(\d+) packets? dropped by kernel|received/dropped on .*: \d+/(\d+)", line):
+                self.dropped = max(self.dropped, int(found[1] or found[2]))
+            elif line and not re.search(r"packets? (captured|received)|Capturing on|data link type", line):
+                self._said.append(line)
+
+    def _failure(self, interface: str) -> InputError:
+        self._listener.join(2)
+        said = " ".join(self._said) or f"it ended with status {self._process.poll()}"
+        if re.search("permission|not permitted", said, re.IGNORECASE):
+            fix = f"sudo setcap cap_net_raw,cap_net_admin=eip {self._program}"
+            return InputError(f"This user may not capture on {interface}. Allow it with: {fix}")
+        if re.search("no such device|no device named", said, re.IGNORECASE):
+            names = ", ".join(name for _, name in socket.if_nameindex())
+            return InputError(f"There is no interface {interface!r}. This machine has: {names}.")
+        return InputError(f"Capturing on {interface} stopped: {said[:300]}")
+
+    @property
+    def must_shed(self) -> bool:
+        """A network does not wait. Packets that are shed here are counted exactly."""
+        return self.backlog_bytes > MAX_BACKLOG_BYTES // 2
+
+    def ask_for_drops(self) -> None:
+        if self._is_tcpdump and self._listening.is_set():
+            with suppress(OSError):
+                self._process.send_signal(signal.SIGUSR1)
+
+    def stop(self) -> None:
+        if not self._asked_to_stop and self._process.poll() is None:
+            self._asked_to_stop = True
+            self._process.terminate()
+            (killer := threading.Timer(5, self._process.kill)).daemon = True
+            killer.start()
+
+    def check_end(self) -> None:
+        self._process.wait()
+        self._listener.join(2)
+        if not self._asked_to_stop:
+            raise self._failure(self.name)
