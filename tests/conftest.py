@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from selenium import webdriver
 
 import coilwarden
+from coilwarden.plant.capture import TAGS, simulate_frames, write_capture
 from coilwarden.plant.log import as_table
-from coilwarden.plant.simulation import simulate
+from coilwarden.plant.simulation import START_S, simulate
 
 ROOT = Path(__file__).parents[1]
 
@@ -49,6 +52,47 @@ def make_blobs(rows=900, seed=0, spread=1.0):
 def data():
     folder = ROOT.parent / "shared" / "data"
     need(folder.is_dir(), "the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def captures(data):
+    return data / "captures"
+
+
+def program(name):
+    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
+    need(path, f"{name} is not installed")
+    return path
+
+
+@pytest.fixture(scope="session")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = program("chromium")
+    for flag in (
+        "headless",
+        "disable-gpu",
+        "disable-quic",
+        "disable-background-networking",
+        "disable-component-update",
+    ):
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """A folder with a simulated normal day, its baseline and tags, and a day with attacks and their labels."""
+    folder = tmp_path_factory.mktemp("simulated")
+    write_capture(simulate_frames(86_400), folder / "normal.pcap")
+    attacked = simulate_frames(86_400, 1, attack_every_s=9000, start_s=START_S + 86_400)
+    write_capture(attacked, folder / "attacks.pcap", folder / "labels.csv")
+    (folder / "tags.csv").write_text(TAGS)
+    coilwarden.learn(folder / "normal.pcap", folder / "plant.model")
     return folder
 
 

@@ -1,11 +1,8 @@
-import os
-import shutil
 from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from conftest import make_blobs, need
-from selenium import webdriver
+from conftest import make_blobs
 from selenium.webdriver.common.by import By
 
 import coilwarden
@@ -19,26 +16,6 @@ def report(tmp_path_factory):
     frame = make_blobs(spread=3).with_columns(pl.col("label").replace("scan", HOSTILE))
     options = {"folds": 2, "epochs": 3, "report": folder / "report.html", "figures": folder / "figures"}
     return folder, coilwarden.evaluate(frame, detector=["trees", "paper"], **options)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    need(program and driver, "Chromium and its driver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for flag in (
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "disable-background-networking",
-        "disable-component-update",
-    ):
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
 
 
 def test_the_report_in_a_browser(report, browser):
@@ -63,3 +40,28 @@ def test_figures_are_saved_as_svg(report):
     figures = sorted((report[0] / "figures").iterdir())
     assert [path.name for path in figures[-2:]] == ["2-paper-training.svg", "comparison.svg"]
     assert all(ElementTree.parse(path).getroot().tag.endswith("svg") for path in figures)
+
+
+def test_the_incident_report_in_a_browser(simulated, browser, tmp_path):
+    tags = tmp_path / "tags.csv"
+    tags.write_text((simulated / "tags.csv").read_text().replace("control room", HOSTILE))
+    detection = coilwarden.detect(
+        simulated / "attacks.pcap", simulated / "plant.model", tags=tags, report=tmp_path / "r.html"
+    )
+    browser.get((tmp_path / "r.html").as_uri())
+    assert browser.find_element(By.ID, "verdict").text == detection.headline()
+    cards = browser.find_elements(By.CLASS_NAME, "incident")
+    assert [card.get_attribute("id") for card in cards] == [incident.id for incident in detection.alerts]
+    assert HOSTILE in browser.find_element(By.TAG_NAME, "body").text
+    assert len(browser.find_elements(By.CSS_SELECTOR, "#timeline .bar")) == len(detection.incidents)
+    assert "10.20.0.66" in browser.find_element(By.ID, "map").text
+    assert any("pipeline pressure" in plot.text for plot in browser.find_elements(By.CLASS_NAME, "plot"))
+    assert browser.execute_script(
+        "return [...document.querySelectorAll('.value')].every(line => line.getBBox().width > 500)"
+    )
+    assert not browser.find_elements(By.TAG_NAME, "script")
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert browser.get_log("browser") == []
+    for width in (1366, 700):
+        browser.set_window_size(width, 768)
+        assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")

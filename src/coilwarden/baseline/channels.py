@@ -31,6 +31,7 @@ CHANNEL = layout(
     step="f8",  # with `origin` and `tolerance`, the grid that its values lie on; 0 if none
     origin="f8",
     tolerance="f8",
+    spacing="f8",  # the least gap between its values, if all that it takes are known; else 0
     changes="i8",
     still="i8",  # more equal readings than this are suspect; 0 if any number is fine
     group="i4",
@@ -40,7 +41,6 @@ CHANNEL = layout(
     leaps_within="?",  # a leap is an alarm even between the floor and the ceiling
     direction="i1",  # of a counter
     may_be_odd="?",
-    closed="?",  # all the values that it takes are known
 )
 
 

@@ -80,9 +80,7 @@ def take_inventory(census: Census, ports: Array, tags: Tags, with_permissions: b
         items += [item] * (item not in items)
 
     spoken = set()
-    for (master, target, *_), protocol in census.tempos[census.tempos["protocol"] > 0][
-        ["ends", "protocol"]
-    ].tolist():
+    for (master, target, *_), protocol in census.tempos[census.tempos["protocol"] > 0][["ends", "protocol"]].tolist():
         add(device(master).roles, f"{TITLES[protocol]} master")
         add(device(target).roles, f"{TITLES[protocol]} device")
         spoken |= {(master, target), (target, master)}

@@ -33,12 +33,18 @@ def _changes(values: Array) -> Array:
 def is_closed(values: Array) -> bool:
     """Whether new values had all but stopped turning up."""
     early, late = np.unique(values[: _cut(len(values))]), _changes(values[_cut(len(values)) :])
-    novel = len(np.setdiff1d(late, early))
-    return (
-        len(early) <= MAX_KNOWN_VALUES
-        and len(late) >= max(MIN_HELD_OUT_CHANGES, len(early))
-        and novel <= len(late) // 100
-    )
+    if len(early) > MAX_KNOWN_VALUES or len(late) < max(MIN_HELD_OUT_CHANGES, len(early)):
+        return False
+    return len(np.setdiff1d(late, early)) <= len(late) // 100
+
+
+def known_values(values: Array) -> Array | None:
+    """All its values, if it takes only those. A noisy reading's lie close together, or are rare in its tails."""
+    known, visits = np.unique(_changes(values), return_counts=True)
+    if len(known) < 2 or not is_closed(values):
+        return None
+    is_dense = len(known) > MIN_GRID_VALUES and len(known) * np.diff(known).min() > np.ptp(known) / 2
+    return None if is_dense or np.count_nonzero(visits < 3) > len(known) // 50 else known
 
 
 def find_grid(values: Array) -> tuple[float, float, float] | None:

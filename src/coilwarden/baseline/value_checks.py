@@ -28,6 +28,7 @@ from coilwarden.records.slots import FIRST_SLOT
 from coilwarden.records.traffic import Traffic
 
 MAX_HITS_PER_READING = 4
+NEW_COMBINATION_READINGS = 10  # one that stays is a new way of running, and its incident has been raised
 _FINE = -1
 _STATE = layout(
     value="f8",
@@ -50,9 +51,10 @@ def _judge(known: Array, number: int, channel: Record, state: Record, value: flo
     if not channel.floor <= value <= channel.ceiling:
         lasts = state.started and state.kind == OUT_OF_RANGE and state.severity == MEDIUM
         return OUT_OF_RANGE, MEDIUM if channel.sure or leapt or lasts else LOW
-    if channel.closed and not slots.find(known, with_value(values_key(slots.seed(known), number, False), value)):
-        # Just past the edge of a range is the least surprising place for a new value.
-        return (UNSEEN_VALUE, MEDIUM) if channel.low < value < channel.high else (_FINE, LOW)
+    if channel.spacing and not slots.find(known, with_value(values_key(slots.seed(known), number, False), value)):
+        # One step past the end is the least surprising place for a new value.
+        beyond = max(channel.low - value, value - channel.high)
+        return (_FINE, LOW) if abs(beyond / channel.spacing - 1) < 1e-3 else (UNSEEN_VALUE, MEDIUM)
     if channel.step:
         steps = (value - channel.origin) / channel.step
         if abs(steps - np.rint(steps)) * channel.step > channel.tolerance:
@@ -98,10 +100,10 @@ def _check_together(arrays: tuple, rules: Record, states: Array, misses: Array) 
         for number in own:
             key = with_value(key, states[number].value)
             latest = number if states[number].same < states[latest].same else latest
-        is_familiar = True
+        is_news = states[latest].same < NEW_COMBINATION_READINGS
         for number in own:
-            is_familiar &= channels[number].low <= states[number].value <= channels[number].high
-        if is_familiar and not slots.find(known, key):
+            is_news &= channels[number].low <= states[number].value <= channels[number].high
+        if is_news and not slots.find(known, key):
             return COMBINATION, latest, np.nan, np.nan
     worst, found = 1.0, (_FINE, 0, np.nan, np.nan)
     for at in range(rules.first_relation, rules.first_relation + rules.relations):

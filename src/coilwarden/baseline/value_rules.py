@@ -99,10 +99,11 @@ class ValueRules:
                 self.channels["floor"][channel] = max(
                     self.channels["floor"][channel], self.channels["low"][channel] / 2
                 )
-            if is_whole and self.channels["sure"][channel] and patterns.is_closed(values):
-                self.channels["closed"][channel], self.known_values[int(channel)] = True, np.unique(values)
-                self._know(channel, False, self.known_values[int(channel)][:, None])
-            elif grid := patterns.find_grid(values):
+            if is_whole and self.channels["sure"][channel] and (known := patterns.known_values(values)) is not None:
+                self.known_values[int(channel)] = known
+                self.channels["spacing"][channel] = np.diff(known).min()
+                self._know(channel, False, known[:, None])
+            elif not self.channels["direction"][channel] and (grid := patterns.find_grid(values)):
                 self.channels[["step", "origin", "tolerance"]][channel] = grid
         if states := patterns.find_states(matrix) if is_whole else []:
             rules["first_state"], rules["states"] = len(self._members), len(states)

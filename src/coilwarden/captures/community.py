@@ -8,14 +8,15 @@ import numpy as np
 from coilwarden.records.batch import Array
 from coilwarden.records.traffic import ICMP, ICMP6, SCTP, TCP, UDP
 
+ID_LETTERS, _DIGEST_BYTES = 30, 20
 _PARTNERS = {
     ICMP: ((8, 0), (13, 14), (15, 16), (10, 9), (17, 18)),
     ICMP6: ((128, 129), (133, 134), (135, 136), (130, 131), (139, 140), (144, 145)),
 }
 
 
-def community_ids(ends: Array) -> list[str]:
-    """For ICMP, the ports of `ends` are its type and code."""
+def community_ids(ends: Array) -> Array:
+    """As ASCII. For ICMP, the ports of `ends` are its type and code."""
     transport = ends["transport"]
     columns = [ends[end][half] for end in ("source", "target") for half in ("high", "low")]
     sides = np.column_stack([*columns[:2], ends["source_port"], *columns[2:], ends["target_port"]]).view(np.uint64)
@@ -33,13 +34,17 @@ def community_ids(ends: Array) -> list[str]:
     octets = np.ascontiguousarray(sides, ">u8").view(np.uint8).reshape(len(ends), 48)
     is_v4 = (sides[:, 0] == 0) & (sides[:, 1] >> np.uint64(32) == 0xFFFF)
     ported = np.isin(transport, (TCP, UDP, SCTP, ICMP, ICMP6))
-    texts = np.empty(len(ends), object)
+    digests = np.zeros((len(ends), _DIGEST_BYTES + 1), np.uint8)  # so that each is whole groups of base64
     for start, chosen in ((12, is_v4), (0, ~is_v4)):
         own, zero = octets[chosen], np.zeros((chosen.sum(), 1), np.uint8)
         parts = [zero, zero, own[:, start:16], own[:, 24 + start : 40], transport[chosen, None], zero]
         packed = np.hstack([*parts, own[:, 22:24], own[:, 46:48]])
-        data, width = packed.tobytes(), packed.shape[1]
-        starts = np.arange(len(packed)) * width
-        limits = zip(starts.tolist(), (starts + width - 4 * ~ported[chosen]).tolist(), strict=True)
-        texts[chosen] = ["1:" + b2a_base64(sha1(data[at:end]).digest())[:-1].decode() for at, end in limits]
-    return texts.tolist()
+        inputs = packed.view(f"V{packed.shape[1]}").ravel().tolist()
+        for row in np.flatnonzero(~ported[chosen]):
+            inputs[row] = inputs[row][:-4]
+        hashed = b"".join([sha1(each, usedforsecurity=False).digest() for each in inputs])
+        digests[chosen, :-1] = np.frombuffer(hashed, np.uint8).reshape(-1, _DIGEST_BYTES)
+    letters = np.empty((len(ends), ID_LETTERS), np.uint8)
+    letters[:, 2:] = np.frombuffer(b2a_base64(digests.tobytes(), newline=False), np.uint8).reshape(-1, ID_LETTERS - 2)
+    letters[:, [0, 1, -1]] = list(b"1:=")
+    return letters.view(f"S{ID_LETTERS}").ravel()

@@ -62,4 +62,9 @@ class Dictionaries:
             self._texts.clear()
         known = self._texts
         pairs = zip(keys[firsts].tolist(), firsts.tolist(), strict=True)
-        return codes, [known[key] if key in known else known.setdefault(key, spell(row)) for key, row in pairs]
+        texts = [known[key] if key in known else known.setdefault(key, spell(row)) for key, row in pairs]
+        # Parquet gives a dictionary up if it holds a text twice.
+        distinct = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+        if len(distinct) < len(texts):
+            codes = np.array([distinct[text] for text in texts], np.int32)[codes]
+        return codes, list(distinct)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 
-from coilwarden.captures.community import community_ids
+from coilwarden.captures.community import ID_LETTERS, community_ids
 from coilwarden.captures.dictionaries import Dictionaries, address_keys, message_keys
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.records.addresses import address_text
@@ -20,6 +21,10 @@ from coilwarden.records.slots import SECRET
 from coilwarden.records.traffic import ABSENT, FAULTS, FLOW, MESSAGE, OPERATIONS, PROTOCOLS, SECOND_US, SPAN, Flows
 
 MAX_NAMED_SPANS = 128
+_MAY_BE_EMPTY = (
+    *("function", "subfunction", "unit", "transaction", "points", "address", "count", "exception", "request_frame"),
+    *("response_time_s", "fault"),
+)
 _TIME = pa.timestamp("us", "UTC")
 _CORRECTED_ENDPOINTS = ("Flow ID", "Src IP", "Src Port", "Dst IP", "Dst Port", "Protocol")
 
@@ -43,7 +48,28 @@ def _strings(texts: Sequence[str]) -> Any:
 
 
 def _coded(codes: Array, texts: Sequence[str], present: Array | None = None) -> Any:
-    return pa.DictionaryArray.from_arrays(_numbers(codes.astype(np.int32), present), _strings(texts), safe=False)
+    return pa.DictionaryArray.from_arrays(
+        _numbers(codes.astype(np.int32, copy=False), present), _strings(texts), safe=False
+    )
+
+
+def _flow_ids(
+    source: tuple[Array, list[str]], target: tuple[Array, list[str]], numbers: list[Array], swap: Array
+) -> Any:
+    """The 2017 meter puts the lower address first."""
+    hosts, codes = _strings([*source[1], *target[1]]), (source[0], target[0] + len(source[1]))
+    parts = [hosts.take(_numbers(np.where(swap, *pair))) for pair in (codes[::-1], codes)]
+    parts += [
+        _numbers(each).cast(pa.string())
+        for each in (np.where(swap, *numbers[1::-1]), np.where(swap, *numbers[:2]), numbers[2])
+    ]
+    return compute.binary_join_element_wise(*parts, _strings(["-"])[0])
+
+
+def _table(columns: dict[str, Any]) -> Any:
+    """Columns that can have no gaps say so, which spares Parquet a level for each of their cells."""
+    schema = pa.schema(pa.field(name, column.type, name in _MAY_BE_EMPTY) for name, column in columns.items())
+    return pa.Table.from_arrays(list(columns.values()), schema=schema)
 
 
 class Exporter:
@@ -114,7 +140,7 @@ class Exporter:
             "file": files,
             **self._labels("label", messages["mark"]),
         }
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
+        return _table(columns)
 
     def no_flows(self, dialect: str) -> Any:
         return self.flows(Flows(dialect, np.zeros(0, FLOW), np.zeros((0, len(FEATURES[dialect])))))
@@ -125,11 +151,8 @@ class Exporter:
         source = self._dictionaries.encode(keys[0], lambda row: address_text(ends["source"][row]))
         target = self._dictionaries.encode(keys[1], lambda row: address_text(ends["target"][row]))
         numbers = [ends[name].astype(np.int32) for name in ("source_port", "target_port", "transport")]
-        parts = np.array([*(np.array(texts, object)[codes] for codes, texts in (source, target)), *numbers], object)
-        if flows.dialect == AS_2017:  # it puts the lower address first, taking octets for signed
-            swap = ends["source"]["low"] ^ 0x80808080 > ends["target"]["low"] ^ 0x80808080
-            parts[:, swap] = parts[:, swap][[1, 0, 3, 2, 4]]
-        identities = _strings(list(map("{}-{}-{}-{}-{}".format, *parts.tolist())))
+        swap = ends["source"]["low"] ^ 0x80808080 > ends["target"]["low"] ^ 0x80808080  # as signed octets
+        identities = _flow_ids(source, target, numbers, swap & (flows.dialect == AS_2017))
         source_port, target_port, transport = map(_numbers, numbers)
         endpoints = identities, _coded(*source), source_port, _coded(*target), target_port, transport
 
@@ -141,7 +164,14 @@ class Exporter:
         )
         files, first_frames = self._files(heads["first_number"])
         end, last_frames = _numbers(heads["end_us"], kind=_TIME), self._index.locate(heads["last_number"])[1]
-        citations = end, _strings(community_ids(true_ends)), files, _numbers(first_frames), _numbers(last_frames)
+        offsets = pa.py_buffer(np.arange(len(heads) + 1, dtype=np.int32) * ID_LETTERS)
+        citations = (
+            end,
+            pa.StringArray.from_buffers(len(heads), offsets, pa.py_buffer(community_ids(true_ends))),
+            files,
+            _numbers(first_frames),
+            _numbers(last_frames),
+        )
         columns = {
             **dict(zip(ENDPOINT_COLUMNS if flows.dialect == AS_2017 else _CORRECTED_ENDPOINTS, endpoints, strict=True)),
             "Timestamp": _numbers(heads["start_us"], kind=_TIME),
@@ -149,4 +179,4 @@ class Exporter:
             **dict(zip(CITING_COLUMNS, citations, strict=True)),
             **self._labels("Label", heads["mark"]),
         }
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
+        return _table(columns)

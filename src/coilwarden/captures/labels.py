@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
@@ -13,6 +14,7 @@ from coilwarden.captures.reading import FrameIndex
 from coilwarden.records.addresses import Network
 from coilwarden.records.batch import Array
 from coilwarden.records.errors import InputError
+from coilwarden.records.schema import column_key
 from coilwarden.records.traffic import SECOND_US
 from coilwarden.records.wording import counted, moment_text
 from coilwarden.tables.cells import as_text
@@ -41,8 +43,8 @@ def _bare_rows(path: Path) -> pl.DataFrame | None:
     lines = lines.filter(lines.str.contains(r"\w"))
     rows = lines.str.extract_groups(_BARE_ROW).struct.unnest()
     start = rows["frame"].is_not_null().arg_max() or 0
-    above = lines[start - 1].lower() if start else ""
-    if not rows["frame"].count() or any(word in above for word in ("label", *_COLUMNS["label"])) or start > 20:
+    above = {column_key(cell) for cell in re.split("[;,|\t]", lines[start - 1])} if start else set()
+    if not rows["frame"].count() or above & {"label", *_COLUMNS["label"]} or start > 20:
         return None
     if rows[start:]["frame"].has_nulls():
         line = lines[start:].filter(rows[start:]["frame"].is_null())[0]

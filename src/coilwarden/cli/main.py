@@ -1,5 +1,6 @@
 """The `coilwarden` command. Each subcommand calls the public function of the same name."""
 
+import gc
 import logging
 import os
 import signal
@@ -43,6 +44,9 @@ def main() -> None:
     log.setLevel(logging.DEBUG)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+    if sys.argv[1:2] not in (["demo"], ["train"], ["evaluate"], ["reproduce"]):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and only training has work for them
+    gc.set_threshold(200_000, 20)  # imports make many objects, and next to no garbage
     try:
         app(prog_name="coilwarden")
     except BrokenPipeError:

@@ -91,7 +91,7 @@ class TableBaseline(Scorer):
         channels, rules = self.rules.channels, self.rules.rules
         found = {
             "ranges": np.count_nonzero(channels["sure"]),
-            "sets of values": np.count_nonzero(channels["closed"]),
+            "sets of values": np.count_nonzero(channels["spacing"]),
             "step sizes": np.count_nonzero(channels["step"]),
             "rates of change": np.count_nonzero(channels["leaps_within"]),
             "combinations": np.count_nonzero(rules["states"]),

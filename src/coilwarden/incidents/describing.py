@@ -81,7 +81,7 @@ class Describer:
         if ends["transport"] in (TCP, UDP):
             found |= {"source_port": int(ends["source_port"]) or None, "target_port": int(ends["target_port"]) or None}
             if ends["source_port"] and ends["target_port"] and lead.source != NOBODY:
-                found["community_id"] = community_ids(np.array([ends]))[0]
+                found["community_id"] = community_ids(np.array([ends]))[0].decode()
         found["file"] = self.index.names[files[0]] if frames else None
         return found | {"wireshark_filter": _filter(lead, wording, frames)}
 

@@ -36,7 +36,7 @@ _RUN = layout(
 _BUDGET = layout(start_us="i8", sources="i8")
 Address = tuple[int, int]
 NOBODY = (0, 0)
-_POINT = ["area", "block", "address"]
+_POINT = ["function", "unit", "area", "address"]
 
 
 @dataclass(eq=False)
@@ -71,7 +71,9 @@ class Finding:
     def absorb(self, later: Finding) -> None:
         self.count, self.withdrawn = self.count + later.count, self.withdrawn + later.withdrawn
         self.last_us, self.most = max(self.last_us, later.last_us), max(self.most, later.most)
-        self.other_ports |= later.other_ports or later.hit["ends"]["target_port"] != self.hit["ends"]["target_port"]
+        self.other_ports |= later.other_ports or bool(
+            later.hit["ends"]["target_port"] != self.hit["ends"]["target_port"]
+        )
         self.other_points |= later.other_points or later.hit[_POINT].item() != self.hit[_POINT].item()
         self.numbers = list(dict.fromkeys(self.numbers + later.numbers))[:MAX_NUMBERS]
         self.targets = list(dict.fromkeys(self.targets + later.targets))[:MAX_TARGETS]
@@ -111,7 +113,12 @@ def _extend(run: Record, hit: Record, first: Record) -> None:
         return
     run.count, run.last_us, run.most = run.count + hit.weight, max(run.last_us, hit.time_us), max(run.most, hit.value)
     run.other_ports |= hit.ends.target_port != first.ends.target_port
-    run.other_points |= hit.area != first.area or hit.block != first.block or hit.address != first.address
+    run.other_points |= (hit.function, hit.unit, hit.area, hit.address) != (
+        first.function,
+        first.unit,
+        first.area,
+        first.address,
+    )
     if hit.number and run.number_count < MAX_NUMBERS:
         is_new = not run.number_count or run.numbers[run.number_count - 1] != hit.number
         run.numbers[run.number_count] = hit.number

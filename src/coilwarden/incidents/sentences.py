@@ -117,11 +117,13 @@ class Wording:
 
     def _did(self) -> str:
         operation, points = self.hit["operation"], self.points
-        points += " and other points" * (bool(points) and self.finding.other_points)
+        more = " and more" * self.finding.other_points
         verb = {READ: "read", WRITE: "wrote", CONTROL: "operated"}.get(operation)
         if verb and points and (operation != READ or self.hit["address"] > 0 or self.hit["protocol"] != IEC104):
-            return f"{verb} {points} on {self._whom}"
-        return f"sent {self._function!r}{f' for {points}' * bool(points and operation == PROGRAM)} to {self._whom}"
+            return f"{verb} {points}{more} on {self._whom}"
+        return (
+            f"sent {self._function!r}{f' for {points}' * bool(points and operation == PROGRAM)}{more} to {self._whom}"
+        )
 
     def words(self) -> Words:
         kind = self.finding.kind

@@ -68,7 +68,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def subkernel(function: Callable[..., Any]) -> Any:
     """A part of a kernel, which only kernels call."""
-    return register_jitable(**_CHECKED)(function)
+    return register_jitable(forceinline=True, **_CHECKED)(function)
 
 
 class _Announcer(event.Listener):

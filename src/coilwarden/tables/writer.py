@@ -118,11 +118,21 @@ def arrow_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
             _write_text([pl.DataFrame(schema.empty_table())], file, _separator(path))
             yield lambda table: _write_text([pl.DataFrame(table)], file, _separator(path), header=False)
         return
-    options = {"use_dictionary": [field.name for field in schema if types.is_dictionary(field.type)]}
+    rising = [field.name for field in schema if types.is_timestamp(field.type) or field.name.lower().endswith("frame")]
+    options = {
+        "use_dictionary": [field.name for field in schema if types.is_dictionary(field.type)],
+        "column_encoding": dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+    }
     with (
         replacing(path) as partial,
         parquet.ParquetWriter(
-            partial, schema, compression="lz4", write_statistics=False, store_schema=False, **options
+            partial,
+            schema,
+            compression="lz4",
+            write_batch_size=1 << 16,
+            write_statistics=False,
+            store_schema=False,
+            **options,
         ) as writer,
     ):
         yield writer.write_table

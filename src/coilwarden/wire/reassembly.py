@@ -89,7 +89,9 @@ def restart(side: Record, buffers: Array, sequence: int, at_boundary: bool, out:
 def _guess_start(protocol: int, data: Array, from_client: bool, segment_at: int, last: int) -> int:
     """The first place where a whole frame stands, with nothing bad after it. Else -1."""
     for at in range(last):
-        length = measure(protocol, data[at:], from_client, at != segment_at)
+        length = measure(protocol, data[at:], from_client, True)
+        if length == BAD and at == segment_at and measure(protocol, data[at:], from_client, False) == len(data) - at:
+            return at  # malformed, but it fills its segment exactly
         if length > 0 and (at + length == len(data) or measure(protocol, data[at + length :], from_client, False) >= 0):
             return at
     return -1

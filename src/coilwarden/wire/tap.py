@@ -19,7 +19,7 @@ from coilwarden.wire.flow_meter import MAX_FLOWS, FlowMeter
 from coilwarden.wire.packets import SKIPS, SPARE_BYTES_PER_FRAME, UNKNOWN_LINK, UNWRAPPER, unwrap_frames
 from coilwarden.wire.streams import StreamDecoder
 
-BUFFER_BYTES = 1 << 22
+BUFFER_BYTES = 6 << 20
 BATCH_FRAMES = 1 << 16
 LONE_PACKETS = "one-packet flows, which the 2017 dialect drops"
 Marker = Callable[[Array], None]
@@ -174,9 +174,13 @@ class Tap:
         if self._filled and not state["format"]:
             raise InputError(f"{self.name} is not a capture, or is cut off within its header.")
         trouble = "is damaged" if self.damaged else "is cut off" if self._filled or state["skip_bytes"] else None
+        self.abandon_file()
+        return trouble
+
+    def abandon_file(self) -> None:
+        state = self._container[0]
         state["format"] = state["problem"] = state["skip_bytes"] = self._filled = 0
         self._packets_before, self._unknown_before = self.packets, self._unknown_links()
-        return trouble
 
     def message_counts(self) -> dict[str, int]:
         """Of whole messages."""
