@@ -275,7 +275,10 @@ def test_an_intruder_is_not_learned_in_silence(tmp_path, caplog):
 def test_extending_is_learning_both_and_says_what_changed(tmp_path, caplog):
     first, second = (
         polling(100, noisy(0)),
-        merged(polling(100, lambda at_s: [900, *noisy(0)(at_s)[1:]], 100, client_port=50_000), polling(50, noisy(1), 100, client=STRANGER)),
+        merged(
+            polling(100, lambda at_s: [900, *noisy(0)(at_s)[1:]], 100, client_port=50_000),
+            polling(50, noisy(1), 100, client=STRANGER),
+        ),
     )
     model = learned(tmp_path, first)
     caplog.clear()

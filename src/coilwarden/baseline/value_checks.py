@@ -28,7 +28,7 @@ from coilwarden.records.slots import FIRST_SLOT
 from coilwarden.records.traffic import Traffic
 
 MAX_HITS_PER_READING = 4
-NEW_COMBINATION_READINGS = 10  # one that stays is a new way of running, and its incident has been raised
+NEW_COMBINATION_READINGS = 3  # one that stays is a new way of running, and its incident has been raised
 _FINE = -1
 _STATE = layout(
     value="f8",

@@ -1,0 +1,135 @@
+"""The dashboard, in a real browser, and who may use it."""
+
+import os
+import tomllib
+from dataclasses import replace
+
+import pytest
+import samples
+from live import eventually, fetch, running, stop_command, watching
+from prometheus_client.parser import text_string_to_metric_families
+from samples import MASTER, STRANGER, saved
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.by import By
+
+import coilwarden
+from coilwarden.sensor.store import Store
+
+TOKEN = "a-token-of-enough-letters"
+
+
+def text_of(browser, identity):
+    return browser.execute_script("return document.getElementById(arguments[0])?.innerText ?? ''", identity)
+
+
+def press(browser, identity):
+    """By keyboard alone."""
+    for _ in range(30):
+        if browser.execute_script("return document.activeElement.id").startswith(identity):
+            ActionChains(browser).send_keys(Keys.ENTER).perform()
+            return
+        ActionChains(browser).send_keys(Keys.TAB).perform()
+    pytest.fail(f"{identity} cannot be reached by keyboard")
+
+
+def test_an_operators_round(browser, tmp_path):
+    (tmp_path / "tags.csv").write_text(f"device,name\n{STRANGER},<img src=x onerror=alert(1)>\n")
+    with watching(tmp_path, "--listen", "0", "--tags", "tags.csv") as sensor:
+        browser.get(sensor.url)
+        eventually(lambda: "Watching standard input" in text_of(browser, "health"))
+        sensor.send(stop_command(STRANGER) + stop_command(MASTER))
+        eventually(lambda: "2 incidents" in text_of(browser, "list"))
+        browser.find_element(By.ID, "text").send_keys(".66")
+        eventually(lambda: "1 incident\n" in text_of(browser, "list") and "<img src=x" in text_of(browser, "list"))
+        press(browser, "open-")
+        eventually(lambda: "is open" in text_of(browser, "incident-state"))
+        assert fetch(browser.execute_script("return document.getElementById('evidence').href"))[0] == 200
+        for button, state in (("acknowledge", "acknowledged"), ("expect", "expected")):
+            press(browser, button)
+            eventually(lambda state=state: f"is {state}" in text_of(browser, "incident-state"))
+        (entry,) = tomllib.loads(fetch(sensor.url + "allow.toml")[1])["allow"]
+        assert (entry["source"], entry["target"], entry["finding"], "until" in entry) == (
+            [STRANGER],
+            [samples.DEVICE],
+            ["stop"],
+            True,
+        )
+
+        ports = iter(range(50_000, 60_000))
+
+        def stop_again():
+            sensor.send(stop_command(STRANGER, next(ports)))
+
+        eventually(lambda: stop_again() or "suppressed_total 0" not in fetch(sensor.url + "metrics")[1])
+        assert len(sensor.alerts) == 2
+        press(browser, "undo")
+        eventually(lambda: stop_again() or len(sensor.alerts) == 3)
+        browser.get(sensor.url + "inventory")
+        eventually(
+            lambda: (
+                "S7comm master" in text_of(browser, "inventory")
+                and browser.find_elements(By.CSS_SELECTOR, "#map path.alarm")
+            )
+        )
+        press(browser, "test-alert")
+        eventually(lambda: "test" in sensor.kinds)
+        loaded = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
+        assert all(name.startswith(sensor.url) for name in loaded)
+        assert (browser.get_log("browser"), browser.find_elements(By.TAG_NAME, "img")) == ([], [])
+        metrics = {
+            each.name: each.value
+            for family in text_string_to_metric_families(fetch(sensor.url + "metrics")[1])
+            for each in family.samples
+        }
+        assert (metrics["coilwarden_up"], metrics["coilwarden_packets_total"] >= 12) == (1, True)
+    eventually(lambda: browser.find_element(By.ID, "offline").is_displayed())
+    browser.get("about:blank")
+    browser.get_log("browser")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    (incident,) = coilwarden.detect(saved(tmp_path, stop_command(STRANGER))).incidents
+    rows = (
+        (replace(incident, id=f"i{number}", last_us=incident.last_us + number), None, False) for number in range(120)
+    )
+    Store(tmp_path / "store.db", create=True).put(rows)
+    return tmp_path
+
+
+def test_a_store_alone_and_other_sites(stored):
+    with running(stored, "dashboard", "store.db", "--listen", "0", ready="http://") as served:
+        url = served.url
+        assert (url.startswith("http://127.0.0.1:"), fetch(url + "healthz")[0]) == (True, 503)
+        assert [fetch(f"{url}?page={page}")[1].count('id="open-') for page in (0, 2, "x")] == [50, 20, 50]
+        assert "0 incidents" in fetch(url + "?text=%27%20OR%201=1--")[1]
+        assert (fetch(url, {"Host": "rebound.example"})[0], fetch(url + "incident/none")[0]) == (403, 404)
+        for headers in ({"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
+            assert fetch(url + "incident/i1/acknowledge", headers, b"")[0] == 403
+        assert fetch(url + "incident/i1/acknowledge")[0] == 405
+        assert Store(stored / "store.db").incident("i1")[1] == "open"
+
+
+def test_a_token(stored, browser):
+    with running(
+        stored, "dashboard", "store.db", "--listen", "0", ready="http://", env=os.environ | {"COILWARDEN_TOKEN": TOKEN}
+    ) as served:
+        tokens = ({}, {"Authorization": "Bearer wrong"}, {"Authorization": f"Bearer {TOKEN}"})
+        assert [fetch(served.url + path, headers)[0] for path in ("", "metrics") for headers in tokens] == [
+            401,
+            401,
+            200,
+        ] * 2
+        browser.get(served.url)
+        browser.find_element(By.ID, "token").send_keys(TOKEN + Keys.ENTER)
+        eventually(lambda: "120 incidents" in text_of(browser, "list"))
+        assert (TOKEN in served.said, browser.execute_script("return document.cookie")) == (False, "")
+        browser.get("about:blank")
+
+
+def test_the_live_demo(browser, tmp_path):
+    with running(tmp_path, "demo", "--live", "--listen", "0") as demo:
+        browser.get(demo.url)
+        eventually(lambda: "pipeline controller" in text_of(browser, "list"), 60)
+        browser.get("about:blank")
+    assert demo.process.returncode == 0
