@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DATA ?= ../shared/data
+FUZZ_S ?= 600
 
-.PHONY: demo test lint peers
+.PHONY: demo test lint bundle bench fuzz peers
 
 demo: $(INSTALLED)
 	$(BIN)/coilwarden demo
@@ -16,10 +18,23 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bundle: $(INSTALLED)
+	$(BIN)/python deploy/bundle.py dist/bundle
+
+# PARTS chooses some; `$(BIN)/python benchmarks/bench.py --help` lists them.
+bench: $(INSTALLED) .venv-peers/.installed
+	$(BIN)/python benchmarks/bench.py --data $(DATA) $(PARTS)
+
+fuzz: $(INSTALLED)
+	for target in container packets modbus dnp3 iec104 s7comm; do $(BIN)/python tests/fuzzing.py $$target $(FUZZ_S) || exit; done
+
 # The programs that benchmarks/ compares with. They are no dependency of the product.
-peers:
+peers: .venv-peers/.installed
+
+.venv-peers/.installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet -r benchmarks/peers/requirements.txt
+	.venv-peers/bin/pip install --quiet -r $<
+	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,12 +1,14 @@
-"""The default detector's accuracy on each public data set, beside the usual tree libraries on the same rows."""
+"""Accuracy on each public data set, beside the usual tree libraries on the same rows."""
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from harness import main
 from sklearn.model_selection import train_test_split
 
 import coilwarden
+from coilwarden.plant.capture import simulate_frames, write_capture
+from coilwarden.plant.messages import NORMAL
+from coilwarden.plant.simulation import START_S
 
 
 def show(title, name, result):
@@ -55,5 +57,43 @@ def westermo(bench):
         measure(bench, f"Westermo {side}", data, peers=True, label="NST_M_Label", normal=["Normal", "GOOD-SSH"])
 
 
-if __name__ == "__main__":
-    main(__doc__, [gas, gas_reversed, gas_shuffled, flows, km, westermo])
+def baselines(bench):
+    (result,) = coilwarden.evaluate(bench.gas, detector="baseline").results
+    recalls = ", ".join(f"{name} {recall:.1%}" for name, recall in result["recall_by_class"].items())
+    print(
+        f"Gas pipeline, last 20%, baseline: F1 {result['attack_or_normal']['f1']:.3f}, false alarms {result['false_alarm_rate']:.3%}"
+    )
+    print(f"  mean recall {result['mean_recall']:.1%}: {recalls}")
+    normal, attacks = (bench.data / "other_plants" / f"batadal_{name}.csv.gz" for name in ("normal", "attacks"))
+    flagged = coilwarden.detect(attacks, coilwarden.learn(normal)).scores["attack"]
+    labelled = pl.read_csv(attacks, infer_schema=False)[:, -1].str.strip_chars() == "1"
+    periods = (
+        pl.DataFrame({"period": labelled.rle_id(), "flagged": flagged})
+        .filter(labelled)
+        .group_by("period")
+        .agg(pl.any("flagged"))
+    )
+    print(
+        f"BATADAL: {periods['flagged'].sum()} of {len(periods)} periods found, {flagged.filter(~labelled).mean():.2%} of unlabelled hours flagged"
+    )
+
+
+def simulated_week(bench):
+    """It checks that the parts work together, and is no measure of accuracy."""
+    day, week = bench.scratch / "day.pcap", bench.scratch / "week.pcap"
+    for seed in (10, 20, 30):
+        write_capture(simulate_frames(86_400, seed), day)
+        frames = list(simulate_frames(7 * 86_400, seed + 1, attack_every_s=4 * 3600, start_s=START_S + 86_400))
+        write_capture(frames, week)
+        alerts = coilwarden.detect(week, coilwarden.learn(day)).alerts
+        times_us = np.array([frame.time_us for frame in frames if frame.label != NORMAL])
+        attacks = np.split(times_us, np.flatnonzero(np.diff(times_us) > 60e6) + 1)
+        meets = np.array(
+            [[each.first_us <= times[-1] and each.last_us >= times[0] for times in attacks] for each in alerts]
+        )
+        print(
+            f"Simulated week, seed {seed}: {meets.any(0).sum()} of {len(attacks)} attacks found, {(~meets.any(1)).sum()} false incidents"
+        )
+
+
+PARTS = [baselines, simulated_week, gas, gas_reversed, gas_shuffled, flows, km, westermo]

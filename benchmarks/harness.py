@@ -1,10 +1,8 @@
 """What the benchmarks share: the data, and running a program while timing it."""
 
-import argparse
 import json
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,15 +15,19 @@ HERE = Path(__file__).parent
 # Run through a small process of its own, because a child's peak memory starts from its parent's.
 _WITH_PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_maxrss, used.ru_utime + used.ru_stime)"
 )
 
 
 @dataclass(frozen=True)
 class Timed:
     seconds: float
+    cpu_s: float
     peak_mb: float
     lines: list  # each line of output, with the second at which it came
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.cpu_s:.2f} CPU s, {self.peak_mb:.0f} MB"
 
     @property
     def printed(self):
@@ -42,7 +44,13 @@ def timed(*command):
         lines = [(time.perf_counter() - started_s, line) for line in process.stdout]
     if process.returncode:
         sys.exit("".join(line for _, line in lines))
-    return Timed(time.perf_counter() - started_s, int(lines[-1][1]) / 1024, lines[:-1])
+    peak_kb, cpu_s = map(float, lines[-1][1].split())
+    return Timed(time.perf_counter() - started_s, cpu_s, peak_kb / 1024, lines[:-1])
+
+
+def best(times, *command):
+    """The run that took the least processor time."""
+    return min((timed(*command) for _ in range(times)), key=lambda run: run.cpu_s)
 
 
 def read(path, **options):
@@ -54,6 +62,7 @@ class Bench:
     data: Path
     peers: Path
     scratch: Path
+    capture: Path | None  # of ten million packets
 
     @property
     def flows(self):
@@ -67,21 +76,8 @@ class Bench:
     def gas(self):
         return self.data / "gas_pipeline" / "IanArffDataset.csv.gz"
 
-    def ours(self, *arguments):
-        return timed(sys.executable, "-m", "coilwarden", *arguments)
+    def ours(self, *arguments, times=1):
+        return best(times, sys.executable, "-m", "coilwarden", *arguments)
 
     def peer(self, script, *arguments):
         return timed(self.peers, HERE / "peers" / f"{script}.py", *arguments)
-
-
-def main(description, parts):
-    by_name = {part.__name__: part for part in parts}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}; by default all")
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
-    parser.add_argument("--peers", type=Path, default=HERE.parent / ".venv-peers/bin/python", help="from 'make peers'")
-    arguments = parser.parse_args()
-    sys.stdout.reconfigure(line_buffering=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in arguments.parts or by_name:
-            by_name[name](Bench(arguments.data, arguments.peers, Path(scratch)))

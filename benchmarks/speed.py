@@ -5,7 +5,8 @@ import timeit
 
 import numpy as np
 import polars as pl
-from harness import main, read
+from harness import read
+from inputs import enlarged
 
 import coilwarden
 from coilwarden.detectors.stream import score_all
@@ -37,19 +38,6 @@ def keras_model(bench, data):
     path = bench.scratch / f"{data.name}.keras"
     if not path.exists():
         bench.peer("keras_paper", "train", data, path, 0)
-    return path
-
-
-def enlarged(bench, data, rows):
-    """Copies of the real rows. Flows are perturbed so that none repeats, and the gas pipeline's clock runs on."""
-    frame, path = pl.read_csv(data, null_values="?", infer_schema_length=None), bench.scratch / f"{rows}-{data.stem}"
-    with path.open("wb") as file:
-        for copy, start in enumerate(range(0, rows, len(frame))):
-            if data == bench.gas:
-                change = pl.col("time") + copy * (pl.col("time").max() - pl.col("time").min() + 1)
-            else:
-                change = pl.col("Flow IAT Std") + pl.Series(np.random.default_rng(copy).random(len(frame)).round(4))
-            frame.with_columns(change).head(rows - start).write_csv(file, include_header=not copy)
     return path
 
 
@@ -157,5 +145,4 @@ def memory(bench):
             print(f"detect, {rows:,} rows of {data.name}, {detector}: {ours.peak_mb:.0f} MB, {ours.seconds:.1f} s")
 
 
-if __name__ == "__main__":
-    main(__doc__, [resample, train, detect, score, folds, memory])
+PARTS = [resample, train, detect, score, folds, memory]

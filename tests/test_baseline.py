@@ -127,7 +127,8 @@ def test_after_five_minutes_a_rising_counter_a_new_coil_and_a_reconnection_are_n
 def test_it_finds_the_types_of_registers(an_hour):
     points = coilwarden.info(an_hour)["points"].filter(device=DEVICE)
     assert points.select("address", "type", "range_check").rows() == [
-        (100, None, "alarm"), (101, None, "counter"), (102, "float32", "alarm"), (104, "int16", "alarm"), (105, None, "note"),
+        (100, None, "alarm"), (101, None, "counter"), (102, "float32", "alarm"), (104, "int16", "alarm"),
+        (105, None, "note"),
     ]  # fmt: skip
 
 

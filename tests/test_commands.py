@@ -167,6 +167,6 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     command = [sys.executable, tmp_path / "site" / "bin" / "coilwarden"]
     output = subprocess.check_output([*command, "demo"], cwd=tmp_path, env=environment, text=True)
-    assert all(f"{name}: " in output for name in ("NMRI", "CMRI", "MSCI", "MPCI", "MFCI", "DoS", "Recon"))
-    assert "simulated attack messages" in output
-    assert {path.name for path in (tmp_path / "site").rglob("*.*")} >= {"cicids2017.model", "page.html"}
+    assert all(part in output for part in ("simulated attack messages", "pipeline pressure", "never a master before"))
+    assert (tmp_path / output.split()[-1]).read_text().count("<article") == output.count("\n  ID ")
+    assert {path.name for path in (tmp_path / "site").rglob("*.*")} >= {"cicids2017.model", "dashboard.js"}

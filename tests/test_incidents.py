@@ -222,8 +222,8 @@ def test_eve(incident):
     alert = event.pop("alert")
     assert (event.pop("flow_id") < 2**51, event.pop("community_id")[:2]) == (True, "1:")
     assert event == {
-        "event_type": "alert", "pcap_cnt": 4, "src_ip": STRANGER, "src_port": 49_200, "dest_ip": DEVICE, "dest_port": 102,
-        "proto": "TCP", "app_proto": "s7comm",
+        "event_type": "alert", "pcap_cnt": 4, "src_ip": STRANGER, "src_port": 49_200, "dest_ip": DEVICE,
+        "dest_port": 102, "proto": "TCP", "app_proto": "s7comm",
     }  # fmt: skip
     assert all(isinstance(text, str) for texts in alert["metadata"].values() for text in texts) and alert.pop(
         "metadata"

@@ -15,7 +15,8 @@ SERVER = """
 import sys
 from pymodbus.server import StartTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
-StartTcpServer(SimDevice(1, [SimData(0, count=20, values=7, datatype=DataType.REGISTERS)]), address=("127.0.0.1", int(sys.argv[1])))
+device = SimDevice(1, [SimData(0, count=20, values=7, datatype=DataType.REGISTERS)])
+StartTcpServer(device, address=("127.0.0.1", int(sys.argv[1])))
 """
 RSYSLOG = """
 global(workDirectory="{folder}")

@@ -1,6 +1,5 @@
 """`watch` on a stream: alerts, learning, reloading, the store and delivery."""
 
-import os
 import re
 import resource
 import signal
@@ -269,7 +268,7 @@ def test_retention_and_the_schema_version(tmp_path, monkeypatch):
         ["1", "2", "4"],
         None,
     )
-    assert (store.prune(-1)[0], os.stat(tmp_path / "store.db").st_mode & 0o007) == (3, 0)
+    assert (store.prune(-1)[0], (tmp_path / "store.db").stat().st_mode & 0o007) == (3, 0)
     with sqlite3.connect(tmp_path / "store.db") as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="Upgrade coilwarden"):

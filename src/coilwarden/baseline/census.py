@@ -217,12 +217,14 @@ class CensusTaker:
         _take(self._tables, self._rows, self._clock, traffic.contacts, traffic.messages, traffic.spans)
 
     def census(self, most: int | None = None) -> Census:
-        """With only the `most` first rows of each table, if that is given."""
+        """With `most`, only that many rows of each table: the first, but links that were used before attempts."""
         links, grants, tempos = (
-            rows[FIRST_SLOT:][: slots.slots_used(table)][:most].copy()
-            for table, rows in zip(self._tables, self._rows, strict=True)
+            rows[FIRST_SLOT:][: slots.slots_used(table)] for table, rows in zip(self._tables, self._rows, strict=True)
         )
-        return Census(links, grants, tempos, self.listened_us)
+        if most:
+            links = links[np.argsort(links["established"] == 0, kind="stable")[:most]]
+            tempos = tempos[np.flatnonzero(tempos["protocol"])[:most]]
+        return Census(links.copy(), grants[:most].copy(), tempos.copy(), self.listened_us)
 
     def counters(self) -> dict[str, int]:
         names = ("connections", "requests", "events of a rhythm")

@@ -171,7 +171,7 @@ def rare_writers(census: Census) -> list[str]:
         & (grants["effect"] < STOP)
         & grants["leads"]
     ]
-    by_master = defaultdict(list)
+    by_master: dict[str, list[Any]] = defaultdict(list)
     for (master, target), row in zip(_pairs(grants["ends"]), grants[["first_us", "requests"]].tolist(), strict=True):
         by_master[master].append((*row, target))
     totals = {master: sum(requests for _, requests, _ in rows) for master, rows in by_master.items()}

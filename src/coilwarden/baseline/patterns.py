@@ -71,7 +71,7 @@ def find_grid(values: Array) -> tuple[float, float, float] | None:
 
 
 def stays_positive(values: Array) -> bool:
-    """Whether it has a firm floor above zero, as a live sensor has: its lowest values crowd together well clear of it."""
+    """Whether it has a firm floor above zero, as a live sensor has: its lowest values crowd well clear of it."""
     lowest, low = np.quantile(values, (0, 0.02))
     return len(values) >= MANY_SAMPLES and lowest > 2 * (low - lowest) and lowest > 0
 

@@ -39,7 +39,7 @@ def cautions(baseline: PlantBaseline) -> Iterator[str]:
     if not len(census.grants):
         yield "No industrial request was decoded, so only connections were learned. Other ports need --port."
     if warnings:
-        yield "The built-in checks found these while learning. Dangerous commands stay alerts; for the rest, see --exclude."
+        yield "The built-in checks found these. Dangerous commands stay alerts; leave the rest out with --exclude."
         yield from (f"  {line}" for line in _first(warnings, "incidents"))
     if writers := rare_writers(census):
         yield "Check these rare writers, which are now taken as normal. Drop any that is not with --exclude HOST."
@@ -71,7 +71,8 @@ def changes(before: PlantBaseline, after: PlantBaseline) -> list[str]:
             "device": [each.address for each in inventory.devices],
             "link": [f"{each.source} to {each.target} on {each.service}" for each in inventory.links],
             "permission": [
-                f"{each.master} may {each.operation} on {each.device}: {', '.join(each.functions)}{f' ({each.points})' * bool(each.points)}"
+                f"{each.master} may {each.operation} on {each.device}: {', '.join(each.functions)}"
+                + f" ({each.points})" * bool(each.points)
                 for each in inventory.permissions
             ],
         }

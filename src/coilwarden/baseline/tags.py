@@ -124,7 +124,7 @@ class Tags:
         return views
 
     def bounds(self) -> Array:
-        rows = []
+        rows: list[tuple] = []
         for (device, unit, area, block, address), tag in self.points.items():
             if tag.low is not None or tag.high is not None:
                 limits = (-np.inf if tag.low is None else tag.low, np.inf if tag.high is None else tag.high)

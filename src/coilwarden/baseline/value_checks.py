@@ -116,7 +116,7 @@ def _check_together(arrays: tuple, rules: Record, states: Array, misses: Array) 
             expected = states[relation.channel].value - miss
             worst, found = (
                 lasting,
-                (RELATION, np.int64(relation.channel), expected - relation.limit, expected + relation.limit),
+                (RELATION, int(relation.channel), expected - relation.limit, expected + relation.limit),
             )
     return found
 

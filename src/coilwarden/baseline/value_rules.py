@@ -76,7 +76,7 @@ class ValueRules:
         samples = readings.samples[np.argsort(readings.samples["group"], kind="stable")]
         counts = np.bincount(samples["group"], minlength=len(groups))
         ends, proven = np.cumsum(counts), (groups["protocol"] == 0) | (groups["watched_us"] >= HASTY_S * SECOND_US)
-        for group in np.flatnonzero(proven & (counts >= patterns.MIN_SAMPLES)):
+        for group in np.flatnonzero(proven & (counts >= patterns.MIN_SAMPLES)).tolist():
             starts = samples["first_value"][ends[group] - counts[group] : ends[group]].astype(np.int64)
             self._add_patterns(group, starts, readings.sampled_values)
         self.known = keys.key_set(np.concatenate(self._keys))

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -100,7 +101,9 @@ class CaptureLabels:
         if rows["start"].has_nulls() or rows["end"].has_nulls():
             raise InputError(f"{self._path}: every window needs a start and an end.")
         times = pl.concat([rows["start"], rows["end"]])
-        seconds = Clock(str(self._path), "start", lambda: [times]).seconds(times)[0].to_numpy() if len(rows) else []
+        seconds: Any = (
+            Clock(str(self._path), "start", lambda: [times]).seconds(times)[0].to_numpy() if len(rows) else []
+        )
         self._starts_us, self._ends_us = np.round(np.multiply(seconds, SECOND_US)).astype(np.int64).reshape(2, -1)
         if (self._ends_us < self._starts_us).any():
             raise InputError(f"{self._path}: a window ends before it starts.")

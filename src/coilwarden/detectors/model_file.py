@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -143,7 +143,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> AnyModel:
         packed = np.load(io.BytesIO(members[name]), allow_pickle=False)
         return packed.astype(_LAYOUTS[packed.dtype]) if packed.dtype.names else packed
 
-    kind: Any = PlantBaseline if manifest["kind"] == _PLANT else Model[_SCORERS[manifest["kind"]]]  # type: ignore[valid-type]
+    kind = PlantBaseline if manifest["kind"] == _PLANT else cast(Any, Model)[_SCORERS[manifest["kind"]]]
     model = msgspec.convert(json.loads(members[DESCRIPTION], object_hook=with_bytes), kind, dec_hook=array)
     if isinstance(model, PlantBaseline):
         model.census.check()

@@ -42,7 +42,7 @@ def level_judgement(levels: Array) -> Judgement:
 
 def row_variants(values: Array) -> Array:
     """A number for which cells of a row are filled."""
-    weights = np.random.Generator(np.random.PCG64(0)).bit_generator.random_raw(values.shape[1])
+    weights: Any = np.random.PCG64(0).random_raw(values.shape[1])  # NumPy promises never to change this stream
     return (np.isnan(values) @ weights >> np.uint64(33)).astype(np.int32)
 
 
@@ -89,7 +89,7 @@ class TableBaseline(Scorer):
 
     def describe(self) -> dict[str, Any]:
         channels, rules = self.rules.channels, self.rules.rules
-        found = {
+        found: dict[str, Any] = {
             "ranges": np.count_nonzero(channels["sure"]),
             "sets of values": np.count_nonzero(channels["spacing"]),
             "step sizes": np.count_nonzero(channels["step"]),

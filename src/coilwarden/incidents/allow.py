@@ -64,10 +64,9 @@ class Allowance:
             raise InputError(f"there is no key {unknown[0]!r}.{suggestion(unknown[0], known)}")
         if not str(given.get("reason", "")).strip():
             raise InputError("it needs a reason.")
-        lists = {key: given.get(key, []) for key in _LISTS}
-        entry = _Entry(
-            **given | {key: list(map(str, each if isinstance(each, list) else [each])) for key, each in lists.items()}
-        )
+        for key in _LISTS:
+            given[key] = list(map(str, each if isinstance(each := given.get(key, []), list) else [each]))
+        entry = _Entry(**given)
         if not (entry.source or entry.target or entry.finding):
             raise InputError("it needs a source, a target or a finding.")
         if any(each is not None and not isinstance(each, int) for each in (entry.port, entry.address)):

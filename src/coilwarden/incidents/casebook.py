@@ -38,7 +38,7 @@ class Casebook:
         return new
 
     def draw(self) -> None:
-        """Give each recent value finding the values around its start. Call it before they leave the detector's memory."""
+        """Give each recent value finding the values around its start, while its detector still has them."""
         drawings, self._drawings = self._drawings, []
         for histories in {finding.context.histories for finding, _ in drawings}:
             own = [drawing for drawing in drawings if drawing[0].context.histories == histories]

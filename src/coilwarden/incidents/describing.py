@@ -75,8 +75,8 @@ class Describer:
             return {"rows": numbers}
         if not ends["transport"]:
             return {}
-        files, frames = self.index.locate(np.array(numbers, np.int64))
-        frames = frames[files == files[:1]].tolist() if self.cites_frames else []
+        files, in_file = self.index.locate(np.array(numbers, np.int64))
+        frames = in_file[files == files[:1]].tolist() if self.cites_frames else []
         found: dict[str, Any] = {"transport": transport_name(int(ends["transport"])), "frames": frames}
         if ends["transport"] in (TCP, UDP):
             found |= {"source_port": int(ends["source_port"]) or None, "target_port": int(ends["target_port"]) or None}

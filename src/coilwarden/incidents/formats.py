@@ -85,9 +85,8 @@ def _details(incident: Incident) -> dict[str, Any]:
 def as_text(incident: Incident) -> str:
     when = f"{moment_text(incident.first_us)} " if incident.first_us else ""
     update = " update" * (incident.revision > 1)
-    return printable(
-        f"{when}{incident.severity.upper()} {incident.sentence} ({counted(incident.count, 'time')}) [{incident.id}{update}]"
-    )
+    tail = f"({counted(incident.count, 'time')}) [{incident.id}{update}]"
+    return printable(f"{when}{incident.severity.upper()} {incident.sentence} {tail}")
 
 
 def as_eve(incident: Incident) -> str:

@@ -84,11 +84,14 @@ class Wording:
     def _tag(self, area: int, block: int, address: int) -> Tag:
         return self._tags.of(self._device, int(self.hit["unit"]), area, block, address) if area != COLUMN else _NO_TAG
 
+    def _short_name(self, area: int, block: int, address: int) -> str:
+        return self._tag(area, block, address).name or self._point(area, block, address)
+
     def _point(self, area: int, block: int, address: int, count: int = 1, step: int = 1) -> str:
         if area == COLUMN:
             return self._context.field_names[address]
         name, plain = self._tag(area, block, address).name, points_name(area, block, address, count, step)
-        return plain if not name else f"{name} ({plain})" if count <= 2 else f"{plain} (from {name})"
+        return plain if not name else f"{name} ({plain})" if count <= 2 else f"{plain} ({name} and more)"
 
     @property
     def points(self) -> str:
@@ -171,10 +174,12 @@ class Wording:
         if kind == kinds.LIMIT or not rules:
             return f"{subject}, past its limit ({expected})", expected, value
         if kind == kinds.COMBINATION:
-            others = [self._point(*rules.point_of(other)) for other in rules.states_of(channel) if other != channel]
+            others = [
+                self._short_name(*rules.point_of(other)) for other in rules.states_of(channel) if other != channel
+            ]
             return (
-                f"{subject}, never before with the present state of {listed(others)}",
-                "a combination that was learned",
+                f"{subject}, in a combination that it never had",
+                f"another state of {listed(others, 6)} with that value",
                 value,
             )
         learned = rules.channels[channel]

@@ -85,7 +85,7 @@ def _watch_live(folder: Path, baseline: Path, tags: Path, listen: str | None) ->
     from coilwarden.sensor.serving import DEFAULT_LISTEN
 
     def play(pipe: int) -> None:
-        with suppress(BrokenPipeError), open(pipe, "wb", buffering=0) as stream:
+        with suppress(BrokenPipeError), os.fdopen(pipe, "wb", buffering=0) as stream:
             stream.write(pcap.file_header())
             for frame in simulate_frames(DAY_S, 1, attack_every_s=LIVE_ATTACKS_S, start_s=time.time()):
                 time.sleep(max(0.0, frame.time_us / SECOND_US - time.time()))
@@ -94,7 +94,7 @@ def _watch_live(folder: Path, baseline: Path, tags: Path, listen: str | None) ->
     reading, writing = os.pipe()
     threading.Thread(target=play, args=[writing], daemon=True).start()
     log.info("Playing the simulated plant in real time, with an attack every half minute or so. Stop with Ctrl-C.")
-    with open(reading, "rb", buffering=0) as stream:
+    with os.fdopen(reading, "rb", buffering=0) as stream:
         watch(
             stream=stream,
             model=baseline,

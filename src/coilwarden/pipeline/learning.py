@@ -59,7 +59,7 @@ class Exclusions:
                     exclusions.hosts.append(Network(text))
                 except InputError:
                     raise InputError(
-                        f"--exclude {text}: give an address, a network, or a window like 2024-01-31T08:00/2024-01-31T09:30."
+                        f"--exclude {text}: give an address, or a window like 2024-01-31T08:00/2024-01-31T09:30."
                     ) from None
                 continue
             ends = re.split(r"/|\.\.|,| to ", text)

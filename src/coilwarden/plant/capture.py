@@ -90,7 +90,7 @@ def _intrusions(start_us: int, duration_s: float, every_s: float) -> Iterator[Fr
 def simulate_frames(
     duration_s: float, seed: int = 0, *, attack_every_s: float | None = None, start_s: float = START_S
 ) -> Iterator[Frame]:
-    """In time order. An attacker in the middle strikes about every `attack_every_s`, and the laptop a third as often."""
+    """In time order. An attacker in the middle strikes about every `attack_every_s`; the laptop, a third as often."""
     start_us, calm_polls = round(start_s * SECOND_US), max(2, round((attack_every_s or 0) / 2))
     polling = _polling(simulate(duration_s, seed, attacks=bool(attack_every_s), calm_polls=calm_polls), start_us)
     return heapq.merge(polling, _intrusions(start_us, duration_s, 3 * attack_every_s) if attack_every_s else ())

@@ -125,7 +125,7 @@ FLOW = layout(
 
 
 _KINDS = {"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "messages": MESSAGE, "spans": SPAN}
-_NOTHING = {name: np.zeros(0, kind) for name, kind in (_KINDS | {"values": "f8"}).items()}  # type: ignore[call-overload]
+_NOTHING = {name: np.zeros(0, kind) for name, kind in (_KINDS | {"values": "f8"}).items()}
 END_OF_TIME_US = 1 << 61
 
 

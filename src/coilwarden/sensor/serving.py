@@ -104,7 +104,7 @@ def open_listener(listen: str | int, token_file: str | Path | None) -> tuple[soc
         )
     if not token and not _is_loopback(host):
         raise InputError(
-            f"--listen {listen} can be reached from other machines, so it needs a token: give --token-file, or set {TOKEN_VARIABLE}."
+            f"--listen {listen} is not loopback, so it needs a token: give --token-file, or set {TOKEN_VARIABLE}."
         )
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

@@ -21,6 +21,7 @@ SCHEMA_VERSION, APPLICATION_ID = 1, 0x434F494C
 MAX_INCIDENTS = 200_000
 OPEN, ACKNOWLEDGED, EXPECTED = STATES = ("open", "acknowledged", "expected")
 Fact = TypeVar("Fact")
+_OWED = "FROM outbox WHERE number > (SELECT number FROM delivered WHERE sink = ?)"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS incidents (
@@ -74,7 +75,7 @@ class Store:
                 raise InputError(f"{path} is not a coilwarden store.")
             if version > SCHEMA_VERSION:
                 raise InputError(
-                    f"{path} has schema version {version}, and this coilwarden reads up to {SCHEMA_VERSION}. Upgrade coilwarden."
+                    f"{path} has schema version {version}, which is later than {SCHEMA_VERSION}. Upgrade coilwarden."
                 )
             if not tables:
                 database.execute("PRAGMA journal_mode = WAL")
@@ -199,13 +200,11 @@ class Store:
             database.execute("INSERT OR IGNORE INTO delivered SELECT ?, coalesce(max(number), 0) FROM outbox", (sink,))
 
     def undelivered(self, sink: str, most: int) -> list[tuple[int, Incident]]:
-        query = "SELECT number, body FROM outbox WHERE number > (SELECT number FROM delivered WHERE sink = ?) ORDER BY number LIMIT ?"
+        query = f"SELECT number, body {_OWED} ORDER BY number LIMIT ?"
         return [(number, msgspec.json.decode(body, type=Incident)) for number, body in self._rows(query, sink, most)]
 
     def owed(self, sink: str) -> int:
-        return self._value(
-            "SELECT count(*) FROM outbox WHERE number > (SELECT number FROM delivered WHERE sink = ?)", sink
-        )
+        return self._value(f"SELECT count(*) {_OWED}", sink)
 
     def mark_delivered(self, sink: str, number: int) -> None:
         with self._writing(durable=False) as database:

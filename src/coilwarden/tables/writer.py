@@ -60,7 +60,7 @@ def _text_file(path: Path) -> Iterator[Any]:
 
 
 class TableWriter:
-    """Rows that count from 1 in a column `row`, where they have one. Tasks write to branches, which are then adopted."""
+    """Tasks write to branches, which are then adopted. A column `row` goes on counting from branch to branch."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -81,7 +81,8 @@ def parse_spec(detector: Any, epochs: int | None = None) -> Spec:
     if name not in _BUILT_IN:
         choices = ", ".join([*_BUILT_IN, BASELINE])
         raise InputError(
-            f"There is no detector {name!r}.{suggestion(name, [*_BUILT_IN, BASELINE])} Choose {choices} or FILE.py:FUNCTION."
+            f"There is no detector {name!r}.{suggestion(name, [*_BUILT_IN, BASELINE])} "
+            f"Choose {choices} or FILE.py:FUNCTION."
         )
     settings = _settings(detector, _BUILT_IN[name], given)
     if getattr(settings, "scaling", None) == "none":

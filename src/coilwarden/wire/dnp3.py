@@ -198,7 +198,7 @@ def _value(data: Array, at: int, kind: int) -> float:
         return little16(data, at) if kind == _U16 else signed(little16(data, at), 16)
     bits = little32(data, at)
     if kind == _F64:
-        return np.int64(little32(data, at + 4) << 32 | bits).view(np.float64)  # type: ignore[return-value]
+        return np.int64(little32(data, at + 4) << 32 | bits).view(np.float64)
     return float32(bits) if kind == _F32 else bits if kind == _U32 else signed(bits, 32)
 
 

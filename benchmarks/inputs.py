@@ -1,0 +1,77 @@
+"""Large inputs, made from the public data."""
+
+import numpy as np
+import polars as pl
+
+from coilwarden.records.traffic import Traffic
+from coilwarden.wire import pcap
+from coilwarden.wire.tap import Tap
+
+MIXED = ("labelled/fake_command", "ordinary/modbus_plant_polling", "ordinary/modbus_mb2", "ordinary/enip_plant")
+
+
+def enlarged(bench, data, rows):
+    """Copies of the real rows. Flows are perturbed so that none repeats, and the gas pipeline's clock runs on."""
+    path = bench.scratch / f"{rows}-{data.stem}"
+    if path.exists():
+        return path
+    frame = pl.read_csv(data, null_values="?", infer_schema_length=None)
+    with path.open("wb") as file:
+        for copy, start in enumerate(range(0, rows, len(frame))):
+            if data == bench.gas:
+                changes = [pl.col("time") + copy * (pl.col("time").max() - pl.col("time").min() + 1)]
+            else:
+                rng, times = np.random.default_rng(copy), pl.selectors.matches("IAT|Duration|Active|Idle")
+                slower = pl.Series(rng.lognormal(0, 0.05, len(frame)))
+                changes = [(times.as_expr() * slower).round(2), (pl.col("^.*/s$") / slower).round(4)]
+            frame.with_columns(changes).head(rows - start).write_csv(file, include_header=not copy)
+    return path
+
+
+class Replica:
+    """A classic pcap on Ethernet, to be played again at other times and with other addresses."""
+
+    def __init__(self, content):
+        (traffic,) = (batch for batch in Tap().feed(content) if isinstance(batch, Traffic))
+        self.body, frames = np.frombuffer(content, np.uint8)[24:], traffic.frames
+        self.packets, starts = len(frames), frames["at"] - 24
+        self._seconds_at, self._seconds = starts[:, None] - 16 + np.arange(4), frames["time_us"] // 10**6
+        over_ipv4 = starts[(self.body[starts + 12] == 8) & (self.body[starts + 13] == 0)]
+        self._addresses_at = over_ipv4[:, None] + 26 + np.arange(8)
+        self.duration_s = int(np.ptp(self._seconds)) + 2
+
+    def played(self, start_s, turn):
+        body = self.body.copy()
+        body[self._seconds_at] = (
+            (self._seconds - self._seconds.min() + start_s).astype("<u4").view(np.uint8).reshape(-1, 4)
+        )
+        # What one half of an address gains, the other loses, and so checksums stay right.
+        halves = self.body[self._addresses_at].view(">u2") + turn * np.array([1, -1, 1, -1])
+        body[self._addresses_at] = (halves % 0xFFFF).astype(">u2").view(np.uint8)
+        return body
+
+
+def rounds(contents, packets):
+    """Pieces of one stream, each with how many packets it has. Every round has new addresses."""
+    replicas, clock_s, sent, turn = list(map(Replica, contents)), 1_700_000_000, 0, 0
+    yield pcap.file_header(), 0
+    while sent < packets:
+        for replica in replicas:
+            yield replica.played(clock_s, turn), replica.packets
+            clock_s, sent = clock_s + replica.duration_s, sent + replica.packets
+        turn += 1
+
+
+def real_captures(bench, names=MIXED):
+    return [(bench.data / "captures" / f"{name}.pcap").read_bytes() for name in names]
+
+
+def large_capture(bench, packets, names=MIXED, contents=None):
+    if bench.capture and (packets, names) == (10**7, MIXED):
+        return bench.capture
+    path = bench.scratch / f"{packets}-{names[0].rpartition('/')[2]}.pcap"
+    if not path.exists():
+        with path.open("wb") as file:
+            for piece, _ in rounds(contents or real_captures(bench, names), packets):
+                file.write(piece)
+    return path
