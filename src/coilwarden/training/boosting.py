@@ -20,6 +20,7 @@ from coilwarden.training.calibration import fit_weights
 from coilwarden.training.spec import TreeSettings
 from coilwarden.training.splits import clear_of, inner_folds
 from coilwarden.training.task import Task
+from coilwarden.training.thinning import row_weights
 
 log = logging.getLogger("coilwarden")
 FOLDS = 4
@@ -113,17 +114,25 @@ def _boost(
         "nthread": core_count(),
     }
 
-    def matrix(chosen: Array, cuts: Any = None) -> Any:
-        options = {"max_bin": parameters["max_bin"], "nthread": core_count()}
-        return xgboost.QuantileDMatrix(features[chosen], task.labels[chosen], ref=cuts, **options)
+    def matrix(weights: Array, cuts: Any = None) -> Any:
+        chosen, weights = rows[weights > 0], weights[weights > 0]
+        options = {"max_bin": parameters["max_bin"], "nthread": core_count(), "ref": cuts}
+        weight = weights if (weights != 1).any() else None
+        return xgboost.QuantileDMatrix(features[chosen], task.labels[chosen], weight=weight, **options)
 
-    everything = matrix(rows)
+    def pilot_margins(weights: Array) -> Array:
+        log.info("Choosing the most telling of %s rows for the trees.", f"{len(rows):,}")
+        pilot = xgboost.train(parameters, matrix(weights), min(MIN_ROUNDS, settings.rounds))
+        return _forest(pilot).margins(features)[rows]
+
+    weights = row_weights(task.labels[rows], task.seed, pilot_margins)
+    everything = matrix(weights)
     rounds = settings.rounds
     forests: list[Forest] = []
     for mask in held_out:
-        training = matrix(rows[clear_of(task, mask)], everything)
+        training = matrix(weights * clear_of(task, mask), everything)
         if stop_early and not forests:
-            booster = _until_validation_stalls(parameters, training, matrix(rows[mask], training), rounds)
+            booster = _until_validation_stalls(parameters, training, matrix(weights * mask, training), rounds)
             rounds = booster.num_boosted_rounds()
         else:
             booster = xgboost.train(parameters, training, rounds)

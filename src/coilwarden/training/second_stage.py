@@ -31,6 +31,7 @@ BATCH_RECORDS = 3072
 BATCH_ROWS = 128
 MIN_STEPS_PER_EPOCH = 6
 MAX_STEPS = 10_000  # by default, so that training time levels off on large tables
+MAX_TRAINING_ROWS, MAX_WATCHED_ROWS = 600_000, 60_000  # across features; the latter are scored after each epoch
 
 
 def _schedule(epochs: int | None, usual_epochs: int, steps_per_epoch: int, weight_decay: float) -> Schedule:
@@ -41,7 +42,8 @@ def _schedule(epochs: int | None, usual_epochs: int, steps_per_epoch: int, weigh
 def fit_across_features(
     task: Task, train: Array, validation: Array, epochs: int | None
 ) -> tuple[RowNetwork, Array, dict[str, Any]]:
-    values = task.records.values
+    values, train = task.records.values, train[:: len(train) // MAX_TRAINING_ROWS + 1]
+    watched = slice(None, None, len(validation) // MAX_WATCHED_ROWS + 1)
     scaler = Scaler.fit(values[train], "rank")
     inputs, held_out = scaler.apply(values[train]), scaler.apply(values[validation])
     schedule = _schedule(epochs, 15, math.ceil(len(train) / BATCH_ROWS), 0.01)
@@ -49,7 +51,7 @@ def fit_across_features(
     with seeded(task.seed):
         network = across_features(values.shape[1], task.classes)
         epoch = lambda: itertools.islice(batches(), schedule.steps_per_epoch)  # noqa: E731
-        facts = descend(network, epoch, (held_out, task.labels[validation]), schedule)
+        facts = descend(network, epoch, (held_out[watched], task.labels[validation][watched]), schedule)
         return RowNetwork(task.classes, scaler, export(network, inputs)), logits_of(network, held_out), facts
 
 
