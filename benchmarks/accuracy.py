@@ -60,9 +60,8 @@ def westermo(bench):
 def baselines(bench):
     (result,) = coilwarden.evaluate(bench.gas, detector="baseline").results
     recalls = ", ".join(f"{name} {recall:.1%}" for name, recall in result["recall_by_class"].items())
-    print(
-        f"Gas pipeline, last 20%, baseline: F1 {result['attack_or_normal']['f1']:.3f}, false alarms {result['false_alarm_rate']:.3%}"
-    )
+    f1, false_alarms = result["attack_or_normal"]["f1"], result["false_alarm_rate"]
+    print(f"Gas pipeline, last 20%, baseline: F1 {f1:.3f}, false alarms {false_alarms:.3%}")
     print(f"  mean recall {result['mean_recall']:.1%}: {recalls}")
     normal, attacks = (bench.data / "other_plants" / f"batadal_{name}.csv.gz" for name in ("normal", "attacks"))
     flagged = coilwarden.detect(attacks, coilwarden.learn(normal)).scores["attack"]
@@ -73,9 +72,8 @@ def baselines(bench):
         .group_by("period")
         .agg(pl.any("flagged"))
     )
-    print(
-        f"BATADAL: {periods['flagged'].sum()} of {len(periods)} periods found, {flagged.filter(~labelled).mean():.2%} of unlabelled hours flagged"
-    )
+    found, others = periods["flagged"].sum(), flagged.filter(~labelled).mean()
+    print(f"BATADAL: {found} of {len(periods)} periods found, {others:.2%} of unlabelled hours flagged")
 
 
 def simulated_week(bench):
@@ -91,9 +89,8 @@ def simulated_week(bench):
         meets = np.array(
             [[each.first_us <= times[-1] and each.last_us >= times[0] for times in attacks] for each in alerts]
         )
-        print(
-            f"Simulated week, seed {seed}: {meets.any(0).sum()} of {len(attacks)} attacks found, {(~meets.any(1)).sum()} false incidents"
-        )
+        found, false = meets.any(0).sum(), (~meets.any(1)).sum()
+        print(f"Simulated week, seed {seed}: {found} of {len(attacks)} attacks found, {false} false incidents")
 
 
 PARTS = [baselines, simulated_week, gas, gas_reversed, gas_shuffled, flows, km, westermo]

@@ -50,9 +50,8 @@ def tenfold(bench):
     ]
     for name, title, inputs, options in jobs:
         (small, small_call_s), (large, large_call_s) = (both_ways(bench, name, data, options) for data in inputs)
-        print(
-            f"{name}, {title}: {small} to {large}; as a function {small_call_s:.2f} to {large_call_s:.2f} s ({large_call_s / small_call_s:.1f}x)"
-        )
+        called = f"{small_call_s:.2f} to {large_call_s:.2f} s ({large_call_s / small_call_s:.1f}x)"
+        print(f"{name}, {title}: {small} to {large}; as a function {called}")
 
 
 def full_size(bench):

@@ -80,9 +80,8 @@ def delay(bench):
             ]
         delays_s = [at_s - sent_s[alert["src_ip"]] for at_s, alert in alerts if alert.get("src_ip") in sent_s]
         median_s, worst_s = np.quantile(delays_s, (0.5, 0.99))
-        print(
-            f"{len(delays_s)} alerts for {ALERTS} writes at {rate:,} packets/s: median {median_s:.2f} s, 99% within {worst_s:.2f} s"
-        )
+        print(f"{len(delays_s)} alerts for {ALERTS} writes at {rate:,} packets/s:", end=" ")
+        print(f"median {median_s:.2f} s, 99% within {worst_s:.2f} s")
 
 
 def _resident_mb(process):

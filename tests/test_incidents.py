@@ -280,3 +280,12 @@ def test_a_flow_tables_verdicts_become_incidents_of_their_sources(data):
     detection = coilwarden.detect(data / "cicids2017" / "dialects" / "2017_with_endpoints.csv")
     assert sum(each.count for each in detection.incidents) == detection.results[0].attacks
     assert (detection.alerts[0].source, all(each.count > 1 for each in detection.alerts)) == ("172.16.0.1", True)
+
+
+def test_a_cause_that_goes_on_does_not_hide_a_later_one(tmp_path):
+    (tmp_path / "tags.csv").write_text(
+        f"device,area,address,high\n{DEVICE},holding register,100,5\n{DEVICE},holding register,101,5\n"
+    )
+    frames = samples.polling(9000, lambda at_s: [9, 1] if at_s < 8000 else [9, 9], every_s=100)
+    incidents = coilwarden.detect(saved(tmp_path, frames), tags=tmp_path / "tags.csv").alerts
+    assert [("register 101" in each.sentence, each.count) for each in incidents] == [(False, 90), (True, 10)]

@@ -8,10 +8,11 @@ from coilwarden.baseline.recent import note_change
 from coilwarden.baseline.views import view_points, viewed, word_points
 from coilwarden.records import slots
 from coilwarden.records.batch import Array, layout
-from coilwarden.records.hits import start_message_hit
+from coilwarden.records.hits import LOW, start_message_hit
 from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.traffic import ABSENT, ADDRESS
 
+MAX_HITS_PER_READING = 4
 BOUND = layout(
     device=ADDRESS,
     address="i8",
@@ -64,10 +65,16 @@ def start_value_hit(
 
 
 @subkernel
+def has_room(found: int, severity: int) -> bool:
+    """Whether a reading with `found` hits may have another. Notes must not crowd out an alarm."""
+    return found < (1 if severity == LOW else MAX_HITS_PER_READING)
+
+
+@subkernel
 def check_bounds(
-    index: tuple, recent: Record, message: Record, row: int, spans: Array, span: Record, values: Array, hit: Record
+    index: tuple, recent: Record, message: Record, row: int, spans: Array, span: Record, values: Array, hits: Array
 ) -> int:
-    """Fill `hit` with the most severe breach, and return how many hits that makes."""
+    """Fill `hits` with the breaches, and return how many there are."""
     (table, row_of, bounds), word, found = index, word_points(span), 0
     for unit in (np.int64(message.unit), ABSENT):
         area = keys.area_key(slots.seed(table), message.ends.target, unit, span.area, span.block)
@@ -80,16 +87,12 @@ def check_bounds(
             if differs(value, bound.last):
                 bound.last = value
                 note_change(recent, bound.channel, message.time_us, value)
-            if (value < bound.floor or value > bound.ceiling) and (not found or bound.severity > hit.severity):
+            if (value < bound.floor or value > bound.ceiling) and has_room(found, bound.severity):
+                hit = hits[found]
                 start_value_hit(hit, bound.kind, bound.severity, message, row, spans, span)
-                hit.address, hit.detail, hit.value, hit.low, hit.high = (
-                    bound.address,
-                    bound.channel,
-                    value,
-                    bound.low,
-                    bound.high,
-                )
-                found = 1
+                hit.address, hit.detail = bound.address, bound.channel
+                hit.value, hit.low, hit.high = value, bound.low, bound.high
+                found += 1
     return found
 
 
@@ -100,5 +103,5 @@ def check_all_bounds(index: tuple, recents: Array, messages: Array, spans: Array
         for span in spans[message.first_span : message.first_span + message.spans]:
             if is_reading(message, span):
                 own = values[span.first_value : span.first_value + span.count]
-                count += check_bounds(index, recents[0], message, row, spans, span, own, hits[count])
+                count += check_bounds(index, recents[0], message, row, spans, span, own, hits[count:])
     return count

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from coilwarden.baseline.bounds import BOUND, check_bounds, index_bounds, start_value_hit
+from coilwarden.baseline.bounds import (
+    BOUND,
+    MAX_HITS_PER_READING,
+    check_bounds,
+    has_room,
+    index_bounds,
+    start_value_hit,
+)
 from coilwarden.baseline.readings import differs, group_key, is_odd, is_reading, variant_of
 from coilwarden.baseline.recent import RECENT, histories, note_change
 from coilwarden.baseline.value_rules import ValueRules, values_key, with_value
@@ -27,7 +34,6 @@ from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.slots import FIRST_SLOT
 from coilwarden.records.traffic import Traffic
 
-MAX_HITS_PER_READING = 4
 NEW_COMBINATION_READINGS = 3  # one that stays is a new way of running, and its incident has been raised
 _FINE = -1
 _STATE = layout(
@@ -140,7 +146,7 @@ def _check(
                 table, group_key(slots.seed(table), message.ends.target, message.unit, variant_of(message), span)
             )
             if not slot:
-                count += check_bounds(bounds, recents[0], message, row, spans, span, own, hits[count])
+                count += check_bounds(bounds, recents[0], message, row, spans, span, own, hits[count:])
                 continue
             rules, first, alarms = all_rules[slot - FIRST_SLOT], count, 0
             for number in range(rules.first_channel, rules.first_channel + rules.channels):
@@ -149,7 +155,7 @@ def _check(
                 if _update(known, number, channel, state, value, now_us, rules.usual_gap_us):
                     note_change(recents[0], number, now_us, value)
                 alarms += state.severity != LOW
-                if state.kind != _FINE and count - first < (1 if state.severity == LOW else MAX_HITS_PER_READING):
+                if state.kind != _FINE and has_room(count - first, state.severity):
                     start_value_hit(hits[count], state.kind, state.severity, message, row, spans, span)
                     _fill(hits[count], number, channel, state, span)
                     count += 1

@@ -37,7 +37,7 @@ def _numbers(values: Array, present: Array | None = None, kind: Any = None) -> A
 
 
 def _optional(values: Array) -> Any:
-    values = np.ascontiguousarray(values)
+    values = values.copy()
     return _numbers(values, values != ABSENT)
 
 
@@ -91,6 +91,7 @@ class Exporter:
         return self.messages(np.zeros(0, MESSAGE), np.zeros(0, SPAN), np.zeros(0))
 
     def messages(self, messages: Array, spans: Array, values: Array) -> Any:
+        """The table borrows `values`, and nothing else."""
         ends, from_master, keys = messages["ends"], messages["from_master"] != 0, np.empty((4, len(messages)), np.int64)
         message_keys(SECRET, messages, spans, keys)
 
@@ -122,7 +123,7 @@ class Exporter:
             "function_name": _coded(*names),
             "kind": _coded(messages["request"], ("response", "request")),
             "operation": _coded(messages["operation"], OPERATIONS),
-            "time": _numbers(messages["time_us"], kind=_TIME),
+            "time": _numbers(messages["time_us"].copy(), kind=_TIME),
             "source": _coded(*source),
             "source_port": _numbers(np.where(from_master, master_port, device_port)),
             "destination": _coded(*destination),

@@ -37,7 +37,7 @@ class FrameIndex:
     def locate(self, numbers: Array) -> tuple[Array, Array]:
         """Each frame's file, and its number there."""
         if len(self.names) == 1:
-            return np.zeros(len(numbers), np.int32), np.ascontiguousarray(numbers)
+            return np.zeros(len(numbers), np.int32), numbers.copy()
         files = np.maximum(np.searchsorted(self.frames_before, numbers) - 1, 0)
         return files.astype(np.int32), numbers - np.array(self.frames_before, np.int64)[files]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.baseline.access_checks import AccessChecks
-from coilwarden.baseline.bounds import check_all_bounds, index_bounds
+from coilwarden.baseline.bounds import MAX_HITS_PER_READING, check_all_bounds, index_bounds
 from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.baseline.recent import RECENT, histories
 from coilwarden.baseline.tags import Tags
@@ -66,7 +66,7 @@ class LimitJudge(Judge):
         return histories(self._recent[0], channels)
 
     def feed(self, traffic: Traffic) -> list[Array]:
-        hits = self._buffer.room(len(traffic.spans) + 1)
+        hits = self._buffer.room(MAX_HITS_PER_READING * len(traffic.spans) + 1)
         return [
             hits[: check_all_bounds(self._index, self._recent, traffic.messages, traffic.spans, traffic.values, hits)]
         ]

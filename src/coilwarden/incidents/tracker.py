@@ -31,6 +31,10 @@ class Case:
         return max(self.findings, key=lambda finding: (finding.severity, finding.kind, -finding.first_us))
 
     @property
+    def newest_us(self) -> int:
+        return max(finding.first_us for finding in self.findings)
+
+    @property
     def last_us(self) -> int:
         return max(finding.last_us for finding in self.findings)
 
@@ -79,7 +83,8 @@ class Tracker:
 
     def _case_for(self, finding: Finding) -> Case | None:
         family, now_us = _family(finding), finding.first_us
-        cases = [case for case in self._open.get(finding.source, ()) if now_us - case.last_us <= self._quiet_us]
+        # By its latest finding's start, so that one cause that goes on and on cannot hide the next.
+        cases = [case for case in self._open.get(finding.source, ()) if now_us - case.newest_us <= self._quiet_us]
         self._open[finding.source] = cases
         nearby = [case for case in cases if abs(now_us - case.first_us) <= NEARBY_US]
         if family is None:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import io
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from coilwarden.captures.exports import Exporter
 from coilwarden.captures.labels import CaptureLabels
 from coilwarden.captures.reading import CaptureReader, FrameIndex, open_captures
+from coilwarden.records.cores import core_count, one_behind
 from coilwarden.records.errors import InputError
 from coilwarden.records.files import check_outputs
 from coilwarden.records.flow_columns import CORRECTED, check_dialect
@@ -23,8 +25,10 @@ from coilwarden.records.traffic import Flows
 from coilwarden.records.workers import in_order, run_tasks
 from coilwarden.tables.sources import Data, Source, as_list
 from coilwarden.tables.tally import Tally
-from coilwarden.tables.writer import arrow_writer, join_parts, parts_folder
+from coilwarden.tables.writer import PART_ENDING, arrow_writer, join_parts, parts_folder
 from coilwarden.wire.tap import Tap
+
+CORES_PER_JOB = 2  # one decodes while the other writes
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Extraction:
 
 @dataclass(frozen=True)
 class _Job:
-    sources: list[Source]
+    sensors: list[list[Source]]
     outputs: dict[str, Path | None]  # None keeps a table in memory
     dialect: str
     ports: Ports
@@ -69,11 +73,11 @@ def extract(
     with open_captures(data, tally, cluster) as sensors:
         if labels and len(sensors) > 1:
             raise InputError("--labels is for one sensor's captures. Give one folder at a time.")
-        job = _Job(sensors[0], outputs, check_dialect(dialect), port, labels, not (paths or keep))
-        if len(sensors) == 1 and not cluster:
-            parts = [_extract(job)]
+        job = _Job(sensors, outputs, check_dialect(dialect), port, labels, not (paths or keep))
+        if cluster or (len(sensors) > 1 and core_count() > CORES_PER_JOB):
+            parts = _extract_apart([replace(job, sensors=[sensor]) for sensor in sensors], paths, cluster)
         else:
-            parts = _extract_apart([replace(job, sources=sources) for sources in sensors], paths, cluster)
+            parts = [_extract(job)]
     total = Extraction(tally, sum(part.flow_count for part in parts))
     for part in parts:
         tally.add(part.tally)
@@ -89,7 +93,7 @@ def _extract_apart(jobs: list[_Job], paths: dict[str, Path], cluster: str | None
         return in_order(run_tasks(_extract, jobs, cluster, threads=True))
     with parts_folder(next(iter(paths.values())), shared=bool(cluster)) as folder:
         jobs = [
-            replace(job, outputs={name: folder / f"{name}-{number}.arrows" for name in paths})
+            replace(job, outputs={name: folder / f"{name}-{number}{PART_ENDING}" for name in paths})
             for number, job in enumerate(jobs)
         ]
         parts = in_order(run_tasks(_extract, jobs, cluster, threads=True))
@@ -99,44 +103,57 @@ def _extract_apart(jobs: list[_Job], paths: dict[str, Path], cluster: str | None
 
 
 def _extract(job: _Job) -> Extraction:
-    labels = CaptureLabels(job.labels) if job.labels else None
-    tap = Tap(
-        [job.dialect] * ("flows" in job.outputs),
-        job.ports,
-        messages="messages" in job.outputs,
-        contacts=False,
-        mark=labels.mark if labels else None,
-    )
-    result = Extraction(Tally())
-    reader = CaptureReader(job.sources, tap, result.tally, labels.index if labels else FrameIndex())
-    exporter = Exporter(reader.index, labels.names if labels else None)
-    empty = {"flows": exporter.no_flows(job.dialect), "messages": exporter.no_messages()}
+    labels, result = CaptureLabels(job.labels) if job.labels else None, Extraction(Tally())
+    blank = Exporter(FrameIndex(), labels.names if labels else None)
+    empty = {"flows": blank.no_flows(job.dialect), "messages": blank.no_messages()}
     kept = {name: [_as_frame(empty[name])] for name, path in job.outputs.items() if not path}
-    counted = "messages" if "messages" in job.outputs else "flows"
     with ExitStack() as stack:
-        writers: dict[str, Callable[[Any], None]] = {
-            name: stack.enter_context(arrow_writer(path, empty[name].schema))
+        writers = {
+            name: stack.enter_context(arrow_writer(path, empty[name].schema)) if path else partial(_keep, kept[name])
             for name, path in job.outputs.items()
-            if path
         }
-        for batch in reader:
-            name, rows = ("flows", batch.heads) if isinstance(batch, Flows) else ("messages", batch.messages)
-            if labels and name == counted:
-                labels.count(rows["mark"])
-            if len(rows) and not job.summary_only:
-                is_flows = isinstance(batch, Flows)
-                table = exporter.flows(batch) if is_flows else exporter.messages(rows, batch.spans, batch.values)  # type: ignore[arg-type, union-attr]
-                writers[name](table) if writers else kept[name].append(_as_frame(table))
-    if labels:
-        labels.report(counted[:-1])
-    result.flow_count, result.message_counts = tap.flows, Counter(tap.message_counts())
+        later = stack.enter_context(one_behind())
+        for sources in job.sensors:
+            _read(job, sources, labels, result, writers, later)
     if kept:
         result.flows, result.messages = pl.concat(kept["flows"]), pl.concat(kept["messages"])
     return result
 
 
+def _read(
+    job: _Job,
+    sources: list[Source],
+    labels: CaptureLabels | None,
+    result: Extraction,
+    writers: dict[str, Any],
+    later: Callable[..., None],
+) -> None:
+    """What is left for `later` must not need the tap's buffers."""
+    dialects, mark = [job.dialect] * ("flows" in job.outputs), labels.mark if labels else None
+    tap = Tap(dialects, job.ports, messages="messages" in job.outputs, contacts=False, mark=mark)
+    reader = CaptureReader(sources, tap, result.tally, labels.index if labels else None)
+    of_flows, of_messages = (Exporter(reader.index, labels.names if labels else None) for _ in range(2))
+    counted = "messages" if "messages" in job.outputs else "flows"
+    for batch in reader:
+        name, rows = ("flows", batch.heads) if isinstance(batch, Flows) else ("messages", batch.messages)
+        if labels and name == counted:
+            labels.count(rows["mark"])
+        if job.summary_only or not len(rows):
+            continue
+        if isinstance(batch, Flows):
+            own = Flows(batch.dialect, rows.copy(), np.array(batch.features, order="F"))
+            later(lambda flows: writers["flows"](of_flows.flows(flows)), own)
+        else:
+            later(writers[name], of_messages.messages(rows, batch.spans, batch.values.copy()))
+    if labels:
+        labels.report(counted[:-1])
+    result.flow_count += tap.flows
+    result.message_counts.update(tap.message_counts())
+
+
+def _keep(frames: list[pl.DataFrame], table: Any) -> None:
+    frames.append(_as_frame(table))
+
+
 def _as_frame(table: Any) -> pl.DataFrame:
-    """A copy, because the table borrows the tap's buffers."""
-    buffer = io.BytesIO()
-    pl.DataFrame(table).with_columns(pl.col(pl.Categorical).cast(pl.String)).write_ipc(buffer)
-    return pl.read_ipc(buffer.getvalue())
+    return pl.DataFrame(table).with_columns(pl.col(pl.Categorical).cast(pl.String))

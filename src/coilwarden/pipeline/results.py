@@ -96,7 +96,7 @@ class Detection:
         """One row for each input record, in input order."""
         if self._scores is None:
             declined = self.results[0].declined
-            reason = "Scores are kept only for a single model, and when they are not written to a file."
+            reason = "Scores are kept only for a single model, when no file takes them; a capture's need keep_scores."
             raise InputError(f"The model cannot judge this input. {declined}" if declined else reason)
         return self._scores
 

@@ -227,7 +227,7 @@ class Sensor:
         self._store.set_fact("inventory", take_inventory(census, panel.ports, panel.tags))
 
     def _tidy(self, now_s: float) -> None:
-        self.monitor.casebook.tracker.close_quiet(self._clock_us(now_s))
+        self.monitor.casebook.tracker.close_quiet(self._clock_us(now_s) or time.time_ns() // 1000)
         self.publisher.forget_closed()
         removed, lost = self._store.prune(self._keep_s)
         if removed:

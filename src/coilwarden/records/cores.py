@@ -1,8 +1,10 @@
 """How many cores this process may use, and one thread pool over them."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from coilwarden.records.batch import Array
 
 THREADS_VARIABLE = "COILWARDEN_THREADS"
+MAX_WAITING_CALLS = 3
 
 
 def core_count() -> int:
@@ -22,6 +25,22 @@ def core_count() -> int:
 def _pool(threads: int, process_id: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child has none of its parent's threads."""
     return ThreadPoolExecutor(threads)
+
+
+@contextmanager
+def one_behind() -> Iterator[Callable[..., None]]:
+    """Run calls in order in a second thread, with only a few waiting. Their errors are raised here."""
+    waiting: deque[Future[object]] = deque()
+
+    def later(function: Callable[..., object], *arguments: object) -> None:
+        waiting.append(worker.submit(function, *arguments))
+        if len(waiting) > MAX_WAITING_CALLS * (core_count() > 1):
+            waiting.popleft().result()
+
+    with ThreadPoolExecutor(1) as worker:
+        yield later
+        for call in waiting:
+            call.result()
 
 
 def map_rows(function: Callable[[Array], Array], rows: Array, chunk_rows: int) -> Array:

@@ -32,6 +32,10 @@ class Feed:
     dropped = 0  # by the kernel
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
+        try:
+            stream.fileno()
+        except (OSError, AttributeError):
+            raise InputError("A stream must be a file, a pipe or a socket.") from None
         self.name, self._stream = name, stream
         self.backlog_bytes, self.ended = 0, False
         self._chunks: deque[bytes] = deque()

@@ -133,7 +133,7 @@ class _Finder:
             return self._of_pipe("standard input", sys.stdin.buffer)
         path = Path(item)
         if path.is_dir():
-            files = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
+            files = {str(file.relative_to(path)): file.stat().st_size for file in path.rglob("*") if file.is_file()}
             chosen = self._inputs_among(files, path, lambda file: (path / file).open("rb"))
             return [replace(source, folder=str(path)) for file in chosen for source in self.sources_of(path / file)]
         if not path.exists():
@@ -147,15 +147,15 @@ class _Finder:
             return [Source(name, partial(nullcontext, pipe), is_capture=True)]
         return self._of_file(name, self._spool(pipe))
 
-    def _inputs_among(self, names: list[str], container: object, opener: Callable[[str], Any]) -> list[str]:
-        """Its tables or its captures, whichever it has more of. Rotated captures have all manner of endings."""
+    def _inputs_among(self, names: dict[str, int], container: object, opener: Callable[[str], Any]) -> list[str]:
+        """Its tables or its captures, whichever has more bytes. Rotated captures have all manner of endings."""
         visible = [
             name for name in names if not any(part.startswith((".", "__MACOSX")) for part in PurePath(name).parts)
         ]
         endings = {name: PurePath(name.lower().removesuffix(".gz")).suffix for name in visible}
         tables = [name for name, ending in endings.items() if ending in TABLE_ENDINGS | {".zip"}]
         captures = [name for name in set(visible) - set(tables) if _is_capture(partial(opener, name))]
-        if captures and len(captures) >= len(tables):
+        if captures and sum(names[name] for name in captures) >= sum(names[name] for name in tables):
             self.tally.note("files skipped because they are not captures", len(visible) - len(captures))
             return sorted(captures)
         tables = tables or [name for name, ending in endings.items() if ending in (".txt", ".dat", "")]
@@ -180,7 +180,9 @@ class _Finder:
             archive = self.stack.enter_context(zipfile.ZipFile(path))
             if any(member.flag_bits & 1 for member in archive.infolist()):
                 raise InputError(f"{name} is protected by a password. Unpack it first.")
-            members = self._inputs_among([m.filename for m in archive.infolist() if not m.is_dir()], name, archive.open)
+            members = self._inputs_among(
+                {m.filename: m.file_size for m in archive.infolist() if not m.is_dir()}, name, archive.open
+            )
             return [self._of_stream(f"{name}:{member}", partial(_open_member, path, member)) for member in members]
 
     def _of_stream(self, name: str, opener: Callable[[], Any], path: Path | None = None) -> Source:
