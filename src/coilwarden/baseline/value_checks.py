@@ -32,7 +32,7 @@ from coilwarden.records.hits import (
 )
 from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.slots import FIRST_SLOT
-from coilwarden.records.traffic import Traffic
+from coilwarden.records.traffic import ABSENT, Traffic
 
 NEW_COMBINATION_READINGS = 3  # one that stays is a new way of running, and its incident has been raised
 _FINE = -1
@@ -129,12 +129,14 @@ def _check_together(arrays: tuple, rules: Record, states: Array, misses: Array) 
 
 @kernel
 def _check(
-    arrays: tuple, bounds: tuple, memory: tuple, messages: Array, spans: Array, values: Array, hits: Array
-) -> int:
+    arrays: tuple, bounds: tuple, memory: tuple, batch: tuple, hits: Array, count: int, start: int
+) -> tuple[int, int]:
+    """How many hits there now are, and the span at which it stopped for want of `bounds`, or ABSENT."""
     (table, known, all_rules, channels, _, _, _), (states, misses, recents) = arrays, memory
-    count = 0
+    messages, spans, values = batch
     for row, message in enumerate(messages):
-        for span in spans[message.first_span : message.first_span + message.spans * (message.values > 0)]:
+        for at in range(max(start, message.first_span), message.first_span + message.spans * (message.values > 0)):
+            span = spans[at]
             if not is_reading(message, span):
                 continue
             own, word, now_us = (
@@ -145,6 +147,8 @@ def _check(
             slot = slots.find(
                 table, group_key(slots.seed(table), message.ends.target, message.unit, variant_of(message), span)
             )
+            if not slot and len(bounds[2]) < len(channels):
+                return count, at
             if not slot:
                 count += check_bounds(bounds, recents[0], message, row, spans, span, own, hits[count:])
                 continue
@@ -166,7 +170,7 @@ def _check(
                     _fill(hits[count], number, channels[number], states[number], span)
                     hits[count].low, hits[count].high = low, high
                     count += 1
-    return count
+    return count, ABSENT
 
 
 @kernel
@@ -186,6 +190,12 @@ def _point_bounds(groups: Array, channels: Array, bounds: Array) -> None:
         bound.coding, bound.kind, bound.severity = channel.coding, OUT_OF_RANGE, MEDIUM if sure else LOW
 
 
+def _bounds_of(groups: Array, channels: Array) -> tuple[Array, Array, Array]:
+    bounds = np.zeros(len(channels), BOUND)
+    _point_bounds(groups, channels, bounds)
+    return index_bounds(bounds, len(groups))
+
+
 class ValueChecks:
     def __init__(self, rules: ValueRules) -> None:
         self.rules = rules
@@ -198,18 +208,19 @@ class ValueChecks:
             rules.relations,
             rules.weights,
         )
-        bounds = np.zeros(len(rules.channels), BOUND)
-        _point_bounds(rules.groups, rules.channels, bounds)
-        self._bounds = index_bounds(bounds, len(rules.groups))
+        self._bounds = _bounds_of(rules.groups[:0], rules.channels[:0])  # large, so made when first needed
         self._states, self._recent = np.zeros(len(rules.channels), _STATE), np.zeros(1, RECENT)
         self._memory = self._states, np.zeros(len(rules.relations)), self._recent
         self._buffer = HitBuffer()
 
     def feed(self, traffic: Traffic) -> Array:
         hits = self._buffer.room(MAX_HITS_PER_READING * len(traffic.spans) + 1)
-        return hits[
-            : _check(self._arrays, self._bounds, self._memory, traffic.messages, traffic.spans, traffic.values, hits)
-        ]
+        batch = traffic.messages, traffic.spans, traffic.values
+        count, stopped = _check(self._arrays, self._bounds, self._memory, batch, hits, 0, 0)
+        if stopped != ABSENT:
+            self._bounds = _bounds_of(self.rules.groups, self.rules.channels)
+            count, _ = _check(self._arrays, self._bounds, self._memory, batch, hits, count, stopped)
+        return hits[:count]
 
     def histories(self, channels: list[int]) -> list[Array]:
         return histories(self._recent[0], channels)

@@ -36,6 +36,8 @@ def community_ids(ends: Array) -> Array:
     ported = np.isin(transport, (TCP, UDP, SCTP, ICMP, ICMP6))
     digests = np.zeros((len(ends), _DIGEST_BYTES + 1), np.uint8)  # so that each is whole groups of base64
     for start, chosen in ((12, is_v4), (0, ~is_v4)):
+        if not chosen.any():
+            continue
         own, zero = octets[chosen], np.zeros((chosen.sum(), 1), np.uint8)
         parts = [zero, zero, own[:, start:16], own[:, 24 + start : 40], transport[chosen, None], zero]
         packed = np.hstack([*parts, own[:, 22:24], own[:, 46:48]])

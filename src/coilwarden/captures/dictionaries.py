@@ -23,33 +23,6 @@ def _distinct(table: Array, keys: Array, codes: Array, firsts: Array) -> int:
     return count
 
 
-@kernel
-def message_keys(secret: int, messages: Array, spans: Array, keys: Array) -> None:
-    """Hashes of each message's sender, receiver, function and points."""
-    for row, message in enumerate(messages):
-        master, device = (
-            slots.with_address(secret, message.ends.source),
-            slots.with_address(secret, message.ends.target),
-        )
-        keys[0, row], keys[1, row] = (master, device) if message.from_master else (device, master)
-        keys[2, row] = slots.mixed(
-            slots.mixed(secret, message.protocol << 16 | message.function & 0xFFFF), message.subfunction
-        )
-        key = secret
-        for span in spans[message.first_span : message.first_span + message.spans]:
-            key = slots.mixed(
-                slots.mixed(key, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count
-            )
-        keys[3, row] = key
-
-
-@kernel
-def address_keys(secret: int, heads: Array, keys: Array) -> None:
-    for row, head in enumerate(heads):
-        keys[0, row] = slots.with_address(secret, head.ends.source)
-        keys[1, row] = slots.with_address(secret, head.ends.target)
-
-
 class Dictionaries:
     def __init__(self) -> None:
         self._texts: dict[int, str] = {}

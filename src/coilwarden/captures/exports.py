@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from coilwarden.captures.columns import address_keys, message_columns
 from coilwarden.captures.community import ID_LETTERS, community_ids
-from coilwarden.captures.dictionaries import Dictionaries, address_keys, message_keys
+from coilwarden.captures.dictionaries import Dictionaries
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.records.addresses import address_text
 from coilwarden.records.batch import Array
@@ -37,7 +38,6 @@ def _numbers(values: Array, present: Array | None = None, kind: Any = None) -> A
 
 
 def _optional(values: Array) -> Any:
-    values = values.copy()
     return _numbers(values, values != ABSENT)
 
 
@@ -92,12 +92,13 @@ class Exporter:
 
     def messages(self, messages: Array, spans: Array, values: Array) -> Any:
         """The table borrows `values`, and nothing else."""
-        ends, from_master, keys = messages["ends"], messages["from_master"] != 0, np.empty((4, len(messages)), np.int64)
-        message_keys(SECRET, messages, spans, keys)
+        ends, from_master, (keys, own) = messages["ends"], messages["from_master"], message_columns(messages, spans)
 
         def points(row: int) -> str:
-            own = spans[messages["first_span"][row] :][: min(messages["spans"][row], MAX_NAMED_SPANS)]
-            return ", ".join(points_name(*span) for span in own[["area", "block", "address", "count", "step"]].tolist())
+            named = spans[messages["first_span"][row] :][: min(messages["spans"][row], MAX_NAMED_SPANS)]
+            return ", ".join(
+                points_name(*span) for span in named[["area", "block", "address", "count", "step"]].tolist()
+            )
 
         spellers = (
             lambda row: address_text(ends["source" if from_master[row] else "target"][row]),
@@ -106,38 +107,32 @@ class Exporter:
             points,
         )
         source, destination, names, named = map(self._dictionaries.encode, keys, spellers)
-        master_port, device_port = ends["source_port"].astype(np.int32), ends["target_port"].astype(np.int32)
-        has_points, paired, fault = messages["spans"] > 0, messages["request_number"] > 0, messages["fault"].copy()
-        first = messages["first_span"] * has_points
-        address, count = (
-            spans[name].take(first) if len(spans) else np.zeros(len(first), SPAN[name]) for name in ("address", "count")
-        )
-        offsets = _numbers(np.append(messages["first_value"], np.int32(len(values))))
-        files, frames = self._files(messages["number"])
+        paired, (files, frames) = own["request_number"] > 0, self._files(own["number"])
+        offsets = _numbers(np.append(own["first_value"], np.int32(len(values))))
         item = pa.field("item", pa.float64(), nullable=False)
         columns = {
             "frame": _numbers(frames),
-            "protocol": _coded(messages["protocol"] - 1, PROTOCOLS[1:]),
-            "function": _optional(messages["function"].astype(np.int32)),
-            "subfunction": _optional(messages["subfunction"]),
+            "protocol": _coded(own["protocol"], PROTOCOLS[1:]),
+            "function": _optional(own["function"]),
+            "subfunction": _optional(own["subfunction"]),
             "function_name": _coded(*names),
-            "kind": _coded(messages["request"], ("response", "request")),
-            "operation": _coded(messages["operation"], OPERATIONS),
-            "time": _numbers(messages["time_us"].copy(), kind=_TIME),
+            "kind": _coded(own["request"], ("response", "request")),
+            "operation": _coded(own["operation"], OPERATIONS),
+            "time": _numbers(own["time_us"], kind=_TIME),
             "source": _coded(*source),
-            "source_port": _numbers(np.where(from_master, master_port, device_port)),
+            "source_port": _numbers(own["source_port"]),
             "destination": _coded(*destination),
-            "destination_port": _numbers(np.where(from_master, device_port, master_port)),
-            "unit": _optional(messages["unit"]),
-            "transaction": _optional(messages["transaction"]),
-            "points": _coded(*named, has_points),
-            "address": _numbers(address, has_points & (address != ABSENT)),
-            "count": _numbers(count, has_points),
+            "destination_port": _numbers(own["destination_port"]),
+            "unit": _optional(own["unit"]),
+            "transaction": _optional(own["transaction"]),
+            "points": _coded(*named, own["count"] != ABSENT),
+            "address": _optional(own["address"]),
+            "count": _optional(own["count"]),
             "values": pa.ListArray.from_arrays(offsets, _numbers(values), pa.list_(item)),
-            "exception": _optional(messages["exception"]),
-            "request_frame": _numbers(self._index.locate(messages["request_number"])[1], paired),
-            "response_time_s": _numbers(messages["response_us"] / SECOND_US, paired),
-            "fault": _coded(fault, FAULTS, fault > 0),
+            "exception": _optional(own["exception"]),
+            "request_frame": _numbers(self._index.locate(own["request_number"])[1], paired),
+            "response_time_s": _numbers(own["response_us"] / SECOND_US, paired),
+            "fault": _coded(own["fault"], FAULTS, own["fault"] > 0),
             "file": files,
             **self._labels("label", messages["mark"]),
         }

@@ -1,5 +1,6 @@
 """The `coilwarden` command. Each subcommand calls the public function of the same name."""
 
+import atexit
 import gc
 import logging
 import os
@@ -47,6 +48,7 @@ def main() -> None:
     if sys.argv[1:2] not in (["demo"], ["train"], ["evaluate"], ["reproduce"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and only training has work for them
     gc.set_threshold(200_000, 20)  # imports make many objects, and next to no garbage
+    atexit.register(gc.freeze)  # or the exit spends a fifth of a second looking for it
     try:
         app(prog_name="coilwarden")
     except BrokenPipeError:

@@ -136,8 +136,13 @@ class FlowJudge(_ClassifierJudge):
         self.dialect, self._ports, self._known = str(model.dialect), ports, known
         self._columns = flow_columns_for([column.name for column in model.schema.features], self.dialect)
 
+    def _is_industrial(self, heads: Array) -> Array:
+        return (self._ports[heads["ends"]["target_port"]] | self._ports[heads["ends"]["source_port"]]) > 0
+
     def feed_flows(self, flows: Flows) -> list[Array]:
         unknown = np.ones(len(flows.heads), bool)
+        if not (self._model.capture or self._scores):
+            unknown &= ~self._is_industrial(flows.heads)
         for access in self._known:  # what a baseline knows as normal outweighs a classifier
             unknown &= ~access.knows_flows(flows.heads)
         heads = flows.heads[unknown]
@@ -161,7 +166,6 @@ class FlowJudge(_ClassifierJudge):
         )
         self._examples = heads["first_number"], records.values[rows]
         ends = heads["ends"]
-        industrial = (self._ports[ends["target_port"]] > 0) | (self._ports[ends["source_port"]] > 0)
         for label in np.unique(hits["detail"]):
             name = self._model.classes.names[label]
             support, ports = (FLOW_SUPPORT, None) if self._model.capture else _SUPPORT.get(name, (FLOW_SUPPORT, None))
@@ -171,7 +175,7 @@ class FlowJudge(_ClassifierJudge):
                 & (ports is None or np.isin(ends["target_port"], ports))
             )
             if not self._model.capture:  # it has never seen polling
-                fits &= ~industrial & (name != "Bot" or ~is_private(ends["target"]))
+                fits &= ~self._is_industrial(heads) & (name != "Bot" or ~is_private(ends["target"]))
             hits["severity"][fits], hits["support"][fits] = MEDIUM, support
         return [hits]
 
