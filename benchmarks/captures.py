@@ -74,7 +74,7 @@ def forms(bench):
         timed("editcap", "-F", "pcapng", plain, inputs["pcapng"])
     for name, source in {"all DNP3": "dnp3_zeek", "all IEC-104": "iec104_diverse", "all S7comm": "s7_clean"}.items():
         inputs[name] = large_capture(bench, 10**6, (f"ordinary/{source}",))
-    write_capture(simulate_frames(3600, attack_every_s=4), attacks := bench.scratch / "attacks.pcap")
+    write_capture(simulate_frames(600, attack_every_s=4), attacks := bench.scratch / "attacks.pcap")
     inputs["nearly all attacks, simulated"] = large_capture(bench, 10**6, ("attacks",), [attacks.read_bytes()])
     for name, capture in inputs.items():
         print(

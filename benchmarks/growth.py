@@ -60,14 +60,22 @@ def full_size(bench):
     print(f"detect, the same: {bench.ours('detect', table, '-m', model, '--scores', bench.scratch / 's.parquet')}")
 
 
+def flow_model(bench):
+    """The packaged one declines perturbed flows, whose times are no whole microseconds."""
+    if not (path := bench.scratch / "perturbed.model").exists():
+        coilwarden.train(enlarged(bench, bench.flows, 80_000), path)
+    return path
+
+
 def cores(bench):
     sensors = [bench.scratch / name for name in "ab"]
     for folder in sensors:
         folder.mkdir(exist_ok=True)
+        (folder / "day.pcap").unlink(missing_ok=True)
         (folder / "day.pcap").symlink_to(large_capture(bench, 10**7).absolute())
-    flows = enlarged(bench, bench.flows, 28_000)
+    model, many = flow_model(bench), [enlarged(bench, bench.flows, 280_000)] * 8
     jobs = {
-        "evaluate, six folds": ("evaluate", flows, "--detector", "trees"),
+        "evaluate, six folds": ("evaluate", enlarged(bench, bench.flows, 28_000), "--detector", "trees,rounds=40"),
         "extract, two sensors": (
             "extract",
             *sensors,
@@ -77,7 +85,7 @@ def cores(bench):
             bench.scratch / "f.parquet",
         ),
         "detect, two sensors": ("detect", *sensors),
-        "detect, eight files of flows": ("detect", *[enlarged(bench, bench.flows, 280_000)] * 8),
+        "detect, eight files of flows": ("detect", *many, "-m", model),
     }
     first, second, *_ = sorted(os.sched_getaffinity(0))
     for title, arguments in jobs.items():
@@ -95,7 +103,7 @@ def start(bench):
         print(f"coilwarden {' '.join(arguments)}: {best(5, sys.executable, '-m', 'coilwarden', *arguments)}")
     gas = enlarged(bench, bench.gas, 55_000)
     models = [
-        (bench.flows, coilwarden.train(enlarged(bench, bench.flows, 28_000))),
+        (bench.flows, coilwarden.load_model(flow_model(bench))),
         (gas, coilwarden.train(gas)),
         (gas, coilwarden.learn(gas)),
     ]
@@ -128,7 +136,8 @@ def awkward(bench):
     flows = pl.read_csv(enlarged(bench, bench.flows, 2_830_000), infer_schema_length=None, n_rows=1_000_000)
     for title, chosen in (("attacks", pl.col("Label") != "BENIGN"), ("benign", pl.col("Label") == "BENIGN")):
         flows.filter(chosen).head(380_000).write_csv(path)
-        print(f"380,000 flows, all {title}: detect {bench.ours('detect', path, '--alerts', bench.scratch / 'a.json')}")
+        detected = bench.ours("detect", path, "-m", flow_model(bench), "--alerts", bench.scratch / "a.json")
+        print(f"380,000 flows, all {title}: detect {detected}")
 
 
 PARTS = [tenfold, full_size, cores, start, awkward]

@@ -14,6 +14,7 @@ from samples import DEVICE, EXCHANGES, MASTER, PORTS, STRANGER, at, conversation
 import coilwarden
 from coilwarden import InputError
 from coilwarden.baseline import readings
+from coilwarden.baseline.census import CensusTaker
 from coilwarden.records.traffic import Traffic
 from coilwarden.wire.tap import Tap
 
@@ -347,3 +348,19 @@ def test_a_model_of_the_other_kind_declines(an_hour, blob_model, blobs, tmp_path
     assert "judges only captures" in coilwarden.detect(blobs, an_hour).results[0].declined
     detection = coilwarden.detect(saved(tmp_path, conversation([(True, samples.S7_STOP)], 102)), blob_model)
     assert ("judges only tables" in detection.results[0].declined, len(detection.alerts)) == (True, 1)
+
+
+def test_a_scan_pushes_no_working_link_out_of_a_full_census():
+    def scan(first):
+        return [samples.Connection(STRANGER, DEVICE, port).open()[0] for port in range(first, first + 200)]
+
+    def census_of(frames, earlier=None):
+        taker = CensusTaker(earlier, capacity=32)
+        for batch in Tap().feed(samples.capture(frames)):
+            taker.feed(batch)
+        return taker.census()
+
+    ssh, web = (conversation([(True, b"hello"), (False, b"hello")], port) for port in (22, 80))
+    census = census_of(scan(3000), census_of([*ssh, *scan(1000), *web, *scan(2000)]))
+    assert len(census.links) == 32
+    assert sorted(census.links["ends"]["target_port"][census.links["established"] > 0]) == [22, 80]

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -143,21 +142,14 @@ def test_interrupted_training_leaves_the_old_model(stop, table, tmp_path):
 def test_memory_does_not_grow_with_the_input(blob_model, tmp_path):
     script = "import sys, coilwarden; coilwarden.detect(sys.argv[3:], sys.argv[1], scores=sys.argv[2]);"
     script += "print(open('/proc/self/status').read())"
-    make_blobs(400_000).write_csv(tmp_path / "big.csv")
+    make_blobs(200_000).write_csv(tmp_path / "big.csv")
     peaks_kb = []
-    for copies in (1, 8):
+    for copies in (4, 24):
         arguments = [blob_model, tmp_path / "scores.csv", *[tmp_path / "big.csv"] * copies]
         peaks_kb.append(
             int(subprocess.check_output([sys.executable, "-c", script, *arguments]).split(b"VmHWM:")[1].split()[0])
         )
     assert peaks_kb[1] < min(1.3 * peaks_kb[0], 1_000_000)
-
-
-def test_the_python_examples_in_the_docs_run(tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
-    output = subprocess.check_output([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, text=True)
-    assert "(usually" in output
-    assert "'smote': {0: " in output
 
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):

@@ -104,3 +104,9 @@ def test_rank_scaling_spreads_a_heavy_tail_evenly():
 def test_equal_rows_include_missing_values_and_signed_zeros():
     _, group = distinct_rows(np.float32([[np.nan, 0], [-np.nan, -0.0], [1, 0]]))
     assert group[0] == group[1] != group[2]
+
+
+def test_distinct_rows_are_numpys_across_chunks():
+    values = np.random.default_rng(0).integers(40, size=(150_000, 3)).astype(np.float32)
+    _, *expected = np.unique(values.view("V12").ravel(), return_index=True, return_inverse=True)
+    assert all(map(np.array_equal, distinct_rows(values), expected))

@@ -8,6 +8,7 @@ from conftest import make_blobs
 
 import coilwarden
 from coilwarden.detectors.forest import Forest
+from coilwarden.training import thinning
 from coilwarden.training.boosting import _average
 
 
@@ -55,3 +56,23 @@ def test_most_records_leave_early_with_the_same_class():
     early, full = forest.margins(values), forest.margins(values, forest.rounds)
     assert np.mean((early != full).any(1)) > 0.6
     assert np.mean(early.argmax(1) != full.argmax(1)) < 0.001
+
+
+def test_a_large_table_is_thinned_to_its_rare_and_hard_rows_and_keeps_its_shares(monkeypatch):
+    monkeypatch.setattr(thinning, "MAX_BOOSTED_ROWS", 5000)
+    labels = np.repeat([0, 1, 2], [80_000, 19_980, 20])
+    margins = 12.0 * np.eye(3)[labels]
+    margins[:100] = [0, 12, 0]
+    weights = thinning.row_weights(labels, 0, lambda _: margins)
+    assert np.count_nonzero(weights) == pytest.approx(5000, rel=0.05)
+    assert np.bincount(labels, weights) == pytest.approx(np.bincount(labels), rel=0.1)
+    assert weights[:100].tolist() + weights[-20:].tolist() == [1] * 120
+
+
+def test_trees_on_a_thinned_table_are_as_right(monkeypatch, caplog):
+    caplog.set_level("INFO", "coilwarden")
+    table, errors = make_blobs(30_000, spread=2.5), []
+    for most in (30_000, 4000):
+        monkeypatch.setattr(thinning, "MAX_BOOSTED_ROWS", most)
+        errors.append(coilwarden.evaluate(table, detector="trees,depth=3", folds=1).results[0]["errors"])
+    assert (caplog.text.count("most telling"), errors[1] < 1.15 * errors[0]) == (1, True)

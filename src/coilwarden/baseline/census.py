@@ -14,7 +14,7 @@ from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.slots import FIRST_SLOT, SECRET
 from coilwarden.records.traffic import ABSENT, BURST, ENDS, OPENED, SECOND_US, SPAN, Traffic
 
-MAX_LINKS = MAX_GRANTS = MAX_TEMPOS = 262_144
+MAX_ROWS = 262_144  # of links, of grants and of tempos
 WINDOW_US = 10 * SECOND_US
 REQUESTS, ANSWERS, REFUSALS, CONNECTIONS = range(4)
 
@@ -63,8 +63,8 @@ class Census:
 
     def check(self) -> None:
         """Raise ValueError unless this could have been learned."""
-        parts = (self.links, LINK, MAX_LINKS), (self.grants, GRANT, MAX_GRANTS), (self.tempos, TEMPO, MAX_TEMPOS)
-        if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > most for rows, kind, most in parts):
+        parts = (self.links, LINK), (self.grants, GRANT), (self.tempos, TEMPO)
+        if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > MAX_ROWS for rows, kind in parts):
             raise ValueError("its tables have the wrong form")
 
 
@@ -103,15 +103,24 @@ def _beat(table: Array, tempos: Array, clock: Record, pair: int, of: int, event:
 @subkernel
 def _note_link(table: Array, links: Array, pair: int, contact: Record) -> None:
     key = keys.link_key(pair, contact.ends)
-    slot = slots.find(table, key) or slots.add(table, key, 0)
-    if slot:
-        link = links[slot]
-        if not link.opened + link.established:
-            copy_ends(link.ends, contact.ends, False)
-            link.ends.source_port, link.first_us = 0, contact.time_us
-        link.last_us, link.source_mac, link.target_mac = contact.time_us, contact.source_mac, contact.target_mac
-        link.opened += contact.event == OPENED
-        link.established += contact.event != OPENED
+    known = slots.find(table, key)
+    slot = known or slots.claim(table, key, 0)
+    link = links[slot]
+    if not known:
+        copy_ends(link.ends, contact.ends, False)
+        link.ends.source_port, link.first_us, link.opened, link.established = 0, contact.time_us, 0, 0
+    link.last_us, link.source_mac, link.target_mac = contact.time_us, contact.source_mac, contact.target_mac
+    link.opened += contact.event == OPENED
+    if contact.event != OPENED:  # a scan's attempts make room for links that work, and never push one out
+        link.established += 1
+        slots.establish(table, slot, 0)
+
+
+@kernel
+def _protect_links(table: Array, links: Array) -> None:
+    for slot in range(FIRST_SLOT, len(links)):
+        if links[slot].established:
+            slots.establish(table, slot, 0)
 
 
 @subkernel
@@ -190,9 +199,9 @@ def row_keys(census: Census) -> list[Array]:
 
 
 class CensusTaker:
-    def __init__(self, earlier: Census | None = None) -> None:
+    def __init__(self, earlier: Census | None = None, capacity: int = MAX_ROWS) -> None:
         earlier = earlier or Census.empty()
-        self._tables = tuple(map(slots.new_slots, (MAX_LINKS, MAX_GRANTS, MAX_TEMPOS)))
+        self._tables = tuple(slots.new_slots(capacity) for _ in range(3))
         self._rows = tuple(
             np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, GRANT, TEMPO), strict=True)
         )
@@ -202,6 +211,7 @@ class CensusTaker:
             kept = earlier.links, earlier.grants, earlier.tempos
             for table, rows, own, known in zip(self._tables, self._rows, kept, row_keys(earlier), strict=True):
                 rows[keys.add_keys(table, known)] = own
+            _protect_links(self._tables[0], self._rows[0])
             self.interrupt()
 
     @property

@@ -55,4 +55,4 @@ class Casebook:
         return any(each is finding for each, _ in self._drawings)
 
     def incidents(self) -> list[Incident]:
-        return by_severity([self.describer.incident(case) for case in self.tracker.cases.values()])
+        return by_severity(self.describer.incidents(self.tracker.cases.values()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,7 @@ from coilwarden.incidents.sentences import Wording
 from coilwarden.incidents.tracker import Case
 from coilwarden.records import hits as kinds
 from coilwarden.records.services import transport_name
-from coilwarden.records.traffic import ABSENT, AREAS, COLUMN, OPERATIONS, PROTOCOLS, TCP, UDP
+from coilwarden.records.traffic import ABSENT, AREAS, COLUMN, ENDS, OPERATIONS, PROTOCOLS, TCP, UDP
 
 MAX_ALSO = 5
 _ABOUT_REQUESTS = (kinds.NEW_REQUEST, kinds.NEW_MASTER, kinds.NEW_COMMAND)
@@ -34,8 +35,12 @@ class Describer:
     def _wording(self, finding: Finding) -> Wording:
         return Wording(finding, self.tags, self.device_names)
 
-    def incident(self, case: Case) -> Incident:
-        lead = case.lead
+    def incidents(self, cases: Iterable[Case]) -> list[Incident]:
+        leads = {case: case.lead for case in cases}
+        ends = np.array([lead.hit["ends"].item() for lead in leads.values()], ENDS)
+        return [self._incident(*pair, name) for pair, name in zip(leads.items(), community_ids(ends), strict=True)]
+
+    def _incident(self, case: Case, lead: Finding, community_id: bytes) -> Incident:
         hit, wording, facts = lead.hit, self._wording(lead), KIND_FACTS[lead.kind]
         sentence, expected, seen = wording.words()
         counting = [each for each in case.findings if (each.severity > kinds.LOW) == (lead.severity > kinds.LOW)]
@@ -66,10 +71,10 @@ class Describer:
             protocol=PROTOCOLS[hit["protocol"]] or None,
             plot=_plot(lead, wording),
             allowances=_allowances([(each, self._wording(each)) for each in case.findings]),
-            **self._whereabouts(lead, wording),
+            **self._whereabouts(lead, wording, community_id),
         )
 
-    def _whereabouts(self, lead: Finding, wording: Wording) -> dict[str, Any]:
+    def _whereabouts(self, lead: Finding, wording: Wording, community_id: bytes) -> dict[str, Any]:
         ends, numbers = lead.hit["ends"], sorted(lead.numbers)
         if not self.index:
             return {"rows": numbers}
@@ -81,7 +86,7 @@ class Describer:
         if ends["transport"] in (TCP, UDP):
             found |= {"source_port": int(ends["source_port"]) or None, "target_port": int(ends["target_port"]) or None}
             if ends["source_port"] and ends["target_port"] and lead.source != NOBODY:
-                found["community_id"] = community_ids(np.array([ends]))[0].decode()
+                found["community_id"] = community_id.decode()
         found["file"] = self.index.names[files[0]] if frames else None
         return found | {"wireshark_filter": _filter(lead, wording, frames)}
 

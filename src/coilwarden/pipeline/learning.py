@@ -139,7 +139,7 @@ def _from_captures(
     learner, incidents, sifting = Learner(earlier, ports), [], exclusions.windows_us or exclusions.hosts or labels
     for sensor in sensors_of(sources):
         index, breaks_us = labels.index if labels else FrameIndex(), sorted(start for start, _ in exclusions.windows_us)
-        monitor = Monitor(Panel([], Tags(), ports), [], index, take_census=False, mark=labels.mark if labels else None)
+        monitor = Monitor(Panel([], Tags(), ports), [], index, census_rows=0, mark=labels.mark if labels else None)
         learner.interrupt()
         for batch in CaptureReader(sensor, monitor.tap, tally, index, learner.interrupt):
             assert isinstance(batch, Traffic)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from coilwarden.baseline.census import Census, CensusTaker
+from coilwarden.baseline.census import MAX_ROWS, Census, CensusTaker
 from coilwarden.baseline.inventory import Inventory, take_inventory
 from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.baseline.tags import Tags
@@ -85,12 +85,12 @@ class Monitor:
         panel: Panel,
         allowances: list[Allowance],
         index: FrameIndex,
-        take_census: bool = True,
+        census_rows: int = MAX_ROWS,
         mark: Marker | None = None,
     ) -> None:
         self.tap, self._checks = Tap(mark=mark), BuiltInChecks()
         self.casebook = Casebook(Describer(index=index), allowances)
-        self._census, self._levels = CensusTaker() if take_census else None, MessageLevels()
+        self._census, self._levels = CensusTaker(None, census_rows) if census_rows else None, MessageLevels()
         self.seat(panel)
 
     def seat(self, panel: Panel) -> None:

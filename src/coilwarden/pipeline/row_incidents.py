@@ -107,4 +107,4 @@ def incidents_of(causes: list[Finding], name: str, model: Model[Any], devices: d
     for finding in causes:
         finding.context = context
         tracker.add(finding)
-    return list(map(describer.incident, tracker.cases.values()))
+    return describer.incidents(tracker.cases.values())

@@ -28,7 +28,7 @@ from coilwarden.sensor.publisher import Publisher
 from coilwarden.sensor.store import Store
 
 log = logging.getLogger("coilwarden")
-TICK_S, CLOCK_S, HEALTH_S, INVENTORY_S, TIDY_S = 0.05, 0.25, 1.0, 5.0, 60.0
+TICK_S, CLOCK_S, HEALTH_S, CLOSE_S, INVENTORY_S, PRUNE_S = 0.05, 0.25, 1.0, 2.0, 5.0, 60.0
 LATE_S = 0.5  # a packet may still be on its way through the capture program
 MAX_LISTED_ROWS = 5000
 Setup = Callable[[], tuple[Panel, list[Allowance]]]
@@ -49,7 +49,7 @@ class Sensor:
     ) -> None:
         self._setup, self._school, self._store, self._silence_s, self._keep_s = setup, school, store, silence_s, keep_s
         panel, self._from_file = setup()
-        self.monitor = Monitor(panel, self._from_file, FrameIndex([""], [0]))
+        self.monitor = Monitor(panel, self._from_file, FrameIndex([""], [0]), 4 * MAX_LISTED_ROWS)
         self.monitor.casebook.describer.cites_frames = False  # nobody has the stream as a file
         self.publisher = Publisher(self.monitor.casebook, store, least_level)
         self.couriers: list[Courier] = []
@@ -149,8 +149,11 @@ class Sensor:
                 courier.notify()
         if self._is_due("inventory", INVENTORY_S, now_s) and (not self._listing or self._listing.done()):
             self._listing = self._worker.submit(self._list, self.monitor.census(MAX_LISTED_ROWS), self.monitor.panel)
-        if self._is_due("tidy", TIDY_S, now_s):
-            self._tidy(now_s)
+        if self._is_due("close", CLOSE_S, now_s):
+            self.monitor.casebook.tracker.close_quiet(self._clock_us(now_s) or time.time_ns() // 1000)
+            self.publisher.forget_closed()
+        if self._is_due("prune", PRUNE_S, now_s):
+            self._prune()
 
     def _finish_reloading(self, requests: Requests) -> None:
         if not self._reloading or not self._reloading[0].done():
@@ -226,9 +229,7 @@ class Sensor:
     def _list(self, census: Census, panel: Panel) -> None:
         self._store.set_fact("inventory", take_inventory(census, panel.ports, panel.tags))
 
-    def _tidy(self, now_s: float) -> None:
-        self.monitor.casebook.tracker.close_quiet(self._clock_us(now_s) or time.time_ns() // 1000)
-        self.publisher.forget_closed()
+    def _prune(self) -> None:
         removed, lost = self._store.prune(self._keep_s)
         if removed:
             log.info("Removed %s past the store's retention limit.", counted(removed, "incident"))

@@ -73,8 +73,7 @@ def judge_tables(
         pieces = [sources] if model.scorer.ordered else [[piece] for source in sources for piece in pieces_of(source)]
         jobs = [_Job(piece, model, allowances, writer and writer.branch(), reasons) for piece in pieces]
         try:
-            # One task already keeps this machine's cores busy.
-            parts = in_order(run_tasks(_judge, jobs, cluster)) if cluster else list(map(_judge, jobs))
+            parts = in_order(run_tasks(_judge, jobs, cluster, threads=True))
         except MissingColumnsError as error:
             if len(models) == 1 and error.share <= 0.5:
                 raise

@@ -10,6 +10,7 @@ from coilwarden.records.errors import InputError
 Result = TypeVar("Result")
 CONNECT_S = 15
 WORKER_WAIT_S = 120
+MAX_THREADED_TASKS = 4  # each has buffers of its own, and past this they mostly wait for the GIL
 
 
 def _limit_threads(threads: int) -> None:
@@ -24,7 +25,7 @@ def run_tasks(
     function: Callable[[Any], Result], tasks: Sequence[Any], cluster: str | None = None, *, threads: bool = False
 ) -> Iterator[tuple[int, Result]]:
     """Each task's number and result, as they end. `threads` is for work that releases the GIL."""
-    workers = min(core_count(), len(tasks))
+    workers = min(core_count(), len(tasks), MAX_THREADED_TASKS if threads else len(tasks))
     if cluster:
         yield from _on_cluster(function, tasks, cluster)
     elif workers <= 1:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from coilwarden.incidents.casebook import Casebook
+from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.tracker import Case
 from coilwarden.records.hits import SEVERITIES, TEST
 from coilwarden.sensor.evidence import RecentPackets
@@ -51,11 +52,12 @@ class Publisher:
         if not due:
             return False
         self._casebook.draw()
-        rows = [self._row(case, progress, now_s) for case, progress in due]
+        incidents = self._casebook.describer.incidents(case for case, _ in due)
+        rows = [self._row(*pair, incident, now_s) for pair, incident in zip(due, incidents, strict=True)]
         self._store.put(rows)
         return any(send for _, _, send in rows)
 
-    def _row(self, case: Case, progress: _Progress, now_s: float) -> tuple:
+    def _row(self, case: Case, progress: _Progress, incident: Incident, now_s: float) -> tuple:
         lead, send, evidence = case.lead, self._is_news(case, progress), None
         if send:
             progress.sent_level, progress.revision = lead.severity, progress.revision + 1
@@ -68,7 +70,7 @@ class Publisher:
         progress.due_s = now_s + UPDATE_S if not times or self._casebook.is_drawing(lead) else None
         if progress.due_s is None:
             del self._waiting[case]
-        return replace(self._casebook.describer.incident(case), revision=max(1, progress.revision)), evidence, send
+        return replace(incident, revision=max(1, progress.revision)), evidence, send
 
     def forget_closed(self) -> None:
         cases = self._casebook.tracker.cases

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -18,11 +19,19 @@ BATCH_ROWS = 32_768
 SAMPLE_ROWS = 2000
 
 
+@lru_cache(maxsize=8)
+def _by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
+    spellings: dict[str, list[str]] = {}
+    for name in names:
+        spellings.setdefault(column_key(name), []).append(name)
+    return spellings
+
+
 def find_column(name: str, among: Collection[str]) -> str | None:
     """The column of this name or, failing that, the only one that is another spelling of it."""
     if name in among:
         return name
-    alike = [other for other in among if column_key(other) == column_key(name)]
+    alike = _by_key(tuple(among)).get(column_key(name), [])
     if not alike and column_key(name) == column_key(f"{REPEATED_COLUMN}.1"):  # later releases have it once
         return find_column(REPEATED_COLUMN, among)
     return alike[0] if len(alike) == 1 else None

@@ -24,6 +24,7 @@ from coilwarden.training.thinning import row_weights
 
 log = logging.getLogger("coilwarden")
 FOLDS = 4
+MAX_BINS = 1 << 17  # of all features together, because every node of every tree searches them all
 SMALL_TABLE_ROWS = 50_000
 BACKSTOP_TREES = TreeSettings(rounds=10, depth=5, learning_rate=0.6)
 NEVER_PROVEN = 2.0  # a bar that no probability reaches
@@ -108,7 +109,7 @@ def _boost(
         "colsample_bynode" if task.ordered else "colsample_bytree": 0.4 if features.shape[1] > 20 else 1.0,
         "max_delta_step": 1.5,
         "min_child_weight": min(1.0, len(rows) / 2000),  # a small table must still be able to split
-        "max_bin": 256 if task.ordered else 1024,
+        "max_bin": 256 if task.ordered else min(1024, max(64, MAX_BINS // features.shape[1])),
         "base_score": 0.0,
         "seed": task.seed,
         "nthread": core_count(),

@@ -1,0 +1,53 @@
+"""Files that released versions wrote, from made-up data. They are never made again: they must keep opening, whole."""
+
+import shutil
+
+import pytest
+import samples
+from conftest import ROOT, make_blobs
+from samples import DEVICE, STRANGER, at, conversation, merged, polling, saved
+
+import coilwarden
+from coilwarden.sensor.store import Store
+
+RELEASED = ROOT / "tests" / "released"
+SENTENCES = [
+    f"{STRANGER}, never a master before, wrote holding register 101 on {DEVICE}",
+    f"{DEVICE} reported 900 for holding register 100, where it was 500 to 520",
+]
+
+
+def level(time_s):
+    return [500 + abs(int(time_s) % 40 - 20), 7]
+
+
+def attacked():
+    rogue = conversation([(True, samples.write_register(101, 9))], client=STRANGER)
+    return merged(polling(200, lambda time_s: [900, 7] if 50 < time_s < 60 else level(time_s)), at(100, rogue))
+
+
+@pytest.mark.parametrize("name", ["1-trees", "2-trees"])
+def test_a_classifier(name):
+    table = make_blobs(seed=1)
+    assert (coilwarden.detect(table, RELEASED / f"{name}.model").scores["verdict"] == table["label"]).mean() > 0.98
+
+
+def test_a_baseline_of_a_table():
+    table = make_blobs(seed=1)
+    flagged = coilwarden.detect(table, RELEASED / "2-table-baseline.model").scores["attack"]
+    normal = table["label"] == "normal"
+    assert flagged.filter(normal).mean() < 0.01 < 0.6 < flagged.filter(~normal).mean()
+
+
+def test_a_baseline_of_a_capture_judges_and_can_be_extended(tmp_path):
+    earlier = RELEASED / "2-baseline.model"
+    for model in (earlier, coilwarden.learn(saved(tmp_path, polling(100, level)), extend=earlier)):
+        assert [each.sentence for each in coilwarden.detect(saved(tmp_path, attacked()), model).alerts] == SENTENCES
+
+
+def test_a_store(tmp_path):
+    store = Store(shutil.copy(RELEASED / "1-store.db", tmp_path))
+    (write, state), (value, _) = (store.incident(row.id) for row in store.search(1)[0])
+    assert [write.sentence, value.sentence] == SENTENCES
+    assert (state, store.allowances()[0][1]["source"], max(value.plot.values)) == ("expected", [STRANGER], 900)
+    assert coilwarden.extract(saved(tmp_path, store.evidence(write.id))).messages["values"].to_list() == [[9]]
