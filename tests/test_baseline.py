@@ -364,3 +364,9 @@ def test_a_scan_pushes_no_working_link_out_of_a_full_census():
     census = census_of(scan(3000), census_of([*ssh, *scan(1000), *web, *scan(2000)]))
     assert len(census.links) == 32
     assert sorted(census.links["ends"]["target_port"][census.links["established"] > 0]) == [22, 80]
+
+
+def test_beside_a_classifier_a_baseline_meets_the_same_episodes(plant):
+    summary = coilwarden.evaluate(plant, detector=["trees,rounds=5", "baseline"]).summary
+    trees, baseline = (each["episodes"]["found"] + each["episodes"]["missed"] for each in summary["results"])
+    assert (trees == baseline > 1, summary["comparisons"][0]["two_classes"]) == (True, True)

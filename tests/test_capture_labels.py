@@ -23,6 +23,8 @@ FRAMES = samples.at(0, conversation(READ)) + samples.at(100, conversation(READ, 
         ("\ufeffLabel\tFrame\nrogue\t9\nrogue\t10\nnormal\t4\n", "rogue"),
         ("start,end,label\n2026-01-01 00:01:00,2026-01-01T01:02:00+01:00,rogue\n", "rogue"),
         (f"From;To;Host\n1767225600;1767225800;{STRANGER}\n", "Attack"),
+        ("start,end,label\n46023.000694,46023.001389,rogue\n", "rogue"),
+        ("frame,label\n9E+00,rogue\n1E+01,rogue\n", "rogue"),
     ],
 )
 def test_labels_by_frame_or_by_window(text, attack, tmp_path):
@@ -61,6 +63,7 @@ def test_a_window_that_covers_nothing_is_a_warning(tmp_path, caplog):
     [
         ("a,b\n1,2\nx,y\n", "not a frame number"),
         ("frame,label\n0,1\n", "count from 1"),
+        ("frame,label\n1.5,1\n", "not a frame number"),
         ("when,what\nx,y\n", "needs the columns"),
         ("start,end\n2026-01-02,2026-01-01\n", "ends before"),
         ("start,end,host\n2026-01-01,2026-01-02,plc\n", "not an IP address"),

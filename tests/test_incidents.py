@@ -289,3 +289,16 @@ def test_a_cause_that_goes_on_does_not_hide_a_later_one(tmp_path):
     frames = samples.polling(9000, lambda at_s: [9, 1] if at_s < 8000 else [9, 9], every_s=100)
     incidents = coilwarden.detect(saved(tmp_path, frames), tags=tmp_path / "tags.csv").alerts
     assert [("register 101" in each.sentence, each.count) for each in incidents] == [(False, 90), (True, 10)]
+
+
+@pytest.mark.parametrize(("scale", "value"), [("NaN", 9), ("", 9), ("#DIV/0!", None), ("inf", None)])
+def test_a_missing_scale_is_one_and_a_spreadsheets_error_is_refused(scale, value, tmp_path):
+    (tags := tmp_path / "tags.csv").write_text(
+        f"device,area,address,scale,high\n{DEVICE},holding register,100,{scale},5\n"
+    )
+    capture = saved(tmp_path, samples.polling(5, lambda at_s: [9]))
+    if value:
+        assert f"reported {value} for" in coilwarden.detect(capture, tags=tags).alerts[0].sentence
+    else:
+        with pytest.raises(InputError, match="where numbers belong"):
+            coilwarden.detect(capture, tags=tags)

@@ -84,8 +84,9 @@ class CaptureLabels:
             self._read_windows(rows)
 
     def _read_frames(self, rows: pl.DataFrame, names: pl.Series) -> None:
-        frames = as_text(rows["frame"]).cast(pl.Int64, strict=False)
-        if (wrong := rows["frame"].filter((frames < 1).fill_null(True))).len():
+        numbers = as_text(rows["frame"]).cast(pl.Float64, strict=False)
+        frames = numbers.cast(pl.Int64, strict=False)
+        if (wrong := rows["frame"].filter(((frames < 1) | (frames != numbers)).fill_null(True))).len():
             raise InputError(f"{self._path}: {wrong[0]!r} is not a frame number. Frames count from 1.")
         marks = rows["label"].replace_strict(names, range(1, len(names) + 1), return_dtype=pl.UInt16)
         files = rows["file"].fill_null("") if "file" in rows.columns else pl.repeat("", len(rows), eager=True)
@@ -102,7 +103,7 @@ class CaptureLabels:
             raise InputError(f"{self._path}: every window needs a start and an end.")
         times = pl.concat([rows["start"], rows["end"]])
         seconds: Any = (
-            Clock(str(self._path), "start", lambda: [times]).seconds(times)[0].to_numpy() if len(rows) else []
+            Clock(str(self._path), "the dates", lambda: [times]).seconds(times)[0].to_numpy() if len(rows) else []
         )
         self._starts_us, self._ends_us = np.round(np.multiply(seconds, SECOND_US)).astype(np.int64).reshape(2, -1)
         if (self._ends_us < self._starts_us).any():

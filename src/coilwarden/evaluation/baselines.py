@@ -55,9 +55,7 @@ def judge_rows(model: Any, table: Table) -> Judgement:
 def recall_by_class(table: Table, outcomes: list[Any]) -> dict[str, Any]:
     """The share of each attack class's test rows that are called any kind of attack."""
     truth = np.concatenate([table.labels[each.rows] for each in outcomes])
-    flagged = np.concatenate(
-        [each.verdicts >= (1 if each.two_classes else table.classes.normal_count) for each in outcomes]
-    )
+    flagged = np.concatenate([each.flagged(table.classes.normal_count) for each in outcomes])
     found = {
         table.classes.names[label]: float(flagged[truth == label].mean())
         for label in np.unique(truth[truth >= table.classes.normal_count])

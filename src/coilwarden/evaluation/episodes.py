@@ -24,7 +24,7 @@ def episode_measures(table: Table, outcomes: list[Outcome]) -> dict[str, Any]:
     false_incidents, span_s = 0, 0.0
     for outcome in outcomes:
         order = np.argsort(place[outcome.rows])
-        rows, flagged = outcome.rows[order], outcome.verdicts[order] >= normal_count
+        rows, flagged = outcome.rows[order], outcome.flagged(normal_count)[order]
         truth, time_s = table.labels[rows], table.records.time_s[rows]
         for label in np.unique(truth[truth >= normal_count]):
             for episode in _bursts(np.flatnonzero(truth == label)):

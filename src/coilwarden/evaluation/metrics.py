@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
 
-from coilwarden.evaluation.episodes import episode_measures
 from coilwarden.evaluation.runs import Outcome
 from coilwarden.records.batch import Array
 from coilwarden.records.schema import Table
@@ -105,7 +104,6 @@ def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, A
         },
         "confusion": {"classes": names, "matrix": matrix.tolist()},
         "spread": {name: _spread([fold[name] for fold in folds]) for name in ("accuracy", "macro_f1")},
-        "episodes": episode_measures(table, outcomes) if table.ordered else None,
         "look_ahead": next((fold["look_ahead"] for fold in folds if fold["look_ahead"] != "none"), "none"),
         # One fold that is still creeping down does not make the whole comparison unsafe.
         "converged": bool(np.mean([fold.get("converged", True) for fold in folds]) >= 0.75),

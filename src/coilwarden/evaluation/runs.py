@@ -42,12 +42,15 @@ class Outcome:
         """Its classes are normal and anomaly, and not the table's."""
         return bool(self.facts.get("two_classes"))
 
+    def flagged(self, normal_count: int) -> Array:
+        return self.verdicts >= (1 if self.two_classes else normal_count)
+
     def in_two_classes(self, normal_count: int) -> Outcome:
         if self.two_classes:
             return self
         shares = np.column_stack([1 - self.scores, self.scores])
         return Outcome(
-            self.rows, (self.verdicts >= normal_count) * 1, self.scores, shares, self.facts | {"two_classes": True}
+            self.rows, self.flagged(normal_count) * 1, self.scores, shares, self.facts | {"two_classes": True}
         )
 
 

@@ -16,6 +16,7 @@ from coilwarden.detectors.table_baseline import CLASS_NAMES
 from coilwarden.evaluation.audit import audit, fold_facts
 from coilwarden.evaluation.baselines import recall_by_class, two_classes
 from coilwarden.evaluation.comparison import compare
+from coilwarden.evaluation.episodes import episode_measures
 from coilwarden.evaluation.folds import Split
 from coilwarden.evaluation.metrics import measure
 from coilwarden.evaluation.runs import Job, Outcome, run_jobs
@@ -93,13 +94,21 @@ def summarise(table: Table, outcomes: dict[str, list[Outcome]], split: dict[str,
             [each.in_two_classes(table.classes.normal_count) for each in side] for side in sides
         )
 
-    results = [measure(name, *fairly(each)) | recall_by_class(table, each) for name, each in outcomes.items()]
-    if split["name"] in ("grouped", "shuffled"):  # scattered test rows form no episodes
-        results = [result | {"episodes": None} for result in results]
+    in_a_row = table.ordered and split["name"] not in ("grouped", "shuffled")  # scattered test rows form no episodes
+    results = [
+        measure(name, *fairly(each))
+        | recall_by_class(table, each)
+        | {"episodes": episode_measures(table, each) if in_a_row else None}
+        for name, each in outcomes.items()
+    ]
     pairs = itertools.combinations(outcomes, 2)
     summary = {
         "results": results,
-        "comparisons": [{"first": a, "second": b, **compare(*fairly(outcomes[a], outcomes[b]))} for a, b in pairs],
+        "comparisons": [
+            {"first": a, "second": b, **compare(*fairly(outcomes[a], outcomes[b]))}
+            | {"two_classes": outcomes[a][0].two_classes or outcomes[b][0].two_classes}
+            for a, b in pairs
+        ],
         "split": split,
         "classes": {"normal": table.classes.names[: table.classes.normal_count], "attacks": table.classes.attacks},
         "data_sha256": checksum(table),

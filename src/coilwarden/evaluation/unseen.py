@@ -29,7 +29,7 @@ def unseen_jobs(job: Job) -> dict[str, Job]:
 
 def unseen_measures(name: str, job: Job, outcome: Outcome) -> dict[str, Any]:
     table = job.test_table or job.table
-    truth, flagged = table.labels[outcome.rows], outcome.in_two_classes(table.classes.normal_count).verdicts > 0
+    truth, flagged = table.labels[outcome.rows], outcome.flagged(table.classes.normal_count)
     hidden, normal = truth == table.classes.names.index(name), truth < table.classes.normal_count
     return {
         "rows": int(hidden.sum()),

@@ -53,6 +53,8 @@ class Describer:
             for text in dict.fromkeys(self._wording(each).words()[0] for each in others[: 2 * MAX_ALSO])
             if text != sentence
         ]
+        counts = [each.count for each in counting if each.kind == lead.kind]
+        of_values = kinds.STUCK <= lead.kind <= kinds.LIMIT  # one reading can be wrong in several points
         return Incident(
             id=case.id,
             severity=kinds.SEVERITIES[lead.severity],
@@ -61,7 +63,7 @@ class Describer:
             sentence=sentence,
             first_us=min(each.first_us for each in counting),
             last_us=max(each.last_us for each in counting),
-            count=max(sum(each.count for each in counting if each.kind == lead.kind), lead.count),
+            count=max(counts) if of_values else sum(counts),
             source=wording.host(lead.source),
             targets=list(filter(None, map(wording.host, lead.targets))),
             expected=expected,

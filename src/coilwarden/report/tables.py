@@ -41,6 +41,7 @@ def verdict(summary: Summary) -> list[str]:
             clear = gap["low"] > 0 or gap["high"] < 0
             lines.append(
                 f"It is {100 * abs(gap['difference']):.2f} points ahead of {other}"
+                + " at telling attack from normal" * pair["two_classes"]
                 + ("." if clear else ", which could be chance.")
             )
     return [*lines, f"Split: {summary['split']['description']}."]
@@ -133,6 +134,8 @@ def further_tables(summary: Summary) -> Iterator[TextTable]:
             for p in summary["comparisons"]
         ]
         note = "Paired on the same rows, with 95% bootstrap intervals."
+        if any(pair["two_classes"] for pair in summary["comparisons"]):
+            note += " Beside a baseline, only attack or normal counts."
         yield TextTable("Differences", ["Detector", "Less", "Accuracy, points", "Macro-F1"], rows, note, 2)
     if results[0]["episodes"]:
         keys = {

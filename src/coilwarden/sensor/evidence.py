@@ -16,7 +16,6 @@ MAX_PACKETS, MAX_EVIDENCE_BYTES = 100, 64 << 10
 
 class _Batch(NamedTuple):
     first_number: int
-    last_number: int
     frames: Array
     numbers: Array  # of its packets
     keys: Array
@@ -38,7 +37,7 @@ class RecentPackets:
         start, end = frames["at"][0], frames["at"][-1] + frames["captured_bytes"][-1]
         frames["at"] -= start
         own = frames, traffic.packets["number"].copy(), traffic.packets["key"].copy(), traffic.data[start:end].tobytes()
-        self._batches.append(_Batch(int(frames["number"][0]), int(frames["number"][-1]), *own))
+        self._batches.append(_Batch(int(frames["number"][0]), *own))
         self._size += self._batches[-1].size
         while self._size > MAX_KEPT_BYTES or len(self._batches) > MAX_KEPT_BATCHES:
             self._size -= self._batches.popleft().size

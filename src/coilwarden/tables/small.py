@@ -34,8 +34,12 @@ def read_small(path: Path, columns: Mapping[str, Sequence[str]], numeric: Sequen
                 found[spellings[0]] = name
         numbers = [spelling for spelling, name in found.items() if name in numeric]
         frames = list(reader.read(list(found), numbers, tally)) if found else []
+        for typed in reader.read(numbers, [], Tally()) if numbers else ():
+            for column in typed.cast(pl.String):
+                if len(wrong := column.filter(column.str.contains(r"(?i)^\s*(#|[-+]?inf)"))):
+                    raise InputError(f"{path} has {wrong[0]!r} in {column.name!r}, where numbers belong.")
     if unread := [cause for cause in tally.notes if "words" in cause]:
         raise InputError(f"{path} has {unread[0].removesuffix(' read as missing')}, where numbers belong.")
     rows = pl.concat(frames) if frames else pl.DataFrame(schema=dict.fromkeys(found, pl.String))
     text = pl.exclude(numbers).cast(pl.String).str.strip_chars().replace("", None)
-    return rows.with_columns(text).rename(found)
+    return rows.with_columns(text, pl.col(pl.Float64).fill_nan(None)).rename(found)
