@@ -10,9 +10,12 @@ from coilwarden.wire.tap import Tap
 MIXED = ("labelled/fake_command", "ordinary/modbus_plant_polling", "ordinary/modbus_mb2", "ordinary/enip_plant")
 
 
-def enlarged(bench, data, rows):
-    """Copies of the real rows. Flows are perturbed so that none repeats, and the gas pipeline's clock runs on."""
-    path = bench.scratch / f"{rows}-{data.stem}"
+def enlarged(bench, data, rows, familiar=False):
+    """Copies of the real rows. Flows are perturbed so that none repeats, and the gas pipeline's clock runs on.
+
+    `familiar` flows change in one column only, so that a model of the real ones does not decline them.
+    """
+    path = bench.scratch / f"{rows}-{'familiar-' * familiar}{data.stem}"
     if path.exists():
         return path
     frame = pl.read_csv(data, null_values="?", infer_schema_length=None)
@@ -20,6 +23,8 @@ def enlarged(bench, data, rows):
         for copy, start in enumerate(range(0, rows, len(frame))):
             if data == bench.gas:
                 changes = [pl.col("time") + copy * (pl.col("time").max() - pl.col("time").min() + 1)]
+            elif familiar:
+                changes = [pl.col("Flow IAT Std") + pl.Series(np.random.default_rng(copy).random(len(frame)).round(4))]
             else:
                 rng, times = np.random.default_rng(copy), pl.selectors.matches("IAT|Duration|Active|Idle")
                 slower = pl.Series(rng.lognormal(0, 0.05, len(frame)))

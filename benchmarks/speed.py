@@ -81,7 +81,7 @@ def train(bench):
 def detect(bench):
     scores = bench.scratch / "scores.csv"
     for data in (bench.flows, bench.gas):
-        for path in (data, enlarged(bench, data, 1_000_000)):
+        for path in (data, enlarged(bench, data, 1_000_000, familiar=True)):
             peer = bench.peer("keras_paper", "detect", path, keras_model(bench, data), scores)
             for detector in ("paper", "hybrid"):
                 ours = bench.ours("detect", path, "-m", trained(bench, data, detector), "--scores", scores)
@@ -139,9 +139,8 @@ def memory(bench):
     for data, detector in ((bench.flows, "paper"), (bench.flows, "hybrid"), (bench.gas, "hybrid")):
         model = trained(bench, data, detector)
         for rows in (300_000, 3_000_000):
-            ours = bench.ours(
-                "detect", enlarged(bench, data, rows), "-m", model, "--scores", bench.scratch / "scores.csv"
-            )
+            table = enlarged(bench, data, rows, familiar=True)
+            ours = bench.ours("detect", table, "-m", model, "--scores", bench.scratch / "scores.csv")
             print(f"detect, {rows:,} rows of {data.name}, {detector}: {ours.peak_mb:.0f} MB, {ours.seconds:.1f} s")
 
 
