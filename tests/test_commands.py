@@ -108,6 +108,23 @@ def test_a_configuration_file_holds_any_option_and_the_command_line_wins(table, 
     assert "Did you mean 'seed'" in run("info", table, "--config", config).stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["detect", "--report", "kept"], 0),
+        (["detect", "--alerts", "-", "--report", "kept", "--fail-on", "medium"], 1),
+        (["extract", "--flows", "-", "--messages", "kept"], 0),
+    ],
+)
+def test_a_reader_that_leaves_changes_no_status_and_no_other_output(arguments, status, simulated, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "coilwarden", *arguments, simulated / "attacks.pcap"]
+    assert subprocess.run(command, stdout=writing, stderr=writing, cwd=tmp_path, check=False).returncode == status
+    os.close(writing)
+    assert (tmp_path / "kept").stat().st_size > 5000
+
+
 def test_text_from_a_file_cannot_drive_the_terminal():
     done = run("info", "-", stdin=b"a,label\n1,normal\n2,\x1b[2Jbad\n")
     assert "\\x1b[2Jbad" in done.stdout

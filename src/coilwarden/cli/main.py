@@ -51,8 +51,6 @@ def main() -> None:
     atexit.register(gc.freeze)  # or the exit spends a fifth of a second looking for it
     try:
         app(prog_name="coilwarden")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
         about_file = isinstance(error, OSError) and error.filename
         printing.tell(f"Error: {error.filename}: {error.strerror}." if about_file else f"Error: {error}")  # type: ignore[union-attr]

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from coilwarden.records.files import emit
 from coilwarden.records.wording import counted, moment_text, printable
 from coilwarden.report import inventory_tables, tables
 
@@ -21,12 +22,11 @@ MAX_PRINTED_INCIDENTS, MAX_PRINTED_NOTES, MAX_PRINTED_ROWS = 100, 10, 60
 
 
 def say(line: str = "") -> None:
-    print(printable(line))
+    emit(sys.stdout, printable(line) + "\n")
 
 
 def tell(line: str) -> None:
-    sys.stdout.flush()
-    print(_CLEAR_LINE * sys.stderr.isatty() + printable(line), file=sys.stderr)
+    emit(sys.stderr, _CLEAR_LINE * sys.stderr.isatty() + printable(line) + "\n")
 
 
 class ProgressHandler(logging.Handler):
@@ -36,7 +36,7 @@ class ProgressHandler(logging.Handler):
         if record.levelno > logging.DEBUG:
             tell(record.getMessage())
         elif sys.stderr.isatty():
-            print(_CLEAR_LINE + printable(record.getMessage()), end="", file=sys.stderr, flush=True)
+            emit(sys.stderr, _CLEAR_LINE + printable(record.getMessage()))
 
 
 def say_table(table: tables.TextTable) -> None:

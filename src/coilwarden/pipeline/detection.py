@@ -16,7 +16,7 @@ from coilwarden.incidents.formats import FORMATS, choose_format
 from coilwarden.incidents.incident import by_severity
 from coilwarden.pipeline.results import Detection, open_model, with_flow_model
 from coilwarden.records.errors import InputError
-from coilwarden.records.files import STANDARD_OUTPUT, check_outputs, write_text
+from coilwarden.records.files import STANDARD_OUTPUT, check_outputs, emit, write_text
 from coilwarden.records.hits import parse_severity
 from coilwarden.records.services import Ports
 from coilwarden.tables.sources import Data, as_list, open_sources
@@ -93,7 +93,7 @@ def detect(
     if alerts and detection.judged:
         chosen = sorted((each for each in detection.incidents if each.level >= least), key=lambda each: each.first_us)
         text = "".join(FORMATS[form](each) + "\n" for each in chosen)
-        sys.stdout.write(text) if Path(alerts) == STANDARD_OUTPUT else write_text(Path(alerts), text)
+        emit(sys.stdout, text) if Path(alerts) == STANDARD_OUTPUT else write_text(Path(alerts), text)
     if report:
         from coilwarden.report.incident_pages import write_incidents
 

@@ -1,14 +1,24 @@
-"""Writing a file so that readers see the old one or the new one, never a part."""
+"""Outputs. A file is written so that readers see the old one or the new one, never a part."""
 
 import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from coilwarden.records.errors import InputError
 
 STANDARD_OUTPUT = Path("-")
+
+
+def emit(stream: IO[Any], content: str | bytes) -> None:
+    """A reader that leaves early, as `head` does, changes neither the other outputs nor the exit status."""
+    try:
+        stream.write(content)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def check_outputs(paths: Iterable[str | Path | None], inputs: Iterable[object] = ()) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from coilwarden.records.files import STANDARD_OUTPUT, replacing
+from coilwarden.records.files import STANDARD_OUTPUT, emit, replacing
 
 PART_ENDING = ".arrows"
 
@@ -35,10 +35,12 @@ def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _write_text(frames: Iterable[pl.DataFrame], file: Any, separator: str, header: bool = True) -> None:
+def _write_text(
+    frames: Iterable[pl.DataFrame], write: Callable[[bytes], Any], separator: str, header: bool = True
+) -> None:
     for number, frame in enumerate(frames):
         options: Any = {"separator": separator, "datetime_format": "%Y-%m-%d %H:%M:%S%.6f"}
-        file.write(_as_plain_text(frame).write_csv(include_header=header and not number, **options).encode())
+        write(_as_plain_text(frame).write_csv(include_header=header and not number, **options).encode())
 
 
 def _is_parquet(path: Path) -> bool:
@@ -50,13 +52,13 @@ def _separator(path: Path) -> str:
 
 
 @contextmanager
-def _text_file(path: Path) -> Iterator[Any]:
+def _text_file(path: Path) -> Iterator[Callable[[bytes], Any]]:
     if path == STANDARD_OUTPUT:
-        yield sys.stdout.buffer
+        yield lambda content: emit(sys.stdout.buffer, content)
         return
     zipped = path.name.lower().endswith(".gz")
     with replacing(path) as partial, gzip.open(partial, "wb", 3) if zipped else partial.open("wb") as file:
-        yield file
+        yield file.write
 
 
 class TableWriter:
@@ -100,8 +102,8 @@ class TableWriter:
                     scan.with_columns(pl.col("row") + before) if before else scan for scan, before in scans
                 ).sink_parquet(partial)
         else:
-            with _text_file(path) as file:
-                _write_text(self._frames(), file, _separator(path))
+            with _text_file(path) as write:
+                _write_text(self._frames(), write, _separator(path))
 
 
 @contextmanager
@@ -114,9 +116,9 @@ def arrow_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
             yield writer.write_table
         return
     if not _is_parquet(path):
-        with _text_file(path) as file:
-            _write_text([pl.DataFrame(schema.empty_table())], file, _separator(path))
-            yield lambda table: _write_text([pl.DataFrame(table)], file, _separator(path), header=False)
+        with _text_file(path) as write:
+            _write_text([pl.DataFrame(schema.empty_table())], write, _separator(path))
+            yield lambda table: _write_text([pl.DataFrame(table)], write, _separator(path), header=False)
         return
     rising = [field.name for field in schema if types.is_timestamp(field.type) or field.name.lower().endswith("frame")]
     options = {
