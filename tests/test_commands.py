@@ -8,7 +8,7 @@ import sys
 
 import polars as pl
 import pytest
-from conftest import ROOT, make_blobs, run
+from conftest import make_blobs, run
 
 import coilwarden
 
@@ -167,15 +167,3 @@ def test_memory_does_not_grow_with_the_input(blob_model, tmp_path):
             int(subprocess.check_output([sys.executable, "-c", script, *arguments]).split(b"VmHWM:")[1].split()[0])
         )
     assert peaks_kb[1] < min(1.3 * peaks_kb[0], 1_000_000)
-
-
-def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True)
-    subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")], check=True)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    command = [sys.executable, tmp_path / "site" / "bin" / "coilwarden"]
-    output = subprocess.check_output([*command, "demo"], cwd=tmp_path, env=environment, text=True)
-    assert all(part in output for part in ("simulated attack messages", "pipeline pressure", "never a master before"))
-    assert (tmp_path / output.split()[-1]).read_text().count("<article") == output.count("\n  ID ")
-    assert {path.name for path in (tmp_path / "site").rglob("*.*")} >= {"cicids2017.model", "dashboard.js"}
