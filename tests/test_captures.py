@@ -18,6 +18,7 @@ from samples import EXCHANGES, capture, conversation, flows_of, messages_of, sav
 import coilwarden
 from coilwarden import InputError
 from coilwarden.plant.capture import simulate_frames, write_capture
+from coilwarden.records import kernels
 from coilwarden.records.traffic import Traffic
 from coilwarden.wire import pcap
 from coilwarden.wire.tap import Tap
@@ -200,6 +201,15 @@ def test_a_little_fuzzing(target, tmp_path, monkeypatch):
         target, seed=random.Random(target).randrange(99), rounds=300 if target == "container" else 30
     )
     assert (frames > 500, kinds > 3) == (True, True)
+
+
+def test_an_edit_to_any_packages_kernel_starts_a_new_cache(tmp_path):
+    (tmp_path / "baseline").mkdir()
+    names = []
+    for file, text in (("keys", "@subkernel"), ("tags", "plain Python"), ("keys", "@subkernel, edited")):
+        (tmp_path / "baseline" / f"{file}.py").write_text(text)
+        names.append(kernels._cache_name.__wrapped__(tmp_path))
+    assert names[0] == names[1] != names[2]
 
 
 def test_kernels_are_cached_where_the_package_is_read_only(tmp_path):

@@ -15,7 +15,7 @@ from numba.core import event
 from numba.extending import register_jitable
 
 Record = Any  # one element of a structured array, which kernels pass by reference
-_RECORDS = Path(__file__).parent
+_PRODUCT = Path(__file__).parents[1]
 _COMPILED_IN = re.compile(rb"@kernel|@subkernel|njit|\blayout\(")
 # Without Numba's runtime nothing can be allocated, and no time goes to counting references.
 _CHECKED = {"boundscheck": True, "error_model": "numpy", "_nrt": False}
@@ -34,10 +34,15 @@ def _user() -> int:
 
 
 @cache
+def _cache_name(product: Path) -> str:
+    """From all kernels' sources, because Numba misses an edit to a kernel that another file's kernel calls."""
+    sources = (file.read_bytes() for file in sorted(product.glob("*/*.py")))
+    return "kernels-" + hashlib.sha256(b"".join(filter(_COMPILED_IN.search, sources))).hexdigest()[:16]
+
+
+@cache
 def _cache_folder(package: Path) -> str:
-    """Named by the sources, because Numba misses an edit to a kernel that another file's kernel calls."""
-    sources = (file.read_bytes() for folder in (package, _RECORDS) for file in sorted(folder.glob("*.py")))
-    name = "kernels-" + hashlib.sha256(b"".join(filter(_COMPILED_IN.search, sources))).hexdigest()[:16]
+    name = _cache_name(_PRODUCT)
     for home in _cache_homes(package):
         try:
             (home / name).mkdir(parents=True, exist_ok=True)
