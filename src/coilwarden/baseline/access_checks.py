@@ -69,7 +69,7 @@ _NEVER_US = 1 << 62
 _SPARE = np.array([50, 50, 10, 30])  # on top of four times the learned peak, by what a tempo counts
 _PACE = layout(window_us="i8", last_us="i8", patience_us="i8", in_window="i4", limit="i4", silent="?")
 _WATCH = layout(due_us="i8", heard_us="i8", mature="?")
-_LINK_KEYS, _GRANT_KEYS = 6, 7
+_LINK_KEYS, _GRANT_KEYS = 6, 6
 
 
 @kernel
@@ -92,8 +92,7 @@ def _knowledge(secret: int, ports: Array, links: Array, grants: Array, of_links:
         out[3] = keys.host_key(secret, keys.MASTER, grant.ends.source, 0)
         if grant.effect != HOUSEKEEPING and grant.effect < STOP:
             out[4] = keys.host_key(secret, keys.MAY, grant.ends.source, grant.operation)
-            out[5] = keys.tagged(pair, keys.MAY_ON, grant.operation)
-            out[6] = keys.tagged(secret, keys.SOMEONE_MAY, grant.operation)
+            out[5] = keys.tagged(secret, keys.SOMEONE_MAY, grant.operation)
 
 
 def known_keys(census: Census, ports: Array) -> Array:

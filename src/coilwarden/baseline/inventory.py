@@ -21,6 +21,7 @@ from coilwarden.records.traffic import ABSENT, AREAS, HOUSEKEEPING, OPERATIONS, 
 from coilwarden.records.wording import counted, listed, moment_text
 
 RARE_COMMANDS = 20
+POINT_PLACE = ["device", "unit", "area", "block", "address"]
 
 
 @dataclass
@@ -176,8 +177,8 @@ def rare_writers(census: Census) -> list[str]:
         by_master[master].append((*row, target))
     totals = {master: sum(requests for _, requests, _ in rows) for master, rows in by_master.items()}
     return [
-        f"{master} sent {counted(totals[master], 'write or command')} to {listed(sorted({row[2] for row in rows}))}, "
-        f"first at {moment_text(min(rows)[0])} UTC".replace("write or commands", "writes or commands")
+        f"{master} sent {counted(totals[master], 'write or command', 'writes or commands')} "
+        f"to {listed(sorted({row[2] for row in rows}))}, first at {moment_text(min(rows)[0])} UTC"
         for master, rows in sorted(by_master.items(), key=lambda item: totals[item[0]])
         if totals[master] < max(RARE_COMMANDS, max(totals.values()) / 100)
     ]
@@ -210,8 +211,7 @@ def point_table(rules: ValueRules) -> pl.DataFrame:
         pl.max("seen_high"),
         pl.sum("readings", "changes"),
     )
-    place = ["device", "unit", "area", "block", "address"]
-    return pl.DataFrame(rows).group_by(place).agg(merged).sort(place).select(list(rows))
+    return pl.DataFrame(rows).group_by(POINT_PLACE).agg(merged).sort(POINT_PLACE).select(list(rows))
 
 
 def _tagged(points: pl.DataFrame, tags: Tags) -> pl.DataFrame:

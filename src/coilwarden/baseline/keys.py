@@ -7,7 +7,7 @@ from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.slots import add, find, mixed, new_slots, with_address
 from coilwarden.records.traffic import IEC104
 
-DEVICE, INDUSTRIAL, MASTER, MAY, SOMEONE_MAY, PEERS, LINK, ASKS, MAY_ON, FUNCTION, TEMPO, AREA = range(12)
+DEVICE, INDUSTRIAL, MASTER, MAY, SOMEONE_MAY, PEERS, LINK, ASKS, FUNCTION, TEMPO, AREA = range(11)
 
 
 @subkernel

@@ -8,7 +8,7 @@ import polars as pl
 
 from coilwarden.baseline.access_checks import MATURE_US
 from coilwarden.baseline.channels import MATURE_S
-from coilwarden.baseline.inventory import point_table, rare_writers, take_inventory
+from coilwarden.baseline.inventory import POINT_PLACE, point_table, rare_writers, take_inventory
 from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.baseline.tags import Tags
 from coilwarden.baseline.value_rules import ValueRules
@@ -17,7 +17,6 @@ from coilwarden.records.traffic import SECOND_US
 from coilwarden.records.wording import duration_text, number_text
 
 MAX_LISTED = 20
-_PLACE = ["device", "unit", "area", "block", "address"]
 
 
 def _first(lines: Sequence[str], what: str) -> list[str]:
@@ -48,7 +47,7 @@ def cautions(baseline: PlantBaseline) -> Iterator[str]:
 
 def value_changes(before: ValueRules, after: ValueRules, field_names: Sequence[str] = ()) -> list[str]:
     points = point_table(after).join(
-        point_table(before), _PLACE, "left", suffix="_was", nulls_equal=True, maintain_order="left"
+        point_table(before), POINT_PLACE, "left", suffix="_was", nulls_equal=True, maintain_order="left"
     )
     new = points["seen_low_was"].null_count()
     wider = points.filter(

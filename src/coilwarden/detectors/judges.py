@@ -57,8 +57,7 @@ class Judge:
 
 
 class LimitJudge(Judge):
-    def __init__(self, tags: Tags) -> None:
-        bounds = tags.bounds()
+    def __init__(self, bounds: Array) -> None:
         self._index, self._buffer = index_bounds(bounds, len(bounds)), HitBuffer()
         self._recent = np.zeros(1, RECENT)
 
@@ -140,13 +139,15 @@ class FlowJudge(_ClassifierJudge):
         return (self._ports[heads["ends"]["target_port"]] | self._ports[heads["ends"]["source_port"]]) > 0
 
     def feed_flows(self, flows: Flows) -> list[Array]:
+        if flows.dialect != self.dialect:
+            return []
         unknown = np.ones(len(flows.heads), bool)
         if not (self._model.capture or self._scores):
             unknown &= ~self._is_industrial(flows.heads)
         for access in self._known:  # what a baseline knows as normal outweighs a classifier
             unknown &= ~access.knows_flows(flows.heads)
         heads = flows.heads[unknown]
-        if flows.dialect != self.dialect or not len(heads):
+        if not len(heads):
             return []
         frame = flow_frame(flows, unknown)
         records = self._encoder.encode(

@@ -18,7 +18,7 @@ from coilwarden.incidents.kinds import DANGEROUS
 from coilwarden.records.addresses import Network
 from coilwarden.records.batch import Array
 from coilwarden.records.errors import InputError, suggestion
-from coilwarden.records.hits import KINDS, NEW_COMMAND, NEW_DEVICE, NEW_LINK, NEW_MASTER, NEW_REQUEST, TEST
+from coilwarden.records.hits import ABOUT_REQUESTS, KINDS, NEW_DEVICE, NEW_LINK, TEST
 from coilwarden.records.traffic import AREAS, OPERATIONS, OTHER, SECOND_US
 from coilwarden.records.wording import moment, parse_moment_us
 
@@ -113,7 +113,7 @@ class Allowance:
         fits = np.isin(kind, self._kinds) if self._kinds else kind != TEST
         if entry.operation:
             # Whoever may do a thing may also connect, and set up a session, to do it.
-            is_request = np.isin(kind, (NEW_REQUEST, NEW_MASTER, NEW_COMMAND))
+            is_request = np.isin(kind, ABOUT_REQUESTS)
             prepares = (np.isin(kind, (NEW_LINK, NEW_DEVICE)) & (hits["protocol"] > 0)) | (
                 is_request & (hits["operation"] == OTHER)
             )

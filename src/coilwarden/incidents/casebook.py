@@ -13,7 +13,7 @@ from coilwarden.incidents.incident import Incident, by_severity
 from coilwarden.incidents.sentences import Context
 from coilwarden.incidents.tracker import Tracker
 from coilwarden.records.batch import Array
-from coilwarden.records.hits import LIMIT, LOW, STUCK
+from coilwarden.records.hits import LOW, is_about_values
 
 POINTS_BEFORE, POINTS_AFTER = 150, 100
 MAX_DRAWINGS = 64  # that wait for later values at one time
@@ -33,7 +33,7 @@ class Casebook:
             finding.context = contexts[finding.hit["model"]]
             if self.tracker.add(finding):
                 new.append(finding)
-                if STUCK <= finding.kind <= LIMIT and finding.severity > LOW and len(self._drawings) < MAX_DRAWINGS:
+                if is_about_values(finding.kind) and finding.severity > LOW and len(self._drawings) < MAX_DRAWINGS:
                     self._drawings.append((finding, 0))
         return new
 

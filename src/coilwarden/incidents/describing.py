@@ -22,7 +22,6 @@ from coilwarden.records.services import transport_name
 from coilwarden.records.traffic import ABSENT, AREAS, COLUMN, ENDS, OPERATIONS, PROTOCOLS, TCP, UDP
 
 MAX_ALSO = 5
-_ABOUT_REQUESTS = (kinds.NEW_REQUEST, kinds.NEW_MASTER, kinds.NEW_COMMAND)
 
 
 @dataclass
@@ -54,7 +53,7 @@ class Describer:
             if text != sentence
         ]
         counts = [each.count for each in counting if each.kind == lead.kind]
-        of_values = kinds.STUCK <= lead.kind <= kinds.LIMIT  # one reading can be wrong in several points
+        of_values = kinds.is_about_values(lead.kind)  # one reading can be wrong in several points
         return Incident(
             id=case.id,
             severity=kinds.SEVERITIES[lead.severity],
@@ -110,22 +109,15 @@ def _filter(lead: Finding, wording: Wording, frames: list[int]) -> str | None:
     if ends["transport"] in (TCP, UDP) and not lead.other_ports:
         port = ends["source_port" if lead.hit["from_device"] else "target_port"]
         terms.append(f"{transport_name(int(ends['transport'])).lower()}.port == {port}")
-    return (
-        " && ".join(
-            terms
-            + [f"frame.number >= {frames[0]}"]
-            * (bool(frames) and lead.kind not in (kinds.SCAN, kinds.SWEEP, kinds.FLOOD))
-            if frames
-            else terms
-        )
-        or None
-    )
+    if frames and lead.kind not in (kinds.SCAN, kinds.SWEEP, kinds.FLOOD):
+        terms.append(f"frame.number >= {frames[0]}")
+    return " && ".join(terms) or None
 
 
 def _technique(lead: Finding) -> str | None:
     if lead.kind == kinds.SCAN and lead.other_ports:
         return "T0846.001"
-    is_written_value = kinds.STUCK <= lead.kind <= kinds.LIMIT and not lead.hit["from_device"]
+    is_written_value = kinds.is_about_values(lead.kind) and not lead.hit["from_device"]
     return "T0836" if is_written_value and lead.severity > kinds.LOW else KIND_FACTS[lead.kind].technique
 
 
@@ -157,11 +149,11 @@ def _allowances(findings: list[tuple[Finding, Wording]]) -> list[dict[str, Any]]
         entry: dict[str, Any] = {"source": [source], "finding": [kinds.KINDS[finding.kind]]}
         if len(finding.targets) < MAX_TARGETS and finding.targets != [NOBODY]:
             entry["target"] = list(filter(None, map(wording.host, finding.targets)))
-        if finding.kind in _ABOUT_REQUESTS:
+        if finding.kind in kinds.ABOUT_REQUESTS:
             entry["operation"] = [OPERATIONS[hit["operation"]]]
         elif finding.kind in (kinds.NEW_LINK, kinds.NEW_DEVICE) and not finding.other_ports:
             entry["port"] = int(hit["ends"]["target_port"])
-        elif kinds.STUCK <= finding.kind <= kinds.LIMIT and hit["area"] not in (ABSENT, COLUMN):
+        elif kinds.is_about_values(finding.kind) and hit["area"] not in (ABSENT, COLUMN):
             entry |= {"area": AREAS[hit["area"]], "address": int(hit["address"])}
         if entry not in entries:
             entries.append(entry)

@@ -10,7 +10,7 @@ import numpy as np
 from coilwarden.records import slots
 from coilwarden.records.addresses import same_address
 from coilwarden.records.batch import Array, layout
-from coilwarden.records.hits import FLOOD, FLOW_VERDICT, LIMIT, LOW, SEVERITIES, STUCK
+from coilwarden.records.hits import FLOOD, FLOW_VERDICT, LOW, SEVERITIES, is_about_values
 from coilwarden.records.kernels import Record, kernel, subkernel
 from coilwarden.records.traffic import ADDRESS, SECOND_US
 
@@ -59,7 +59,7 @@ class Finding:
         hit = self.hit
         self.kind, self.first_us = int(hit["kind"]), int(hit["time_us"])
         self._severity, self._support = int(hit["severity"]), int(hit["support"])
-        point = int(hit["address"]) if STUCK <= self.kind <= LIMIT else 0
+        point = int(hit["address"]) if is_about_values(self.kind) else 0
         by_target = self.kind == FLOW_VERDICT or (self.kind == FLOOD and self.source == NOBODY)
         cause = hit[["model", "operation", "detail", "support"]].item()
         self.key = (self.source, self.kind, self._severity, *cause, point, self.targets[0] if by_target else None)
@@ -102,7 +102,7 @@ def _cause(secret: int, hit: Record, many: bool) -> int:
     """The same parts as `Finding.key`."""
     key = secret if many else slots.with_address(secret, hit.ends.source)
     key = slots.mixed(key, hit.detail << 32 | hit.kind << 24 | hit.severity << 16 | hit.model << 8 | hit.operation)
-    key = slots.mixed(key, (hit.address if STUCK <= hit.kind <= LIMIT else 0) << 24 ^ hit.support)
+    key = slots.mixed(key, (hit.address if is_about_values(hit.kind) else 0) << 24 ^ hit.support)
     return slots.with_address(key, hit.ends.target) if hit.kind == FLOW_VERDICT or (hit.kind == FLOOD and many) else key
 
 

@@ -130,11 +130,11 @@ class Wording:
 
     def words(self) -> Words:
         kind = self.finding.kind
-        if kinds.STUCK <= kind <= kinds.LIMIT:
+        if kinds.is_about_values(kind):
             return self._value()
         if kinds.RESTARTED <= kind <= kinds.STOPPED:
             return self._dangerous()
-        if kind in (kinds.NEW_REQUEST, kinds.NEW_MASTER, kinds.NEW_COMMAND):
+        if kind in kinds.ABOUT_REQUESTS:
             return self._departure()
         if kind in (kinds.VERDICT, kinds.FLOW_VERDICT):
             return self._verdict()

@@ -21,7 +21,7 @@ from coilwarden.evaluation.runs import score_rows
 from coilwarden.evaluation.study import Evaluation, cross_validate, summarise
 from coilwarden.features.profile import InputSample
 from coilwarden.pipeline.fitting import read_labelled
-from coilwarden.pipeline.results import open_model
+from coilwarden.pipeline.results import needs_captures, open_model
 from coilwarden.records.errors import InputError
 from coilwarden.records.files import check_writable, write_text
 from coilwarden.records.schema import UNLABELLED, CaptureOrigin, Classes, ColumnOptions, Schema, Table
@@ -150,10 +150,10 @@ def _read_like(data: Data, schema: Schema, classes: Classes, time_needed: bool =
 
 
 def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions) -> Table:
-    tally, is_plant = Tally(), isinstance(model, PlantBaseline)
+    tally = Tally()
     with open_sources(data, tally) as sources:
         if not sources[0].is_capture:
-            if is_plant or (model.capture and not model.dialect):
+            if needs_captures(model):
                 raise InputError(f"{name} was made from the messages in captures, so it judges only captures.")
             schema = replace(
                 model.schema, label=options.label or model.schema.label, time=options.time or model.schema.time
@@ -167,7 +167,7 @@ def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture
             skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
             classes = replace(model.classes, by_label=model.classes.by_label | skipped)
             return _read_like(sources, schema, classes, model.scorer.ordered)
-        if is_plant:
+        if isinstance(model, PlantBaseline):
             ports = [*model.learning.ports, *port_settings(capture.port)]
             return read_capture_table(sources, replace(capture, records="messages", port=ports), options, tally)
         if cause := cannot_judge_traffic(model):

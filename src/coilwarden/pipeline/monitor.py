@@ -74,8 +74,8 @@ class Panel:
                 lambda *asked, model=model: model.explainer.reasons(*asked),
             )
             self.judges.append((judge, Context(name, model.classes.names, unit, explain=explain)))
-        if len(tags.bounds()):
-            limits = LimitJudge(tags)
+        if len(bounds := tags.bounds()):
+            limits = LimitJudge(bounds)
             self.judges.append((limits, Context("the tags", histories=limits.histories)))
 
 

@@ -32,6 +32,10 @@ def open_model(model: Any) -> tuple[str, Any]:
     return PACKAGED_NAME if model == PACKAGED_MODEL else str(model), load_model(Path(model))
 
 
+def needs_captures(model: Any) -> bool:
+    return isinstance(model, PlantBaseline) or bool(model.capture and not model.dialect)
+
+
 def with_flow_model(models: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Traffic is always shown to a flow model: the packaged one, unless another is given."""
     return (

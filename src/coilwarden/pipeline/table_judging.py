@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.detectors.model import Model
 from coilwarden.features.duplicates import distinct_rows
 from coilwarden.features.profile import InputSample
@@ -20,7 +19,7 @@ from coilwarden.incidents.allow import Allowance
 from coilwarden.incidents.grouping import Finding as Cause
 from coilwarden.pipeline.disk_sort import sorted_batches
 from coilwarden.pipeline.findings import FindingsCollector, Scored
-from coilwarden.pipeline.results import Detection, ModelResult, score_rows
+from coilwarden.pipeline.results import Detection, ModelResult, needs_captures, score_rows
 from coilwarden.pipeline.row_incidents import RowCauses, incidents_of
 from coilwarden.records.batch import Records, Verdicts
 from coilwarden.records.workers import in_order, run_tasks
@@ -65,7 +64,7 @@ def judge_tables(
 ) -> Detection:
     detection = Detection([], found)
     for name, model in models:
-        if isinstance(model, PlantBaseline) or (model.capture and not model.dialect):
+        if needs_captures(model):
             cause = "It was made from the messages in captures, so it judges only captures."
             detection.results.append(ModelResult(name, "none", found, declined=cause))
             continue
@@ -163,12 +162,12 @@ class _Run:
         for records in batches:
             self.sample.add(records)
             self.causes.expect(records)
-            yield self.decide(self.detector.feed(records))
+            yield self._decide(self.detector.feed(records))
             seen += len(records)
             log.debug("Judged %s rows", f"{seen:,}")
-        yield self.decide(self.detector.finish())
+        yield self._decide(self.detector.finish())
 
-    def decide(self, verdicts: Verdicts) -> Scored:
+    def _decide(self, verdicts: Verdicts) -> Scored:
         verdicts = verdicts.settled()
         judgement = self._model.decision.judge(verdicts.probabilities)
         reasons = np.full(len(verdicts), None, object)

@@ -232,11 +232,12 @@ def _flush(couriers: list[Courier], store: str | Path | None) -> None:
 def _warm_up() -> None:
     """Load every kernel before the first packet, so that the first alert is as quick as any."""
     capture = pcap.file_header() + b"".join(pcap.record(*frame[:2]) for frame in simulate_frames(40, attack_every_s=4))
-    learner, monitor = Learner(), Monitor(Panel(with_flow_model([]), Tags(), None), [], FrameIndex([""], [0]))
+    learner, packaged = Learner(), with_flow_model([])
+    monitor = Monitor(Panel(packaged, Tags(), None), [], FrameIndex([""], [0]))
     for batch in monitor.tap.feed(capture):
         if isinstance(batch, Traffic):
             learner.feed(batch)
-            monitor.seat(Panel(with_flow_model([("", learner.baseline([], []))]), Tags(), None))
+            monitor.seat(Panel([("", learner.baseline([], [])), *packaged], Tags(), None))
         monitor.take(batch)
     for flows in monitor.tap.finish():
         monitor.take(flows)

@@ -80,14 +80,12 @@ def same_address(one: Record, other: Record) -> bool:
     return one.low == other.low and one.high == other.high
 
 
+@subkernel
 def is_group(high: int, low: int) -> bool:
     """Multicast, or what is a broadcast on nearly every plant's network."""
     if high == 0 and low >> 32 == 0xFFFF:
         return low >> 24 & 255 >= 224 or low & 255 == 255
     return high >> 56 == -1
-
-
-subkernel(is_group)
 
 
 @subkernel

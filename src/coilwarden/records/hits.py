@@ -23,6 +23,7 @@ KINDS = (
     EXCEPTIONS, RATE, SILENCE, ALL_SILENT, NEW_COMMAND, SWEEP, FLOOD, SCAN,
     RESTARTED, SILENCED, DOWNLOADED, STOPPED, TAP_SILENT, PACKETS_DROPPED, TEST,
 ) = range(len(KINDS))  # fmt: skip
+ABOUT_REQUESTS = (NEW_REQUEST, NEW_MASTER, NEW_COMMAND)
 # How far a request departs from its sender's role, in `detail`.
 NEW_POINTS, NEW_FUNCTION, NEW_TARGET, NEW_OPERATION, STRANGER = range(5)
 OF_CONNECTIONS, OF_PACKETS, OF_REQUESTS = range(3)  # what a flood is made of, in `detail`
@@ -87,6 +88,11 @@ class HitBuffer:
         if len(self._hits) < count:
             self._hits = np.zeros(2 * count, HIT)
         return self._hits
+
+
+@subkernel
+def is_about_values(kind: int) -> bool:
+    return STUCK <= kind <= LIMIT
 
 
 @subkernel

@@ -56,7 +56,7 @@ class Tap:
         self._tracker = ConnectionTracker(self._ports, BATCH_FRAMES) if contacts else None
         self._messages = np.zeros((len(PROTOCOLS), 2), np.int64)
         self.name, self._packets_before, self._unknown_before = "the capture", 0, 0
-        self.packets = self.shed_packets = self.flows = self.first_us = self.clock_us = 0
+        self.packets = self.shed_packets = self.flows = self.clock_us = 0
 
     def configure(self, dialects: Iterable[str], ports: Array) -> None:
         """Open connections are kept."""
@@ -106,7 +106,6 @@ class Tap:
             if shed:
                 self.shed_packets += len(frames)
             elif len(frames):
-                self.first_us = self.first_us or int(frames["time_us"][0])
                 yield from self._take(frames)
             if len(frames) < BATCH_FRAMES:
                 break
