@@ -6,9 +6,9 @@ import polars as pl
 from sklearn.model_selection import train_test_split
 
 import coilwarden
-from coilwarden.plant.capture import simulate_frames, write_capture
-from coilwarden.plant.messages import NORMAL
-from coilwarden.plant.simulation import START_S
+from coilwarden.simulator.capture import simulate_frames, write_capture
+from coilwarden.simulator.messages import NORMAL
+from coilwarden.simulator.simulation import START_S
 
 
 def show(title, name, result):

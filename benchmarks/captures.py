@@ -8,7 +8,7 @@ from harness import best, timed
 from inputs import large_capture
 
 import coilwarden
-from coilwarden.plant.capture import simulate_frames, write_capture
+from coilwarden.simulator.capture import simulate_frames, write_capture
 
 RULES = Path("/etc/suricata/rules/modbus-events.rules")
 MODBUS_ON = "app-layer.protocols.modbus.enabled=yes"

@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from coilwarden.records.schema import ColumnOptions
 from coilwarden.tables.reader import read_table
+from coilwarden.tables.schema import ColumnOptions
 from coilwarden.tables.tally import Tally
 
 HERE = Path(__file__).parent

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from coilwarden.records.traffic import Traffic
+from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
 from coilwarden.wire.tap import Tap
 

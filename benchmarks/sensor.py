@@ -18,9 +18,9 @@ import numpy as np
 from inputs import real_captures, rounds
 
 import coilwarden
-from coilwarden.plant.network import Connection, modbus_frame
 from coilwarden.sensor.health import Health
 from coilwarden.sensor.store import Store
+from coilwarden.simulator.network import Connection, modbus_frame
 from coilwarden.wire import pcap
 
 ALERTS = 200

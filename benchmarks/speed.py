@@ -9,8 +9,8 @@ from harness import read
 from inputs import enlarged
 
 import coilwarden
-from coilwarden.detectors.stream import score_all
-from coilwarden.features.scaling import Scaler
+from coilwarden.classifiers.features.scaling import Scaler
+from coilwarden.classifiers.stream import score_all
 
 EPOCHS = 12
 FOLD_ROWS, FOLD_EPOCHS = 16_000, 3

@@ -11,9 +11,9 @@ import pytest
 from selenium import webdriver
 
 import coilwarden
-from coilwarden.plant.capture import TAGS, simulate_frames, write_capture
-from coilwarden.plant.log import as_table
-from coilwarden.plant.simulation import START_S, simulate
+from coilwarden.simulator.capture import TAGS, simulate_frames, write_capture
+from coilwarden.simulator.log import as_table
+from coilwarden.simulator.simulation import START_S, simulate
 
 ROOT = Path(__file__).parents[1]
 

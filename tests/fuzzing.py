@@ -16,15 +16,15 @@ import numpy as np
 import samples
 
 from coilwarden import InputError
+from coilwarden.assets.tags import Tags
 from coilwarden.baseline.plant import Learner
-from coilwarden.baseline.tags import Tags
 from coilwarden.captures.exports import Exporter
 from coilwarden.captures.reading import FrameIndex
+from coilwarden.engine.monitor import CheckSet, Monitor
+from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
-from coilwarden.pipeline.monitor import Monitor, Panel
-from coilwarden.pipeline.results import with_flow_model
-from coilwarden.plant.network import Connection
-from coilwarden.records.traffic import Flows
+from coilwarden.simulator.network import Connection
+from coilwarden.traffic.records import Flows
 
 HANG_S = 120  # long enough to compile
 ROUNDS_PER_MONITOR = 200
@@ -172,7 +172,7 @@ def fuzz(target, seconds=None, seed=0, rounds=None):
         faulthandler.dump_traceback_later(HANG_S, exit=True, file=sys.__stderr__)
         if number % ROUNDS_PER_MONITOR in (0, 5) and (number % 2 or target != "container" or not number):
             models, learner = with_flow_model([("learned", learner.baseline([], []))]), Learner()
-            monitor = Monitor(Panel(models, Tags(), None), [], index)
+            monitor = Monitor(CheckSet(models, Tags(), None), [], index)
         data, origins = inputs.round()
         origins, before = list(itertools.islice(origins, 100_000 if target != "container" else 1)), monitor.tap.number
         try:
@@ -197,8 +197,8 @@ def fuzz(target, seconds=None, seed=0, rounds=None):
                 for flows in monitor.tap.finish():
                     monitor.take(flows)
                     exporter.flows(flows).validate(full=True)
-                monitor.casebook.draw()
-                for incident, form in itertools.product(monitor.casebook.incidents()[:40], FORMATS.values()):
+                monitor.incident_log.draw()
+                for incident, form in itertools.product(monitor.incident_log.incidents()[:40], FORMATS.values()):
                     assert "\n" not in form(incident)
         except InputError:
             monitor.tap.abandon_file()

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 import coilwarden
-from coilwarden.plant.network import Connection, ip_frame, modbus_frame
+from coilwarden.simulator.network import Connection, ip_frame, modbus_frame
 from coilwarden.wire import pcap
 
 START_US = 1_767_225_600_000_000

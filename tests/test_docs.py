@@ -12,11 +12,11 @@ import pytest
 import typer
 from conftest import ROOT
 
-from coilwarden.baseline.tags import Tags
+from coilwarden.assets.tags import Tags
 from coilwarden.captures.labels import CaptureLabels
 from coilwarden.cli.main import app
 from coilwarden.incidents.allow import read_allowances
-from coilwarden.records.hits import KINDS
+from coilwarden.traffic.hits import KINDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -7,38 +7,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from coilwarden.detectors.model_file import load_model, save_model
-    from coilwarden.pipeline.assessment import evaluate
-    from coilwarden.pipeline.classifier import Classifier
-    from coilwarden.pipeline.demonstration import demo
-    from coilwarden.pipeline.description import info
-    from coilwarden.pipeline.detection import detect
-    from coilwarden.pipeline.extraction import extract
-    from coilwarden.pipeline.fitting import train
-    from coilwarden.pipeline.learning import learn
-    from coilwarden.pipeline.reproduction import reproduce
-    from coilwarden.pipeline.watching import dashboard, watch
-    from coilwarden.records.batch import Records
-    from coilwarden.records.errors import InputError
-    from coilwarden.training.smote_enn import SmoteEnn
+    from coilwarden.api.classifier import Classifier
+    from coilwarden.api.demo import demo
+    from coilwarden.api.detect import detect
+    from coilwarden.api.evaluate import evaluate
+    from coilwarden.api.extract import extract
+    from coilwarden.api.info import info
+    from coilwarden.api.learn import learn
+    from coilwarden.api.reproduce import reproduce
+    from coilwarden.api.train import train
+    from coilwarden.api.watch import dashboard, watch
+    from coilwarden.base.errors import InputError
+    from coilwarden.classifiers.training.smote_enn import SmoteEnn
+    from coilwarden.models.file import load_model, save_model
+    from coilwarden.tables.records import Records
 
 _HOMES = {
-    "Classifier": "pipeline.classifier",
-    "InputError": "records.errors",
-    "Records": "records.batch",
-    "SmoteEnn": "training.smote_enn",
-    "dashboard": "pipeline.watching",
-    "demo": "pipeline.demonstration",
-    "detect": "pipeline.detection",
-    "evaluate": "pipeline.assessment",
-    "extract": "pipeline.extraction",
-    "info": "pipeline.description",
-    "learn": "pipeline.learning",
-    "load_model": "detectors.model_file",
-    "reproduce": "pipeline.reproduction",
-    "save_model": "detectors.model_file",
-    "train": "pipeline.fitting",
-    "watch": "pipeline.watching",
+    "Classifier": "api.classifier",
+    "InputError": "base.errors",
+    "Records": "tables.records",
+    "SmoteEnn": "classifiers.training.smote_enn",
+    "dashboard": "api.watch",
+    "demo": "api.demo",
+    "detect": "api.detect",
+    "evaluate": "api.evaluate",
+    "extract": "api.extract",
+    "info": "api.info",
+    "learn": "api.learn",
+    "load_model": "models.file",
+    "reproduce": "api.reproduce",
+    "save_model": "models.file",
+    "train": "api.train",
+    "watch": "api.watch",
 }
 __all__ = [
     "Classifier", "InputError", "Records", "SmoteEnn", "dashboard", "demo", "detect", "evaluate", "extract", "info",

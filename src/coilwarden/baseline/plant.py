@@ -7,10 +7,10 @@ from importlib.metadata import version
 
 import numpy as np
 
-from coilwarden.baseline.census import Census, CensusTaker
-from coilwarden.baseline.readings import Readings, ReadingsTaker
-from coilwarden.records.addresses import Network
-from coilwarden.records.traffic import Traffic
+from coilwarden.assets.census import Census, CensusTaker
+from coilwarden.baseline.values.readings import Readings, ReadingsTaker
+from coilwarden.traffic.devices import Network
+from coilwarden.traffic.records import Traffic
 
 MAX_WARNINGS = 100
 

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from coilwarden.baseline.access_checks import MATURE_US
-from coilwarden.baseline.channels import MATURE_S
-from coilwarden.baseline.inventory import POINT_PLACE, point_table, rare_writers, take_inventory
+from coilwarden.assets.inventory import rare_writers, take_inventory
+from coilwarden.assets.tags import Tags
+from coilwarden.base.wording import duration_text, number_text
+from coilwarden.baseline.access.checks import MATURE_US
 from coilwarden.baseline.plant import PlantBaseline
-from coilwarden.baseline.tags import Tags
-from coilwarden.baseline.value_rules import ValueRules
-from coilwarden.records.services import port_map
-from coilwarden.records.traffic import SECOND_US
-from coilwarden.records.wording import duration_text, number_text
+from coilwarden.baseline.values.channels import MATURE_S
+from coilwarden.baseline.values.point_table import POINT_PLACE, point_table
+from coilwarden.baseline.values.rules import ValueRules
+from coilwarden.traffic.records import SECOND_US
+from coilwarden.wire.services import port_map
 
 MAX_LISTED = 20
 

@@ -5,8 +5,8 @@ from hashlib import sha1
 
 import numpy as np
 
-from coilwarden.records.batch import Array
-from coilwarden.records.traffic import ICMP, ICMP6, SCTP, TCP, UDP
+from coilwarden.base.arrays import Array
+from coilwarden.traffic.records import ICMP, ICMP6, SCTP, TCP, UDP
 
 ID_LETTERS, _DIGEST_BYTES = 30, 20
 _PARTNERS = {

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from coilwarden.records import slots
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import kernel
+from coilwarden.base import hash_table
+from coilwarden.base.arrays import Array
+from coilwarden.base.kernels import kernel
 
 MAX_CACHED_TEXTS = 1 << 17
 
@@ -15,11 +15,11 @@ MAX_CACHED_TEXTS = 1 << 17
 def _distinct(table: Array, keys: Array, codes: Array, firsts: Array) -> int:
     count = 0
     for row in range(len(keys)):
-        slot = slots.find(table, keys[row])
+        slot = hash_table.find(table, keys[row])
         if not slot:
-            slot, firsts[count] = slots.add(table, keys[row], 0), row
+            slot, firsts[count] = hash_table.add(table, keys[row], 0), row
             count += 1
-        codes[row] = slot - slots.FIRST_SLOT
+        codes[row] = slot - hash_table.FIRST_SLOT
     return count
 
 
@@ -30,7 +30,7 @@ class Dictionaries:
     def encode(self, keys: Array, spell: Callable[[int], str]) -> tuple[Array, list[str]]:
         """Each row's code, and the texts. `spell` is asked for the text of one row with each new key."""
         codes, firsts = np.empty((2, len(keys)), np.int32)
-        firsts = firsts[: _distinct(slots.new_slots(len(keys)), keys, codes, firsts)]
+        firsts = firsts[: _distinct(hash_table.new_slots(len(keys)), keys, codes, firsts)]
         if len(self._texts) > MAX_CACHED_TEXTS:
             self._texts.clear()
         known = self._texts

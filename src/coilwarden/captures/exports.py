@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from coilwarden.base.arrays import Array
+from coilwarden.base.hash_table import SECRET
 from coilwarden.captures.columns import address_keys, message_columns
 from coilwarden.captures.community import ID_LETTERS, community_ids
 from coilwarden.captures.dictionaries import Dictionaries
 from coilwarden.captures.reading import FrameIndex
-from coilwarden.records.addresses import address_text
-from coilwarden.records.batch import Array
-from coilwarden.records.flow_columns import AS_2017, CITING_COLUMNS, ENDPOINT_COLUMNS
-from coilwarden.records.flow_columns import DIALECTS as FEATURES
-from coilwarden.records.names import function_name, points_name
-from coilwarden.records.slots import SECRET
-from coilwarden.records.traffic import ABSENT, FAULTS, FLOW, MESSAGE, OPERATIONS, PROTOCOLS, SECOND_US, SPAN, Flows
+from coilwarden.traffic.devices import device_text
+from coilwarden.traffic.names import function_name, points_name
+from coilwarden.traffic.records import ABSENT, FAULTS, FLOW, MESSAGE, OPERATIONS, PROTOCOLS, SECOND_US, SPAN, Flows
+from coilwarden.wire.flows.columns import AS_2017, CITING_COLUMNS, ENDPOINT_COLUMNS
+from coilwarden.wire.flows.columns import DIALECTS as FEATURES
 
 MAX_NAMED_SPANS = 128
 _MAY_BE_EMPTY = (
@@ -101,8 +101,8 @@ class Exporter:
             )
 
         spellers = (
-            lambda row: address_text(ends["source" if from_master[row] else "target"][row]),
-            lambda row: address_text(ends["target" if from_master[row] else "source"][row]),
+            lambda row: device_text(ends["source" if from_master[row] else "target"][row]),
+            lambda row: device_text(ends["target" if from_master[row] else "source"][row]),
             lambda row: function_name(*messages[["protocol", "function", "subfunction"]][row].item()),
             points,
         )
@@ -144,8 +144,8 @@ class Exporter:
     def flows(self, flows: Flows) -> Any:
         heads, ends, keys = flows.heads, flows.heads["ends"], np.empty((2, len(flows.heads)), np.int64)
         address_keys(SECRET, heads, keys)
-        source = self._dictionaries.encode(keys[0], lambda row: address_text(ends["source"][row]))
-        target = self._dictionaries.encode(keys[1], lambda row: address_text(ends["target"][row]))
+        source = self._dictionaries.encode(keys[0], lambda row: device_text(ends["source"][row]))
+        target = self._dictionaries.encode(keys[1], lambda row: device_text(ends["target"][row]))
         numbers = [ends[name].astype(np.int32) for name in ("source_port", "target_port", "transport")]
         swap = ends["source"]["low"] ^ 0x80808080 > ends["target"]["low"] ^ 0x80808080  # as signed octets
         identities = _flow_ids(source, target, numbers, swap & (flows.dialect == AS_2017))

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from coilwarden.records.batch import Array
-from coilwarden.records.flow_columns import DIALECTS
-from coilwarden.records.names import points_name
-from coilwarden.records.traffic import ABSENT, SECOND_US, Flows, Traffic
+from coilwarden.base.arrays import Array
 from coilwarden.tables.frames import find_column
+from coilwarden.traffic.names import points_name
+from coilwarden.traffic.records import ABSENT, SECOND_US, Flows, Traffic
+from coilwarden.wire.flows.columns import DIALECTS
 
 MAX_POINT_COLUMNS = 48
 TIME, DEVICE = "time", "device"

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from coilwarden.base.errors import InputError
 from coilwarden.captures.features import DEVICE, TIME, flow_columns_for, flow_frame, liveliest_points, message_frame
 from coilwarden.captures.labels import CaptureLabels
 from coilwarden.captures.reading import CaptureReader, sensors_of
-from coilwarden.records.errors import InputError
-from coilwarden.records.flow_columns import CORRECTED, check_dialect
-from coilwarden.records.schema import CaptureOrigin, Classes, ColumnOptions, Schema, Table
-from coilwarden.records.services import Ports, port_settings
-from coilwarden.records.traffic import ABSENT, Flows, Traffic
 from coilwarden.tables.reader import read_as, read_table
+from coilwarden.tables.schema import CaptureOrigin, Classes, ColumnOptions, Schema, Table
 from coilwarden.tables.sources import Source
 from coilwarden.tables.tally import Tally
+from coilwarden.traffic.records import ABSENT, Flows, Traffic
+from coilwarden.wire.flows.columns import CORRECTED, check_dialect
+from coilwarden.wire.services import Ports, port_settings
 from coilwarden.wire.tap import Tap
 
 LABEL = "Label"

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
+from coilwarden.base.wording import counted, moment_text
 from coilwarden.captures.reading import FrameIndex
-from coilwarden.records.addresses import Network
-from coilwarden.records.batch import Array
-from coilwarden.records.errors import InputError
-from coilwarden.records.schema import column_key
-from coilwarden.records.traffic import SECOND_US
-from coilwarden.records.wording import counted, moment_text
 from coilwarden.tables.cells import as_text
 from coilwarden.tables.labels import USUALLY_NORMAL, folded
+from coilwarden.tables.schema import column_key
 from coilwarden.tables.small import read_small, small_text
 from coilwarden.tables.times import Clock
+from coilwarden.traffic.devices import Network
+from coilwarden.traffic.records import SECOND_US
 
 log = logging.getLogger("coilwarden")
 MAX_MARKS = 65_000

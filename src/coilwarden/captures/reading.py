@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coilwarden.records.batch import Array
-from coilwarden.records.errors import InputError
-from coilwarden.records.traffic import SECOND_US, Flows, Traffic
-from coilwarden.records.wording import duration_text
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
+from coilwarden.base.wording import duration_text
 from coilwarden.tables.sources import DAMAGE, Data, Source, open_sources
 from coilwarden.tables.tally import Tally
+from coilwarden.traffic.records import SECOND_US, Flows, Traffic
 from coilwarden.wire.tap import Tap, first_time_us
 
 log = logging.getLogger("coilwarden")

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 
 import coilwarden
+from coilwarden.base.errors import InputError
 from coilwarden.cli import plant, printing, research
-from coilwarden.records.errors import InputError
 
 BAD_INPUT = 2
 _NOT_IN_THE_BUNDLE = ("torch", "xgboost", "sklearn", "scipy", "matplotlib", "onnx")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from coilwarden.records.errors import InputError, suggestion
+from coilwarden.base.errors import InputError, suggestion
 
 
 def _apply_config(context: typer.Context, path: Path | None) -> None:

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 import coilwarden
+from coilwarden.base.errors import InputError
+from coilwarden.base.wording import counted
 from coilwarden.cli import options, printing
 from coilwarden.cli.options import duration_option, file_option, given
-from coilwarden.records.errors import InputError
-from coilwarden.records.wording import counted
 
 FOUND, CANNOT_JUDGE = 1, 3
 
@@ -81,7 +81,7 @@ def detect(
 ) -> None:
     """Look for attacks in captures or tables."""
     arguments = given(locals(), "fail_on")
-    from coilwarden.records.hits import parse_severity
+    from coilwarden.traffic.hits import parse_severity
 
     failing = parse_severity(fail_on, "--fail-on") if fail_on else None
     if format and format.lower() != "text":

@@ -8,13 +8,13 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from coilwarden.records.files import emit
-from coilwarden.records.wording import counted, moment_text, printable
+from coilwarden.base.files import emit
+from coilwarden.base.wording import counted, moment_text, printable
 from coilwarden.report import inventory_tables, tables
 
 if TYPE_CHECKING:
+    from coilwarden.engine.results import Detection, ModelResult
     from coilwarden.incidents.incident import Incident
-    from coilwarden.pipeline.results import Detection, ModelResult
 
 _CLEAR_LINE = "\r\x1b[K"
 TEXT_CELL_LETTERS = 52
@@ -158,7 +158,7 @@ def message_lines(counts: Mapping[str, int]) -> list[str]:
 
 
 def show_facts(facts: dict[str, Any]) -> None:
-    from coilwarden.pipeline.description import as_lines
+    from coilwarden.api.info import as_lines
 
     inventory, points, cautions = (facts.pop(name, None) for name in ("inventory", "points", "cautions"))
     for line in (*as_lines(facts), *(cautions or ())):

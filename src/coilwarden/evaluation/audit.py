@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
+from coilwarden.base.arrays import Array
+from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.evaluation.folds import Fold
-from coilwarden.features.duplicates import distinct_rows
-from coilwarden.records.batch import Array
-from coilwarden.records.schema import UNLABELLED, Table
+from coilwarden.tables.schema import UNLABELLED, Table
 
 LEAK_SAMPLE_ROWS = 20_000
 LEAK_SHARE = 0.95  # of the errors of always giving the commonest answer, removed by one column

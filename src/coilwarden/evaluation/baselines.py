@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.base.arrays import Array
 from coilwarden.baseline.plant import Learner, PlantBaseline
-from coilwarden.detectors.checks import BuiltInChecks
-from coilwarden.detectors.decision import Judgement
-from coilwarden.detectors.judges import MessageLevels, PlantJudge
-from coilwarden.detectors.stream import OFFLINE_BATCH_ROWS, score_all
-from coilwarden.detectors.table_baseline import CLASS_NAMES, level_judgement
-from coilwarden.records.batch import Array
-from coilwarden.records.schema import UNLABELLED, Classes, Table
-from coilwarden.records.services import port_map
-from coilwarden.training.baselines import fit_baseline, normal_rows
+from coilwarden.checks.built_in import BuiltInChecks
+from coilwarden.classifiers.decision import Judgement
+from coilwarden.classifiers.stream import OFFLINE_BATCH_ROWS, score_all
+from coilwarden.models.checks import MessageLevels, PlantJudge
+from coilwarden.models.table_baseline import CLASS_NAMES, level_judgement
+from coilwarden.models.table_learning import fit_baseline, normal_rows
+from coilwarden.tables.schema import UNLABELLED, Classes, Table
+from coilwarden.wire.services import port_map
 
 
 def two_classes(table: Table) -> Table:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.base.arrays import Array
 from coilwarden.evaluation.folds import sampling_units
 from coilwarden.evaluation.metrics import accuracy_and_macro_f1, confusion
 from coilwarden.evaluation.runs import Outcome
-from coilwarden.records.batch import Array
-from coilwarden.records.schema import Table
+from coilwarden.tables.schema import Table
 
 RESAMPLES = 1000
 CLUSTERS = 200

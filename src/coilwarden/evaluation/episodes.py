@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.base.arrays import Array
 from coilwarden.evaluation.runs import Outcome
-from coilwarden.records.batch import Array
-from coilwarden.records.schema import Table
+from coilwarden.tables.schema import Table
 from coilwarden.tables.times import DAY_S
 
 GAP_RECORDS = 100  # rows further apart than this belong to different episodes

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coilwarden.features.duplicates import distinct_rows
-from coilwarden.records.batch import Array
-from coilwarden.records.errors import InputError
-from coilwarden.records.schema import UNLABELLED, Table
-from coilwarden.training.splits import stratified_folds
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
+from coilwarden.classifiers.features.duplicates import distinct_rows
+from coilwarden.classifiers.training.splits import stratified_folds
+from coilwarden.tables.schema import UNLABELLED, Table
 
 SPLITS = ("time", "grouped", "shuffled", "time-reversed")
 DEFAULT_FOLDS = 6

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
 
+from coilwarden.base.arrays import Array
 from coilwarden.evaluation.runs import Outcome
-from coilwarden.records.batch import Array
-from coilwarden.records.schema import Table
+from coilwarden.tables.schema import Table
 
 CURVE_POINTS = 200
 

@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from coilwarden.detectors.stream import score_all
+from coilwarden.base.arrays import Array
+from coilwarden.base.files import replacing
+from coilwarden.base.workers import run_tasks
+from coilwarden.classifiers.stream import score_all
+from coilwarden.classifiers.training.fit import checksum, fit_model
+from coilwarden.classifiers.training.spec import BASELINE, Spec
 from coilwarden.evaluation import baselines
 from coilwarden.evaluation.folds import Fold
-from coilwarden.records.batch import Array
-from coilwarden.records.files import replacing
-from coilwarden.records.schema import Table
-from coilwarden.records.workers import run_tasks
-from coilwarden.training.fit import checksum, fit_model
-from coilwarden.training.spec import BASELINE, Spec
+from coilwarden.tables.schema import Table
 
 log = logging.getLogger("coilwarden")
 _ARRAYS = ("rows", "verdicts", "scores", "probabilities")

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from coilwarden.detectors.table_baseline import CLASS_NAMES
+from coilwarden.classifiers.training.fit import checksum
+from coilwarden.classifiers.training.spec import Spec
 from coilwarden.evaluation.audit import audit, fold_facts
 from coilwarden.evaluation.baselines import recall_by_class, two_classes
 from coilwarden.evaluation.comparison import compare
@@ -21,9 +22,8 @@ from coilwarden.evaluation.folds import Split
 from coilwarden.evaluation.metrics import measure
 from coilwarden.evaluation.runs import Job, Outcome, run_jobs
 from coilwarden.evaluation.unseen import unseen_jobs, unseen_measures
-from coilwarden.records.schema import Table
-from coilwarden.training.fit import checksum
-from coilwarden.training.spec import Spec
+from coilwarden.models.table_baseline import CLASS_NAMES
+from coilwarden.tables.schema import Table
 
 log = logging.getLogger("coilwarden")
 _LIBRARIES = (

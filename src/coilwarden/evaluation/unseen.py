@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.base.errors import InputError
 from coilwarden.evaluation.folds import Fold
 from coilwarden.evaluation.runs import Job, Outcome
-from coilwarden.records.errors import InputError
 
 
 def unseen_jobs(job: Job) -> dict[str, Job]:

@@ -14,13 +14,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError, suggestion
+from coilwarden.base.wording import moment, parse_moment_us
 from coilwarden.incidents.kinds import DANGEROUS
-from coilwarden.records.addresses import Network
-from coilwarden.records.batch import Array
-from coilwarden.records.errors import InputError, suggestion
-from coilwarden.records.hits import ABOUT_REQUESTS, KINDS, NEW_DEVICE, NEW_LINK, TEST
-from coilwarden.records.traffic import AREAS, OPERATIONS, OTHER, SECOND_US
-from coilwarden.records.wording import moment, parse_moment_us
+from coilwarden.traffic.devices import Network
+from coilwarden.traffic.hits import ABOUT_REQUESTS, KINDS, NEW_DEVICE, NEW_LINK, TEST
+from coilwarden.traffic.records import AREAS, OPERATIONS, OTHER, SECOND_US
 
 MAX_ENTRIES = 10_000
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from coilwarden.baseline.tags import Tags
+from coilwarden.assets.tags import Tags
 from coilwarden.captures.community import community_ids
 from coilwarden.captures.reading import FrameIndex
-from coilwarden.incidents.grouping import MAX_TARGETS, NOBODY, Finding
+from coilwarden.incidents.grouping import MAX_TARGETS, Finding
 from coilwarden.incidents.incident import Incident, ValuePlot
 from coilwarden.incidents.kinds import KIND_FACTS
 from coilwarden.incidents.sentences import Wording
 from coilwarden.incidents.tracker import Case
-from coilwarden.records import hits as kinds
-from coilwarden.records.services import transport_name
-from coilwarden.records.traffic import ABSENT, AREAS, COLUMN, ENDS, OPERATIONS, PROTOCOLS, TCP, UDP
+from coilwarden.traffic import hits as kinds
+from coilwarden.traffic.devices import ENDS, NOBODY
+from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, OPERATIONS, PROTOCOLS, TCP, UDP
+from coilwarden.wire.services import transport_name
 
 MAX_ALSO = 5
 

@@ -12,10 +12,10 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
+from coilwarden.base.errors import InputError
+from coilwarden.base.wording import counted, moment, moment_text, printable
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.kinds import ATTACK_VERSION, TECHNIQUES, facts_of
-from coilwarden.records.errors import InputError
-from coilwarden.records.wording import counted, moment, moment_text, printable
 
 PRODUCT = "coilwarden"
 FIRST_SIGNATURE = 1_900_000

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from coilwarden.records import slots
-from coilwarden.records.addresses import same_address
-from coilwarden.records.batch import Array, layout
-from coilwarden.records.hits import FLOOD, FLOW_VERDICT, LOW, SEVERITIES, is_about_values
-from coilwarden.records.kernels import Record, kernel, subkernel
-from coilwarden.records.traffic import ADDRESS, SECOND_US
+from coilwarden.base import hash_table
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.devices import DEVICE_KEY, NOBODY, DeviceKey, is_nobody, same_device, with_device
+from coilwarden.traffic.hits import FLOOD, FLOW_VERDICT, LOW, SEVERITIES, is_about_values
+from coilwarden.traffic.records import SECOND_US
 
 QUIET_US = 3600 * SECOND_US
 MAX_NUMBERS, MAX_TARGETS = 10, 9
@@ -31,18 +31,16 @@ _RUN = layout(
     number_count="i4",
     target_count="i4",
     numbers=("i8", MAX_NUMBERS),
-    targets=(ADDRESS, MAX_TARGETS),
+    targets=(DEVICE_KEY, MAX_TARGETS),
 )
 _BUDGET = layout(start_us="i8", sources="i8")
-Address = tuple[int, int]
-NOBODY = (0, 0)
 _POINT = ["function", "unit", "area", "address"]
 
 
 @dataclass(eq=False)
 class Finding:
     hit: Any  # its first
-    source: Address  # NOBODY if there are many
+    source: DeviceKey  # NOBODY if there are many
     count: int
     withdrawn: int
     last_us: int
@@ -50,7 +48,7 @@ class Finding:
     other_ports: bool  # than its first hit's
     other_points: bool
     numbers: list[int]
-    targets: list[Address]
+    targets: list[DeviceKey]
     context: Any = None  # what its model knows
     features: Array | None = None  # of its first record, for a classifier's reasons
     history: list[tuple[int, float]] = field(default_factory=list)
@@ -80,34 +78,34 @@ class Finding:
 
 
 @subkernel
-def _is_one_of_many(sources: Array, budgets: Array, hit: Record) -> bool:
-    if not (hit.ends.source.high or hit.ends.source.low):
+def _is_one_of_many(sources: Array, budgets: Array, hit: Struct) -> bool:
+    if is_nobody(hit.ends.source):
         return True
-    key, now_us = slots.with_address(slots.seed(sources) + hit.severity, hit.ends.source), hit.due_us
-    slot, budget = slots.find(sources, key), budgets[hit.severity]
+    key, now_us = with_device(hash_table.seed(sources) + hit.severity, hit.ends.source), hit.due_us
+    slot, budget = hash_table.find(sources, key), budgets[hit.severity]
     if slot:
-        slots.touch(sources, slot, now_us)
+        hash_table.touch(sources, slot, now_us)
         return False
     if abs(now_us - budget.start_us) >= NEW_SOURCES_US:
         budget.start_us, budget.sources = now_us, 0
     if budget.sources == MAX_NEW_SOURCES:
         return True
     budget.sources += 1
-    slots.claim(sources, key, now_us)
+    hash_table.claim(sources, key, now_us)
     return False
 
 
 @subkernel
-def _cause(secret: int, hit: Record, many: bool) -> int:
+def _cause(secret: int, hit: Struct, many: bool) -> int:
     """The same parts as `Finding.key`."""
-    key = secret if many else slots.with_address(secret, hit.ends.source)
-    key = slots.mixed(key, hit.detail << 32 | hit.kind << 24 | hit.severity << 16 | hit.model << 8 | hit.operation)
-    key = slots.mixed(key, (hit.address if is_about_values(hit.kind) else 0) << 24 ^ hit.support)
-    return slots.with_address(key, hit.ends.target) if hit.kind == FLOW_VERDICT or (hit.kind == FLOOD and many) else key
+    key = secret if many else with_device(secret, hit.ends.source)
+    key = hash_table.mixed(key, hit.detail << 32 | hit.kind << 24 | hit.severity << 16 | hit.model << 8 | hit.operation)
+    key = hash_table.mixed(key, (hit.address if is_about_values(hit.kind) else 0) << 24 ^ hit.support)
+    return with_device(key, hit.ends.target) if hit.kind == FLOW_VERDICT or (hit.kind == FLOOD and many) else key
 
 
 @subkernel
-def _extend(run: Record, hit: Record, first: Record) -> None:
+def _extend(run: Struct, hit: Struct, first: Struct) -> None:
     if hit.weight < 0:
         run.withdrawn += 1
         return
@@ -125,7 +123,7 @@ def _extend(run: Record, hit: Record, first: Record) -> None:
         run.number_count += is_new
     if run.target_count < MAX_TARGETS:
         for at in range(run.target_count):
-            if same_address(run.targets[at], hit.ends.target):
+            if same_device(run.targets[at], hit.ends.target):
                 return
         run.targets[run.target_count] = hit.ends.target
         run.target_count += 1
@@ -139,10 +137,10 @@ def _group(sources: Array, budgets: Array, hits: Array, causes: Array, run_of: A
         if count == len(runs):
             return at, count
         many = _is_one_of_many(sources, budgets, hit)
-        key = _cause(slots.seed(sources), hit, many)
-        slot = slots.find(causes, key)
+        key = _cause(hash_table.seed(sources), hit, many)
+        slot = hash_table.find(causes, key)
         if not slot or abs(hit.time_us - runs[run_of[slot]].last_us) > QUIET_US:
-            slot = slot or slots.add(causes, key, 0)
+            slot = slot or hash_table.add(causes, key, 0)
             run_of[slot], run, count = count, runs[count], count + 1
             run.hit, run.many, run.most, run.last_us, run.other_ports = at, many, hit.value, hit.time_us, False
             run.count = run.withdrawn = run.number_count = run.target_count = run.other_points = 0
@@ -153,7 +151,7 @@ def _group(sources: Array, budgets: Array, hits: Array, causes: Array, run_of: A
 
 class Grouper:
     def __init__(self) -> None:
-        self._sources, self._budgets = slots.new_slots(MAX_SOURCES), np.zeros(len(SEVERITIES), _BUDGET)
+        self._sources, self._budgets = hash_table.new_slots(MAX_SOURCES), np.zeros(len(SEVERITIES), _BUDGET)
         self._runs = np.zeros(2048, _RUN)
 
     def findings(self, parts: list[Array]) -> list[Finding]:
@@ -166,7 +164,7 @@ class Grouper:
         due_us = np.concatenate([part["due_us"] for part in parts])
         hits = np.concatenate(rows).take(np.argsort(due_us, kind="stable")).view(parts[0].dtype)
         while len(hits):
-            causes = slots.new_slots(min(len(self._runs), len(hits)))
+            causes = hash_table.new_slots(min(len(self._runs), len(hits)))
             taken, count = _group(
                 self._sources, self._budgets, hits, causes, np.zeros(len(causes), np.int32), self._runs
             )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from coilwarden.records.hits import MEDIUM, SEVERITIES
-from coilwarden.records.wording import moment
+from coilwarden.base.wording import moment
+from coilwarden.traffic.hits import MEDIUM, SEVERITIES
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from coilwarden.records.hits import KINDS
+from coilwarden.traffic.hits import KINDS
 
 ATTACK_VERSION = "20.1"
 _IMPAIR, _INHIBIT = ("TA0106", "Impair Process Control"), ("TA0107", "Inhibit Response Function")

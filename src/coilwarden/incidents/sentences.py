@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from coilwarden.baseline.census import CONNECTIONS
-from coilwarden.baseline.tags import Tag, Tags
-from coilwarden.baseline.value_rules import ValueRules
-from coilwarden.incidents.grouping import MAX_TARGETS, NOBODY, Address, Finding
-from coilwarden.records import hits as kinds
-from coilwarden.records.addresses import address_text
-from coilwarden.records.names import function_name, points_name
-from coilwarden.records.services import TITLES, service_name
-from coilwarden.records.traffic import ABSENT, COLUMN, CONTROL, FAULTS, IEC104, PROGRAM, READ, UNFRAMED, WRITE
-from coilwarden.records.wording import counted, duration_text, listed, number_text
+from coilwarden.assets.census import CONNECTIONS
+from coilwarden.assets.tags import Tag, Tags
+from coilwarden.base.wording import counted, duration_text, listed, number_text
+from coilwarden.baseline.values.rules import ValueRules
+from coilwarden.incidents.grouping import MAX_TARGETS, Finding
+from coilwarden.traffic import hits as kinds
+from coilwarden.traffic.devices import NOBODY, DeviceKey, device_text
+from coilwarden.traffic.names import function_name, points_name
+from coilwarden.traffic.records import ABSENT, COLUMN, CONTROL, FAULTS, IEC104, PROGRAM, READ, UNFRAMED, WRITE
+from coilwarden.wire.services import TITLES, service_name
 
 Words = tuple[str, str, str]
 _NO_TAG = Tag()
@@ -40,15 +40,15 @@ class Wording:
         self.finding, self.hit, self._tags, self._device_names = finding, finding.hit, tags, device_names
         self._context: Context = finding.context or Context()
         ends = self.hit["ends"]
-        self._device = address_text(ends["source" if self.hit["from_device"] else "target"])
+        self._device = device_text(ends["source" if self.hit["from_device"] else "target"])
         self._protocol = TITLES[self.hit["protocol"]]
 
-    def host(self, address: Address) -> str | None:
+    def host(self, address: DeviceKey) -> str | None:
         if address[0] == kinds.NAMED_DEVICE:
             return ", ".join(self._device_names.get(address[1] % (1 << 64), ())) or None
-        return None if address == NOBODY else address_text(address)
+        return None if address == NOBODY else device_text(address)
 
-    def _called(self, address: Address) -> str:
+    def _called(self, address: DeviceKey) -> str:
         text = self.host(address) or "a device"
         return f"{self._tags.devices[text]} ({text})" if text in self._tags.devices else text
 

@@ -6,10 +6,11 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
 
-from coilwarden.incidents.grouping import NOBODY, QUIET_US, Address, Finding
+from coilwarden.incidents.grouping import QUIET_US, Finding
 from coilwarden.incidents.kinds import KIND_FACTS
-from coilwarden.records.hits import FLOOD, FLOW_VERDICT, LOW, TEST, VERDICT
-from coilwarden.records.traffic import SECOND_US
+from coilwarden.traffic.devices import NOBODY, DeviceKey
+from coilwarden.traffic.hits import FLOOD, FLOW_VERDICT, LOW, TEST, VERDICT
+from coilwarden.traffic.records import SECOND_US
 
 MAX_CASES = 20_000  # of notes, and again of alerts
 MAX_FINDINGS = 64  # of one case at one severity
@@ -20,7 +21,7 @@ _ABSORBING = ("requests", "probes", "stop", "restart", "listen-only", "download"
 @dataclass(eq=False)
 class Case:
     id: str
-    source: Address
+    source: DeviceKey
     family: object
     first_us: int
     is_note: bool
@@ -39,12 +40,18 @@ class Case:
         return max(finding.last_us for finding in self.findings)
 
 
+def _id_part(device: DeviceKey) -> tuple[int, ...]:
+    """A device that is known by its IP address alone keeps the incident IDs that it has always had."""
+    high, low, link = device
+    return (high, low, link) if link else (high, low)
+
+
 def _family(finding: Finding) -> object:
     family = KIND_FACTS[finding.kind].family
     if finding.kind in (VERDICT, FLOW_VERDICT):
         label = finding.context.class_names[finding.hit["detail"]]
         return "probes" if finding.kind == FLOW_VERDICT and label in ("PortScan", "DoS") else (family, label)
-    return (family, finding.targets[0]) if finding.kind == FLOOD and finding.source == NOBODY else family
+    return (family, _id_part(finding.targets[0])) if finding.kind == FLOOD and finding.source == NOBODY else family
 
 
 class Tracker:
@@ -53,7 +60,7 @@ class Tracker:
         self.cases: dict[str, Case] = {}
         self.changed: dict[str, Case] = {}
         self.counters: Counter[str] = Counter()
-        self._open: dict[Address, list[Case]] = {}
+        self._open: dict[DeviceKey, list[Case]] = {}
         self._findings: dict[tuple, tuple[Finding, Case]] = {}
         self._counts: Counter[bool] = Counter()
 
@@ -104,7 +111,7 @@ class Tracker:
             ] += 1
             return None
         # To the minute, so that a capture that is cut a little differently gives the same name.
-        name = repr((finding.source, family, now_us // (1 if finding.kind == TEST else 60 * SECOND_US)))
+        name = repr((_id_part(finding.source), family, now_us // (1 if finding.kind == TEST else 60 * SECOND_US)))
         while (identity := hashlib.sha256(name.encode()).hexdigest()[:12]) in self.cases:
             name += "'"
         case = self.cases[identity] = Case(identity, finding.source, family, now_us, is_note)

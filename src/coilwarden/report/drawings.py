@@ -7,11 +7,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from coilwarden.baseline.inventory import Inventory
+from coilwarden.assets.inventory import Inventory
+from coilwarden.base.wording import moment, number_text
 from coilwarden.incidents.incident import Incident, ValuePlot
-from coilwarden.records.hits import SEVERITIES
-from coilwarden.records.traffic import SECOND_US
-from coilwarden.records.wording import moment, number_text
+from coilwarden.traffic.hits import SEVERITIES
+from coilwarden.traffic.records import SECOND_US
 
 WIDTH = 1000
 MAX_MAPPED_DEVICES = 60

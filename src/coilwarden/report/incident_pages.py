@@ -7,11 +7,11 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
-from coilwarden.baseline.inventory import Inventory
+from coilwarden.assets.inventory import Inventory
+from coilwarden.base.files import write_text
+from coilwarden.base.wording import counted, duration_text, moment_text, number_text
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.kinds import TECHNIQUES
-from coilwarden.records.files import write_text
-from coilwarden.records.wording import counted, duration_text, moment_text, number_text
 from coilwarden.report import drawings, inventory_tables
 
 MAX_SHOWN = 500  # of incidents, of notes, and of the rows of each table

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from coilwarden.records.wording import duration_text, listed, number_text
+from coilwarden.base.wording import duration_text, listed, number_text
 from coilwarden.report.tables import TextTable
 
 if TYPE_CHECKING:
-    from coilwarden.baseline.inventory import Inventory
+    from coilwarden.assets.inventory import Inventory
 
 
 def _table(title: str, header: list[str], rows: list[list[str]], total: int, text_columns: int) -> TextTable:

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from coilwarden.records.files import write_text
+from coilwarden.base.files import write_text
 from coilwarden.report import plots, tables
 from coilwarden.report.incident_pages import templates
 from coilwarden.report.tables import Summary, TextTable

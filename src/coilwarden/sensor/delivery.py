@@ -64,7 +64,7 @@ def _write_out(text: str) -> None:
         data = data[os.write(descriptor, data) :]
 
 
-class Courier:
+class Sender:
     def __init__(
         self, store: Store, sink: Sink, form: str, heartbeat_s: float, counts: Callable[[], dict[str, int]]
     ) -> None:

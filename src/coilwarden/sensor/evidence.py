@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coilwarden.records.batch import Array
-from coilwarden.records.traffic import Traffic
+from coilwarden.base.arrays import Array
+from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
 
 MAX_KEPT_BYTES, MAX_KEPT_BATCHES = 64 << 20, 6000

@@ -16,7 +16,7 @@ from collections import deque
 from contextlib import suppress
 from typing import IO
 
-from coilwarden.records.errors import InputError
+from coilwarden.base.errors import InputError
 
 MAX_BACKLOG_BYTES = 256 << 20
 BATCH_BYTES, BATCH_WAIT_S = 2 << 20, 0.02

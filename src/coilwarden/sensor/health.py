@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from coilwarden.records.wording import duration_text
+from coilwarden.base.wording import duration_text
 
 STALE_S = 15
 

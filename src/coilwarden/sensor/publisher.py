@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from coilwarden.incidents.casebook import Casebook
 from coilwarden.incidents.incident import Incident
+from coilwarden.incidents.log import IncidentLog
 from coilwarden.incidents.tracker import Case
-from coilwarden.records.hits import SEVERITIES, TEST
 from coilwarden.sensor.evidence import RecentPackets
 from coilwarden.sensor.store import Store
+from coilwarden.traffic.hits import SEVERITIES, TEST
 
 HOLD_S = 0.2  # a connection and the command on it are one alert
 UPDATE_S = 2.0
@@ -27,8 +27,8 @@ class _Progress:
 
 
 class Publisher:
-    def __init__(self, casebook: Casebook, store: Store, least_level: int) -> None:
-        self._casebook, self._store, self._least_level = casebook, store, least_level
+    def __init__(self, incident_log: IncidentLog, store: Store, least_level: int) -> None:
+        self._casebook, self._store, self._least_level = incident_log, store, least_level
         self._progress: dict[Case, _Progress] = {}
         self._waiting: dict[Case, _Progress] = {}
         self.packets, self.alerts = RecentPackets(), Counter(dict.fromkeys(SEVERITIES, 0))

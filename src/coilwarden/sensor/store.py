@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from coilwarden.base.errors import InputError
 from coilwarden.incidents.incident import Incident
-from coilwarden.records.errors import InputError
 
 SCHEMA_VERSION, APPLICATION_ID = 1, 0x434F494C
 MAX_INCIDENTS = 200_000

@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
+from coilwarden.base.errors import InputError
 from coilwarden.incidents.formats import PRODUCT, iso_time
-from coilwarden.records.errors import InputError
 
 _PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 LOCAL0 = 16

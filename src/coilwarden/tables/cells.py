@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from coilwarden.records.errors import InputError
+from coilwarden.base.errors import InputError
 
 MISSING = ("", "?", "-", "na", "n/a", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?")
 _ONLY_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d{4,},\d+|[\d. ]+,(\d{1,2}|\d{4,})|\d+([. ]\d{3})+,\d+)([eE][-+]?\d+)?")

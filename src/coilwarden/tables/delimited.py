@@ -14,7 +14,7 @@ from typing import IO
 import polars as pl
 import webencodings
 
-from coilwarden.records.errors import InputError
+from coilwarden.base.errors import InputError
 from coilwarden.tables.cells import shows_decimal_comma, to_numbers
 from coilwarden.tables.layout import Layout
 from coilwarden.tables.tally import Tally

@@ -8,10 +8,10 @@ import re
 import numpy as np
 import polars as pl
 
-from coilwarden.records.batch import Array
-from coilwarden.records.flow_columns import AS_2017, CORRECTED, FLOW_COLUMNS, MICROSECOND_COLUMNS
-from coilwarden.records.schema import column_key
+from coilwarden.base.arrays import Array
+from coilwarden.tables.schema import column_key
 from coilwarden.tables.tally import Tally
+from coilwarden.wire.flows.columns import AS_2017, CORRECTED, FLOW_COLUMNS, MICROSECOND_COLUMNS
 
 # Read where a file has them, whether or not they are features.
 WITNESS_COLUMNS = (

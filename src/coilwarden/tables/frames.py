@@ -6,14 +6,14 @@ from functools import lru_cache
 
 import polars as pl
 
-from coilwarden.records.errors import InputError, suggestion
-from coilwarden.records.flow_columns import REPEATED_COLUMN
-from coilwarden.records.schema import column_key
+from coilwarden.base.errors import InputError, suggestion
 from coilwarden.tables.cells import to_numbers
 from coilwarden.tables.delimited import BlockParser, blocks_of, parse_numbers
 from coilwarden.tables.layout import find_layout
+from coilwarden.tables.schema import column_key
 from coilwarden.tables.sources import Source, explaining_damage
 from coilwarden.tables.tally import Tally
+from coilwarden.wire.flows.columns import REPEATED_COLUMN
 
 BATCH_ROWS = 32_768
 SAMPLE_ROWS = 2000

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from coilwarden.records.flow_columns import CITING_COLUMNS, ENDPOINT_COLUMNS, FLOW_COLUMNS
-from coilwarden.records.schema import FLOWS, GAS_PIPELINE, column_key
+from coilwarden.tables.schema import FLOWS, GAS_PIPELINE, column_key
+from coilwarden.wire.flows.columns import CITING_COLUMNS, ENDPOINT_COLUMNS, FLOW_COLUMNS
 
 GAS_CLASSES = ("Normal", "NMRI", "CMRI", "MSCI", "MPCI", "MFCI", "DoS", "Recon")
 KM_CLASSES = ("BENIGN", "Bot", "BruteForce", "DoS", "Infiltration", "PortScan", "WebAttack")

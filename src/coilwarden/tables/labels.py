@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from coilwarden.records.batch import Array
-from coilwarden.records.errors import InputError, suggestion
-from coilwarden.records.schema import FLOWS, GAS_PIPELINE, UNLABELLED, Classes, ColumnOptions, Schema, column_key
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError, suggestion
 from coilwarden.tables.cells import as_text
 from coilwarden.tables.known import GAS_CLASSES, KM_CLASSES, flow_family
+from coilwarden.tables.schema import FLOWS, GAS_PIPELINE, UNLABELLED, Classes, ColumnOptions, Schema, column_key
 
 MAX_CLASSES = 100
 USUALLY_NORMAL = ("normal", "benign", "natural", "no attack", "none", "ok", "0", "false", "no")

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from coilwarden.records.errors import InputError
+from coilwarden.base.errors import InputError
 from coilwarden.tables.cells import MISSING, shows_decimal_comma
 
 MAX_PREAMBLE_LINES = 200

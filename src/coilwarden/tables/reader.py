@@ -9,15 +9,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from coilwarden.records.batch import Array, Records
-from coilwarden.records.errors import InputError
-from coilwarden.records.schema import FLOWS, UNLABELLED, Classes, ColumnOptions, Schema, Table
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
 from coilwarden.tables.cells import as_text, to_numbers
 from coilwarden.tables.flow_meters import WITNESS_COLUMNS, FlowRepair
 from coilwarden.tables.frames import BATCH_ROWS, FrameReader, find_column, is_numeric
 from coilwarden.tables.known import recognise
 from coilwarden.tables.labels import find_classes, to_labels
+from coilwarden.tables.records import Records
 from coilwarden.tables.roles import assign_roles, choose_label, label_columns
+from coilwarden.tables.schema import FLOWS, UNLABELLED, Classes, ColumnOptions, Schema, Table
 from coilwarden.tables.sources import Data, Source, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.times import Clock

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from coilwarden.records.errors import InputError, suggestion
-from coilwarden.records.schema import Column, ColumnOptions, Schema, column_key
+from coilwarden.base.errors import InputError, suggestion
 from coilwarden.tables.cells import as_text
 from coilwarden.tables.frames import find_column
 from coilwarden.tables.known import KnownData, recognise
+from coilwarden.tables.schema import Column, ColumnOptions, Schema, column_key
 from coilwarden.tables.times import looks_like_dates
 
 MAX_CATEGORIES = 32  # of one text column; rarer values share "none of these"

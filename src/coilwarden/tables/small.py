@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from coilwarden.records.errors import InputError
-from coilwarden.records.schema import column_key
+from coilwarden.base.errors import InputError
 from coilwarden.tables.delimited import blocks_of
 from coilwarden.tables.frames import FrameReader
+from coilwarden.tables.schema import column_key
 from coilwarden.tables.sources import explaining_damage, open_sources
 from coilwarden.tables.tally import Tally
 

@@ -19,7 +19,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from coilwarden.records.errors import InputError
+from coilwarden.base.errors import InputError
 from coilwarden.tables.tally import Tally
 
 Data = Any  # a path, "-", a Polars or pandas frame, or a list of these

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
-from coilwarden.records.batch import Array
-from coilwarden.records.wording import counted
+from coilwarden.base.arrays import Array
+from coilwarden.base.wording import counted
 
 MIN_HABIT_ROWS = 3
 

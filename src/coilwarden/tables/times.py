@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import polars as pl
 
-from coilwarden.records.errors import InputError
+from coilwarden.base.errors import InputError
 from coilwarden.tables.cells import to_numbers, without_missing
 
 DAY_S = 86_400

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from coilwarden.records.files import STANDARD_OUTPUT, emit, replacing
+from coilwarden.base.files import STANDARD_OUTPUT, emit, replacing
 
 PART_ENDING = ".arrows"
 

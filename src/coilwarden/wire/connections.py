@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from coilwarden.records import slots
-from coilwarden.records.addresses import copy_ends, is_group
-from coilwarden.records.batch import Array, layout
-from coilwarden.records.kernels import Record, kernel, subkernel
-from coilwarden.records.traffic import (
+from coilwarden.base import hash_table
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.devices import copy_ends, targets_group
+from coilwarden.traffic.records import (
     ACK,
     BURST,
     BURST_PACKETS,
@@ -38,14 +38,14 @@ _CONNECTION = layout(
 
 
 @subkernel
-def _sent_by_server(packet: Record, ports: Array) -> bool:
+def _sent_by_server(packet: Struct, ports: Array) -> bool:
     """For the first packet that is seen. Past the handshake only the ports can tell."""
     ends = packet.ends
     if ends.transport in (ICMP, ICMP6):
         return ends.source_port == (0 if ends.transport == ICMP else 129)  # an echo reply
     if packet.flags & SYN:
         return packet.flags & ACK != 0
-    if is_group(ends.target.high, ends.target.low):
+    if targets_group(ends):
         return False
     source_serves = ends.source_port < 1024 or ports[ends.source_port] != 0
     target_serves = ends.target_port < 1024 or ports[ends.target_port] != 0
@@ -55,13 +55,13 @@ def _sent_by_server(packet: Record, ports: Array) -> bool:
 
 
 @subkernel
-def _mac(data: Array, packet: Record, of_sender: bool) -> int:
+def _mac(data: Array, packet: Struct, of_sender: bool) -> int:
     at = packet.ethernet_at + 6 * of_sender
     return big16(data, at) << 32 | big32(data, at + 2) if packet.ethernet_at >= 0 else 0
 
 
 @subkernel
-def _report(contact: Record, event: int, connection: Record, packet: Record, data: Array) -> int:
+def _report(contact: Struct, event: int, connection: Struct, packet: Struct, data: Array) -> int:
     by_server = packet.way != connection.client_way
     copy_ends(contact.ends, packet.ends, by_server)
     if packet.ends.transport not in (TCP, UDP):
@@ -73,18 +73,18 @@ def _report(contact: Record, event: int, connection: Record, packet: Record, dat
 
 
 @subkernel
-def _open(connection: Record, packet: Record, ports: Array) -> None:
+def _open(connection: Struct, packet: Struct, ports: Array) -> None:
     ends, by_server = packet.ends, _sent_by_server(packet, ports)
     connection.client_way = packet.way ^ by_server
     connection.first_sequence = packet.sequence if packet.flags & SYN and not by_server else -1
     connection.established = connection.closed = False
     connection.burst_us, connection.burst_packets = packet.time_us, 0
     asks = ends.source_port in (8, 13, 17, 128) if ends.transport in (ICMP, ICMP6) else not packet.flags & RST
-    connection.attempt = asks and not by_server and not is_group(ends.target.high, ends.target.low)
+    connection.attempt = asks and not by_server and not targets_group(ends)
 
 
 @subkernel
-def _came_to_something(connection: Record, packet: Record) -> bool:
+def _came_to_something(connection: Struct, packet: Struct) -> bool:
     answered = packet.way != connection.client_way and not packet.flags & RST
     if packet.ends.transport != TCP:
         return answered
@@ -96,13 +96,13 @@ def _track(table: Array, connections: Array, ports: Array, data: Array, packets:
     count = 0
     for packet in packets:
         now_us, opens = packet.time_us, packet.flags & (SYN | ACK) == SYN
-        slot = slots.find(table, packet.key)
+        slot = hash_table.find(table, packet.key)
         known = slot != 0 and abs(now_us - table[slot].touched_us) <= _ESTABLISHED_IDLE_US
         if not slot:
-            slots.expire(table, slots.NEW, now_us, _NEW_IDLE_US)
-            slots.expire(table, slots.ESTABLISHED, now_us, _ESTABLISHED_IDLE_US)
-            slot = slots.claim(table, packet.key, now_us)
-        slots.touch(table, slot, now_us)
+            hash_table.expire(table, hash_table.NEW, now_us, _NEW_IDLE_US)
+            hash_table.expire(table, hash_table.ESTABLISHED, now_us, _ESTABLISHED_IDLE_US)
+            slot = hash_table.claim(table, packet.key, now_us)
+        hash_table.touch(table, slot, now_us)
         connection = connections[slot]
         if not known or (opens and (connection.closed or connection.first_sequence != packet.sequence)):
             _open(connection, packet, ports)
@@ -112,9 +112,9 @@ def _track(table: Array, connections: Array, ports: Array, data: Array, packets:
             count += _report(contacts[count], ESTABLISHED, connection, packet, data)
         if packet.flags & (FIN | RST):
             connection.closed = True
-            slots.move(table, slot, slots.NEW, now_us)
+            hash_table.move(table, slot, hash_table.NEW, now_us)
         elif connection.established and not connection.closed:
-            slots.establish(table, slot, now_us)
+            hash_table.establish(table, slot, now_us)
         if packet.way == connection.client_way and (opens or packet.ends.transport != TCP):
             connection.burst_packets += 1
             if connection.burst_packets == BURST_PACKETS:
@@ -125,7 +125,7 @@ def _track(table: Array, connections: Array, ports: Array, data: Array, packets:
 
 class ConnectionTracker:
     def __init__(self, ports: Array, batch_packets: int, capacity: int = MAX_CONNECTIONS) -> None:
-        self.table = slots.new_slots(capacity)
+        self.table = hash_table.new_slots(capacity)
         self._connections = np.zeros(len(self.table), _CONNECTION)
         self._ports, self._contacts = ports, np.zeros(3 * batch_packets, CONTACT)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from coilwarden.records.batch import Array, layout
-from coilwarden.records.kernels import Record, kernel, subkernel
-from coilwarden.records.traffic import SECOND_US
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.octets import big16, big32, byte, little16, little32
 
 MAX_RECORD_BYTES = 1 << 20  # capture programs stop at 262,144
@@ -33,23 +33,23 @@ CONTAINER = layout(
 
 
 @subkernel
-def _half(state: Record, data: Array, at: int) -> int:
+def _half(state: Struct, data: Array, at: int) -> int:
     return big16(data, at) if state.big_endian else little16(data, at)
 
 
 @subkernel
-def _word(state: Record, data: Array, at: int) -> int:
+def _word(state: Struct, data: Array, at: int) -> int:
     return big32(data, at) if state.big_endian else little32(data, at)
 
 
 @subkernel
-def _double_word(state: Record, data: Array, at: int) -> int:
+def _double_word(state: Struct, data: Array, at: int) -> int:
     first, second = _word(state, data, at), _word(state, data, at + 4)
     return first << 32 | second if state.big_endian else second << 32 | first
 
 
 @subkernel
-def _add_frame(state: Record, frames: Array, at: int, captured: int, wire: int, link: int) -> None:
+def _add_frame(state: Struct, frames: Array, at: int, captured: int, wire: int, link: int) -> None:
     frame = frames[state.frames]
     state.frames += 1
     state.number += 1
@@ -65,7 +65,7 @@ def _is_pcap_header(data: Array, at: int) -> bool:
 
 
 @subkernel
-def _pcap_header(state: Record, data: Array, at: int) -> int:
+def _pcap_header(state: Struct, data: Array, at: int) -> int:
     if len(data) - at < 24:
         return 0
     state.format, state.big_endian = _PCAP, byte(data, at) == 0xA1
@@ -76,7 +76,7 @@ def _pcap_header(state: Record, data: Array, at: int) -> int:
 
 
 @subkernel
-def _pcap_record(state: Record, data: Array, at: int, frames: Array) -> int:
+def _pcap_record(state: Struct, data: Array, at: int, frames: Array) -> int:
     if len(data) - at < 16:
         return 0
     captured = _word(state, data, at + 8)
@@ -93,7 +93,7 @@ def _pcap_record(state: Record, data: Array, at: int, frames: Array) -> int:
 
 
 @subkernel
-def _option(state: Record, block: Array, at: int, code: int, size: int) -> int:
+def _option(state: Struct, block: Array, at: int, code: int, size: int) -> int:
     """Where an option's value is, or 0."""
     while at + 4 <= len(block) - 4 and _half(state, block, at):
         length = _half(state, block, at + 2)
@@ -104,7 +104,7 @@ def _option(state: Record, block: Array, at: int, code: int, size: int) -> int:
 
 
 @subkernel
-def _describe_interface(state: Record, block: Array) -> None:
+def _describe_interface(state: Struct, block: Array) -> None:
     interface = state.interfaces[state.interface_count]
     state.interface_count += 1
     interface.link, interface.snap_bytes = _half(state, block, 8), _word(state, block, 12)
@@ -119,7 +119,7 @@ def _describe_interface(state: Record, block: Array) -> None:
 
 
 @subkernel
-def _time_us(interface: Record, ticks: int) -> int:
+def _time_us(interface: Struct, ticks: int) -> int:
     per_s = interface.ticks_per_s
     seconds, rest = np.uint64(ticks) // per_s, np.uint64(ticks) % per_s
     whole_s = np.int64(min(seconds, np.uint64(LAST_SECOND))) + interface.offset_s
@@ -127,7 +127,7 @@ def _time_us(interface: Record, ticks: int) -> int:
 
 
 @subkernel
-def _packet_block(state: Record, block: Array, at: int, kind: int, frames: Array) -> None:
+def _packet_block(state: Struct, block: Array, at: int, kind: int, frames: Array) -> None:
     simple = kind == _SIMPLE_PACKET
     header = 12 if simple else 28
     if len(block) < header + 4:
@@ -150,7 +150,7 @@ def _packet_block(state: Record, block: Array, at: int, kind: int, frames: Array
 
 
 @subkernel
-def _pcapng_block(state: Record, data: Array, at: int, frames: Array) -> int:
+def _pcapng_block(state: Struct, data: Array, at: int, frames: Array) -> int:
     kind, length = _word(state, data, at), _word(state, data, at + 4)
     holds_packet = kind in (_PACKET, _SIMPLE_PACKET, _OLD_PACKET)
     needed = holds_packet or kind in (_INTERFACE, _STATISTICS)

@@ -5,10 +5,10 @@ or MORE, or BAD; `wary` is set where the start is a guess. `describe(pdu, messag
 number that a request shares with its response, or ABSENT. `read_points(pdu, message, asked, out)` adds the points.
 """
 
-from coilwarden.records.batch import layout
-from coilwarden.records.kernels import Record, subkernel
-from coilwarden.records.slots import FIRST_SLOT, NODE
-from coilwarden.records.traffic import ABSENT, MESSAGE, SPAN
+from coilwarden.base.arrays import layout
+from coilwarden.base.hash_table import FIRST_SLOT, NODE
+from coilwarden.base.kernels import Struct, subkernel
+from coilwarden.traffic.records import ABSENT, MESSAGE, SPAN
 
 MORE, BAD = 0, -1
 MAX_OPEN_REQUESTS = 16_384
@@ -42,7 +42,7 @@ DECODED = layout(
 
 
 @subkernel
-def name_points(out: Record, area: int, block: int, address: int, count: int, written: bool) -> Record:
+def name_points(out: Struct, area: int, block: int, address: int, count: int, written: bool) -> Struct:
     span = out.spans[out.span_count]
     out.span_count += 1
     span.area, span.block, span.address, span.count = area, block, address, count
@@ -51,7 +51,7 @@ def name_points(out: Record, area: int, block: int, address: int, count: int, wr
 
 
 @subkernel
-def give_points(out: Record, area: int, block: int, address: int, count: int, written: bool) -> Record:
+def give_points(out: Struct, area: int, block: int, address: int, count: int, written: bool) -> Struct:
     """Points whose values are added next."""
     span = name_points(out, area, block, address, count, written)
     span.first_value = out.value_count
@@ -59,13 +59,13 @@ def give_points(out: Record, area: int, block: int, address: int, count: int, wr
 
 
 @subkernel
-def add_value(out: Record, value: float) -> None:
+def add_value(out: Struct, value: float) -> None:
     out.values[out.value_count] = value
     out.value_count += 1
 
 
 @subkernel
-def name_asked_points(out: Record, asked: Record) -> None:
+def name_asked_points(out: Struct, asked: Struct) -> None:
     for at in range(asked.span_count):
         span = asked.spans[at]
         name_points(out, span.area, span.block, span.address, span.count, span.written != 0).step = span.step

@@ -1,9 +1,9 @@
 """IPv4 and IPv6 fragments to whole datagrams. Where fragments overlap, the first to arrive wins."""
 
-from coilwarden.records.batch import Array, layout
-from coilwarden.records.kernels import Record, subkernel
-from coilwarden.records.slots import FIRST_SLOT, NEW, NODE, claim, expire, find, remove
-from coilwarden.records.traffic import SECOND_US
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.hash_table import FIRST_SLOT, NEW, NODE, claim, expire, find, remove
+from coilwarden.base.kernels import Struct, subkernel
+from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.octets import copy_bytes
 
 MAX_DATAGRAMS = 512
@@ -29,7 +29,7 @@ FRAGMENTS = layout(
 
 @subkernel
 def join_fragment(
-    state: Record, key: int, now_us: int, offset: int, wire_bytes: int, last: bool, transport: int, captured: Array
+    state: Struct, key: int, now_us: int, offset: int, wire_bytes: int, last: bool, transport: int, captured: Array
 ) -> int:
     """The slot of the datagram if this completes it, else 0. Its bytes stay until the next call."""
     table, end = state.table[:], offset + wire_bytes

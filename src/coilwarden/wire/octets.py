@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coilwarden.records.batch import Array
-from coilwarden.records.kernels import subkernel
+from coilwarden.base.arrays import Array
+from coilwarden.base.kernels import subkernel
 
 
 @subkernel

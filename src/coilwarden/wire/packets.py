@@ -3,10 +3,11 @@
 Each layer reads at a cursor, and returns the next layer or a negative outcome.
 """
 
-from coilwarden.records.batch import Array, layout
-from coilwarden.records.kernels import Record, kernel, subkernel
-from coilwarden.records.slots import mixed, seed, with_address
-from coilwarden.records.traffic import ICMP, ICMP6, IPV4_MAPPED, SCTP, TCP, UDP
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.hash_table import mixed, seed
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.devices import IPV4_MAPPED, with_device
+from coilwarden.traffic.records import ICMP, ICMP6, SCTP, TCP, UDP
 from coilwarden.wire.fragments import FRAGMENTS, MAX_DATAGRAM_BYTES, join_fragment
 from coilwarden.wire.octets import big16, big32, big64, byte, copy_bytes
 
@@ -40,23 +41,23 @@ SPARE_BYTES_PER_FRAME = MAX_LAYERS * MAX_DATAGRAM_BYTES
 
 
 @subkernel
-def _lacks(cursor: Record, count: int) -> bool:
+def _lacks(cursor: Struct, count: int) -> bool:
     return cursor.at + count > cursor.captured_end
 
 
 @subkernel
-def _skip(cursor: Record, count: int, layer: int) -> int:
+def _skip(cursor: Struct, count: int, layer: int) -> int:
     cursor.at += count
     return layer
 
 
 @subkernel
-def _ether_type(cursor: Record, data: Array, type_at: int, header_bytes: int) -> int:
+def _ether_type(cursor: Struct, data: Array, type_at: int, header_bytes: int) -> int:
     return _CUT if _lacks(cursor, header_bytes) else _skip(cursor, header_bytes, big16(data, cursor.at + type_at))
 
 
 @subkernel
-def _link(cursor: Record, data: Array, link: int) -> int:
+def _link(cursor: Struct, data: Array, link: int) -> int:
     if link == 1:
         return _ETHERNET
     if link in (113, 276):  # Linux cooked, v1 and v2
@@ -67,7 +68,7 @@ def _link(cursor: Record, data: Array, link: int) -> int:
 
 
 @subkernel
-def _mpls(cursor: Record, data: Array, layer: int) -> int:
+def _mpls(cursor: Struct, data: Array, layer: int) -> int:
     if _lacks(cursor, 5):
         return _CUT
     if not byte(data, cursor.at + 2) & 1:
@@ -76,7 +77,7 @@ def _mpls(cursor: Record, data: Array, layer: int) -> int:
 
 
 @subkernel
-def _limit(cursor: Record, packet: Record, length: int) -> None:
+def _limit(cursor: Struct, packet: Struct, length: int) -> None:
     """Bytes past the IP length are padding. A length of 0 comes from segmentation offload."""
     end = min(cursor.at + (length or MAX_DATAGRAM_BYTES), cursor.wire_end)
     packet.padding_bytes = cursor.wire_end - end
@@ -84,9 +85,9 @@ def _limit(cursor: Record, packet: Record, length: int) -> None:
 
 
 @subkernel
-def _reassemble(cursor: Record, data: Array, packet: Record, name: int, offset: int, last: bool, transport: int) -> int:
+def _reassemble(cursor: Struct, data: Array, packet: Struct, name: int, offset: int, last: bool, transport: int) -> int:
     state, ends = cursor.fragments, packet.ends
-    key = mixed(with_address(with_address(seed(state.table[:]), ends.source), ends.target), name)
+    key = mixed(with_device(with_device(seed(state.table[:]), ends.source), ends.target), name)
     captured = data[cursor.at : cursor.captured_end]
     slot = join_fragment(state, key, packet.time_us, offset, cursor.wire_end - cursor.at, last, transport, captured)
     if not slot:
@@ -100,7 +101,7 @@ def _reassemble(cursor: Record, data: Array, packet: Record, name: int, offset: 
 
 
 @subkernel
-def _ipv4(cursor: Record, data: Array, packet: Record) -> int:
+def _ipv4(cursor: Struct, data: Array, packet: Struct) -> int:
     if _lacks(cursor, 20):
         return _CUT
     at, ends = cursor.at, packet.ends
@@ -118,7 +119,7 @@ def _ipv4(cursor: Record, data: Array, packet: Record) -> int:
 
 
 @subkernel
-def _ipv6(cursor: Record, data: Array, packet: Record) -> int:
+def _ipv6(cursor: Struct, data: Array, packet: Struct) -> int:
     if _lacks(cursor, 40):
         return _CUT
     at, ends = cursor.at, packet.ends
@@ -132,7 +133,7 @@ def _ipv6(cursor: Record, data: Array, packet: Record) -> int:
 
 
 @subkernel
-def _extension(cursor: Record, data: Array, packet: Record, kind: int) -> int:
+def _extension(cursor: Struct, data: Array, packet: Struct, kind: int) -> int:
     if _lacks(cursor, 8):
         return _CUT
     at = cursor.at
@@ -147,7 +148,7 @@ def _extension(cursor: Record, data: Array, packet: Record, kind: int) -> int:
 
 
 @subkernel
-def _gre(cursor: Record, data: Array) -> int:
+def _gre(cursor: Struct, data: Array) -> int:
     """0 if it wraps nothing that is known, and so is the packet itself."""
     if _lacks(cursor, 4):
         return _CUT
@@ -166,7 +167,7 @@ def _gre(cursor: Record, data: Array) -> int:
 
 
 @subkernel
-def _transport(cursor: Record, data: Array, packet: Record, transport: int) -> int:
+def _transport(cursor: Struct, data: Array, packet: Struct, transport: int) -> int:
     at, ends, header = cursor.at, packet.ends, 0
     ends.transport = transport
     ends.source_port = ends.target_port = packet.flags = packet.window = 0
@@ -199,7 +200,7 @@ def _transport(cursor: Record, data: Array, packet: Record, transport: int) -> i
 
 
 @subkernel
-def _ip_payload(cursor: Record, data: Array, packet: Record, protocol: int) -> int:
+def _ip_payload(cursor: Struct, data: Array, packet: Struct, protocol: int) -> int:
     if protocol in (4, 41):  # IP in IP
         return _ANY_IP
     if protocol in (0, 43, _IPV6_FRAGMENT, _AUTHENTICATION, 60):
@@ -208,7 +209,7 @@ def _ip_payload(cursor: Record, data: Array, packet: Record, protocol: int) -> i
 
 
 @subkernel
-def _next_layer(cursor: Record, data: Array, packet: Record, layer: int) -> int:
+def _next_layer(cursor: Struct, data: Array, packet: Struct, layer: int) -> int:
     if layer == _ETHERNET:
         packet.ethernet_at = cursor.at
         return _ether_type(cursor, data, 12, 14)
@@ -226,7 +227,7 @@ def _next_layer(cursor: Record, data: Array, packet: Record, layer: int) -> int:
 
 
 @subkernel
-def connection_key(secret: int, ends: Record, transport: int) -> tuple[int, bool]:
+def connection_key(secret: int, ends: Struct, transport: int) -> tuple[int, bool]:
     """A key that both directions share, and which of the two this is."""
     ported = transport in (TCP, UDP, SCTP)
     one = (ends.source.high, ends.source.low, ends.source_port * ported)

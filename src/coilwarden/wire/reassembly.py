@@ -4,12 +4,12 @@ A monitor cannot wait for a lost segment, so whole frames beyond a gap are decod
 bytes are missing, held or done, and a segment that comes late still fills its gap. The first copy of a byte wins.
 """
 
-from coilwarden.records.batch import Array, layout
-from coilwarden.records.kernels import Record, subkernel
-from coilwarden.records.traffic import S7COMM, UNFRAMED
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, subkernel
+from coilwarden.traffic.records import S7COMM, UNFRAMED
 from coilwarden.wire.decoding import BAD, MORE
 from coilwarden.wire.octets import copy_bytes, signed
-from coilwarden.wire.protocols import MAX_FRAME_BYTES, add_message, decode_frame, measure
+from coilwarden.wire.protocols.dispatch import MAX_FRAME_BYTES, add_message, decode_frame, measure
 
 WINDOW_BYTES = 4096
 _PIECE_BYTES = 1024  # also how far before a connection's first seen segment an earlier one may lie
@@ -37,7 +37,7 @@ def held_bytes(buffers: Array, extent: int) -> int:
 
 @subkernel
 def decode_run(
-    stream: Record, side: Record, buffers: Array, packet: Record, data: Array, stop: int, out: Record
+    stream: Struct, side: Struct, buffers: Array, packet: Struct, data: Array, stop: int, out: Struct
 ) -> int:
     """Decode the frames that start before `stop`, and return where the first unfinished one starts."""
     at, from_client = 0, packet.way == stream.client_way
@@ -56,7 +56,7 @@ def decode_run(
 
 
 @subkernel
-def _slide(side: Record, buffers: Array, count: int, out: Record) -> None:
+def _slide(side: Struct, buffers: Array, count: int, out: Struct) -> None:
     states = buffers[_STATES]
     for at in range(count):
         state = states[at] if at < side.extent else _MISSING
@@ -69,7 +69,7 @@ def _slide(side: Record, buffers: Array, count: int, out: Record) -> None:
 
 
 @subkernel
-def _drop_done(side: Record, buffers: Array, out: Record) -> None:
+def _drop_done(side: Struct, buffers: Array, out: Struct) -> None:
     count = 0
     while count < side.extent and buffers[_STATES, count] == _DONE:
         count += 1
@@ -78,7 +78,7 @@ def _drop_done(side: Record, buffers: Array, out: Record) -> None:
 
 
 @subkernel
-def restart(side: Record, buffers: Array, sequence: int, at_boundary: bool, out: Record) -> None:
+def restart(side: Struct, buffers: Array, sequence: int, at_boundary: bool, out: Struct) -> None:
     _slide(side, buffers, side.extent, out)
     side.base = sequence - (0 if at_boundary else _PIECE_BYTES) & 0xFFFFFFFF
     side.started, side.at_boundary, side.lost = True, at_boundary, False
@@ -98,7 +98,7 @@ def _guess_start(protocol: int, data: Array, from_client: bool, segment_at: int,
 
 
 @subkernel
-def _decode_held(stream: Record, side: Record, buffers: Array, packet: Record, at: int, new: int, out: Record) -> int:
+def _decode_held(stream: Struct, side: Struct, buffers: Array, packet: Struct, at: int, new: int, out: Struct) -> int:
     """Decode the run of held bytes that includes `at`, and return its end. Bytes up to `new` have just come."""
     window, states, longest = buffers[_BYTES], buffers[_STATES], MAX_FRAME_BYTES[stream.protocol]
     start = stop = at
@@ -120,7 +120,7 @@ def _decode_held(stream: Record, side: Record, buffers: Array, packet: Record, a
 
 
 @subkernel
-def _hold(stream: Record, side: Record, buffers: Array, packet: Record, offset: int, data: Array, out: Record) -> None:
+def _hold(stream: Struct, side: Struct, buffers: Array, packet: Struct, offset: int, data: Array, out: Struct) -> None:
     window, states, end = buffers[_BYTES], buffers[_STATES], offset + len(data)
     states[side.extent : end] = _MISSING
     side.extent, at = max(side.extent, end), end
@@ -135,7 +135,7 @@ def _hold(stream: Record, side: Record, buffers: Array, packet: Record, offset: 
 
 @subkernel
 def take_segment(
-    stream: Record, side: Record, buffers: Array, packet: Record, sequence: int, data: Array, out: Record
+    stream: Struct, side: Struct, buffers: Array, packet: Struct, sequence: int, data: Array, out: Struct
 ) -> None:
     offset = signed(sequence - side.base, 32)
     # Following a wild number, and following back, means that one forged segment cannot blind it.

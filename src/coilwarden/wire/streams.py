@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from coilwarden.records import slots
-from coilwarden.records.batch import Array, layout
-from coilwarden.records.kernels import Record, kernel, subkernel
-from coilwarden.records.traffic import ACK, DNP3, FIN, MODBUS, PROTOCOLS, RST, SECOND_US, SYN, TCP, UDP
+from coilwarden.base import hash_table
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.records import ACK, DNP3, FIN, MODBUS, PROTOCOLS, RST, SECOND_US, SYN, TCP, UDP
 from coilwarden.wire.decoding import BATCH_MESSAGES, BATCH_SPANS, BATCH_VALUES, DECODED
 from coilwarden.wire.reassembly import BUFFER_SHAPE, SIDE, decode_run, held_bytes, restart, take_segment
 
@@ -33,7 +33,7 @@ def _decoded_on(ports: Array, port: int, transport: int) -> int:
 
 
 @subkernel
-def _begin(stream: Record, packet: Record, ports: Array, table: Array, out: Record) -> None:
+def _begin(stream: Struct, packet: Struct, ports: Array, table: Array, out: Struct) -> None:
     ends = packet.ends
     if packet.flags & SYN:
         by_server = packet.flags & ACK != 0
@@ -43,7 +43,10 @@ def _begin(stream: Record, packet: Record, ports: Array, table: Array, out: Reco
         by_server = ports[ends.source_port] != 0
     stream.protocol = _decoded_on(ports, ends.source_port if by_server else ends.target_port, ends.transport)
     out.streams_begun += 1
-    stream.identity, stream.client_way = slots.mixed(slots.seed(table), out.streams_begun), packet.way ^ by_server
+    stream.identity, stream.client_way = (
+        hash_table.mixed(hash_table.seed(table), out.streams_begun),
+        packet.way ^ by_server,
+    )
     stream.ways, stream.spoke, stream.closed = 0, False, False
     for way in range(2):
         side = stream.sides[way]
@@ -51,16 +54,16 @@ def _begin(stream: Record, packet: Record, ports: Array, table: Array, out: Reco
 
 
 @subkernel
-def _take(table: Array, streams: Array, buffers: Array, ports: Array, data: Array, packet: Record, out: Record) -> None:
+def _take(table: Array, streams: Array, buffers: Array, ports: Array, data: Array, packet: Struct, out: Struct) -> None:
     now_us, syn = packet.time_us, packet.flags & SYN != 0
-    slot = slots.find(table, packet.key)
+    slot = hash_table.find(table, packet.key)
     if not slot:
-        slots.expire(table, slots.NEW, now_us, _NEW_IDLE_US)
-        slots.expire(table, slots.DORMANT, now_us, _NEW_IDLE_US)
-        slots.expire(table, slots.ESTABLISHED, now_us, _ESTABLISHED_IDLE_US)
-        slot = slots.claim(table, packet.key, now_us)
+        hash_table.expire(table, hash_table.NEW, now_us, _NEW_IDLE_US)
+        hash_table.expire(table, hash_table.DORMANT, now_us, _NEW_IDLE_US)
+        hash_table.expire(table, hash_table.ESTABLISHED, now_us, _ESTABLISHED_IDLE_US)
+        slot = hash_table.claim(table, packet.key, now_us)
         _begin(streams[slot], packet, ports, table, out)
-    slots.touch(table, slot, now_us)
+    hash_table.touch(table, slot, now_us)
     stream, own = streams[slot], buffers[slot, packet.way]
     side = stream.sides[packet.way]
     if syn and (side.first_sequence != packet.sequence or (stream.closed and not packet.flags & ACK)):
@@ -78,9 +81,9 @@ def _take(table: Array, streams: Array, buffers: Array, ports: Array, data: Arra
             out.lost_bytes += len(payload) - decode_run(stream, side, own, packet, payload, len(payload), out)
     if packet.flags & (FIN | RST):
         stream.closed = True
-        slots.move(table, slot, slots.DORMANT, now_us)
+        hash_table.move(table, slot, hash_table.DORMANT, now_us)
     elif stream.spoke and not stream.closed:
-        slots.establish(table, slot, now_us)
+        hash_table.establish(table, slot, now_us)
 
 
 @kernel
@@ -101,12 +104,12 @@ def _decode(
 
 class StreamDecoder:
     def __init__(self, ports: Array, capacity: int = MAX_STREAMS) -> None:
-        self.table, self._ports = slots.new_slots(capacity), ports
+        self.table, self._ports = hash_table.new_slots(capacity), ports
         self._streams = np.zeros(len(self.table), _STREAM)
         self._buffers = np.zeros((len(self.table), 2, *BUFFER_SHAPE), np.uint8)  # pages cost nothing until written
         self._outs = np.zeros(1, DECODED)
         self.out = self._outs[0]
-        slots.reset_slots(self.out["requests"])
+        hash_table.reset_slots(self.out["requests"])
 
     def undecoded_bytes(self) -> int:
         extents = self._streams["sides"]["extent"]

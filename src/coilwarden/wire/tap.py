@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from coilwarden.records.batch import Array
-from coilwarden.records.errors import InputError
-from coilwarden.records.services import Ports, port_map
-from coilwarden.records.slots import overflows, reset_slots, slots_used
-from coilwarden.records.traffic import FRAME, PACKET, PROTOCOLS, UNFRAMED, Flows, Traffic
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
+from coilwarden.base.hash_table import overflows, reset_slots, slots_used
+from coilwarden.traffic.records import FRAME, PACKET, PROTOCOLS, UNFRAMED, Flows, Traffic
 from coilwarden.wire.connections import ConnectionTracker
 from coilwarden.wire.container import CONTAINER, DAMAGED, NOT_A_CAPTURE, read_frames
-from coilwarden.wire.flow_meter import MAX_FLOWS, FlowMeter
+from coilwarden.wire.flows.meter import MAX_FLOWS, FlowMeter
 from coilwarden.wire.packets import SKIPS, SPARE_BYTES_PER_FRAME, UNKNOWN_LINK, UNWRAPPER, unwrap_frames
+from coilwarden.wire.services import Ports, port_map
 from coilwarden.wire.streams import StreamDecoder
 
 BUFFER_BYTES = 6 << 20

@@ -1,0 +1,110 @@
+"""`detect`: its inputs and its outputs."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from coilwarden.assets.tags import Tags
+from coilwarden.base.errors import InputError
+from coilwarden.base.files import STANDARD_OUTPUT, check_outputs, emit, write_text
+from coilwarden.classifiers.decision import check_rate
+from coilwarden.engine.results import Detection, open_model, with_flow_model
+from coilwarden.incidents.allow import read_allowances
+from coilwarden.incidents.formats import FORMATS, choose_format
+from coilwarden.incidents.incident import by_severity
+from coilwarden.models.file import PACKAGED_MODEL
+from coilwarden.tables.sources import Data, as_list, open_sources
+from coilwarden.tables.tally import Tally
+from coilwarden.tables.writer import TableWriter, parts_folder
+from coilwarden.traffic.hits import parse_severity
+from coilwarden.wire.services import Ports
+
+log = logging.getLogger("coilwarden")
+
+
+def detect(
+    data: Data,
+    model: Any = None,
+    *,
+    scores: str | Path | None = None,
+    alerts: str | Path | None = None,
+    format: str | None = None,
+    min_severity: str = "medium",
+    report: str | Path | None = None,
+    allow: str | Path | None = None,
+    tags: str | Path | None = None,
+    port: Ports = None,
+    false_alarm_rate: float | None = None,
+    reasons: bool = False,
+    cluster: str | None = None,
+    keep_scores: bool | None = None,
+) -> Detection:
+    """Judge captures or tables with a model, a model's path or a list of these; by default, the packaged flow model.
+
+    Unless they go to a file, the scores of a table are kept in memory, and those of a capture are not; `keep_scores`
+    overrides that. `reasons` adds them to the score of every attack row of a table.
+    """
+    check_rate(false_alarm_rate)
+    given, form, least = (
+        as_list(model or PACKAGED_MODEL),
+        choose_format(format, alerts),
+        parse_severity(min_severity, "--min-severity"),
+    )
+    if scores and len(given) > 1:
+        raise InputError("--scores takes one model. Run detect once for each.")
+    if reasons and not scores and keep_scores is False:
+        raise InputError("--reasons adds a column to the scores, so give --scores too.")
+    if str(scores) == str(alerts) == "-" or str(report) == "-":
+        raise InputError("Standard output can take the scores or the alerts, and nothing else.")
+    check_outputs((scores, alerts, report), [*as_list(data), *given, allow, tags])
+    allowances, names = read_allowances(allow), Tags.read(tags)
+    models = [(name, _at_rate(each, false_alarm_rate)) for name, each in map(open_model, given)]
+    tally, beside = Tally(), Path(scores if scores and str(scores) != "-" else "scores")
+    with (
+        open_sources(data, tally, read_once=not cluster) as sources,
+        parts_folder(beside, shared=bool(cluster and scores)) as folder,
+    ):
+        is_capture = sources[0].is_capture
+        keep = len(models) == 1 and (not is_capture if keep_scores is None else keep_scores)
+        writer = TableWriter(folder) if scores or keep else None
+        if is_capture:
+            from coilwarden.engine.captures import judge_captures
+
+            if reasons:
+                raise InputError("--reasons is for tables. For a capture, the incidents give the reasons.")
+            models = models if writer else with_flow_model(models)
+            detection = judge_captures(sources, tally, models, allowances, names, port, writer, cluster, bool(report))
+        else:
+            from coilwarden.engine.tables import judge_tables
+
+            if tags or port:
+                log.info("Tags and ports apply to captures, so they are not used.")
+            detection = judge_tables(sources, tally, models, allowances, writer, reasons, cluster)
+        if writer and not detection.results[0].declined:
+            if scores:
+                writer.publish(Path(scores))
+            else:
+                detection._scores = writer.collect()
+    detection.incidents = by_severity(detection.incidents)
+    if alerts and detection.judged:
+        chosen = sorted((each for each in detection.incidents if each.level >= least), key=lambda each: each.first_us)
+        text = "".join(FORMATS[form](each) + "\n" for each in chosen)
+        emit(sys.stdout, text) if Path(alerts) == STANDARD_OUTPUT else write_text(Path(alerts), text)
+    if report:
+        from coilwarden.report.incident_pages import write_incidents
+
+        facts = {"Input": ", ".join(source.name for source in sources[:5]) + ", ..." * (len(sources) > 5)}
+        facts["Models"] = ", ".join(result.model for result in detection.results if not result.declined) or "none"
+        write_incidents(
+            Path(report), detection.incidents, detection.inventory, detection.headline(), detection.remarks(), facts
+        )
+    return detection
+
+
+def _at_rate(model: Any, false_alarm_rate: float | None) -> Any:
+    """A baseline has no threshold to move."""
+    return model if model.detector == "baseline" else replace(model, decision=model.decision.at_rate(false_alarm_rate))

@@ -1,0 +1,219 @@
+"""Evaluating a saved model, or cross-validating detectors."""
+
+from __future__ import annotations
+
+import json as json_format
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coilwarden.api.train import read_labelled
+from coilwarden.base.errors import InputError
+from coilwarden.base.files import check_writable, write_text
+from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.captures.labelled import CaptureOptions, read_capture_as, read_capture_table
+from coilwarden.classifiers.decision import check_rate
+from coilwarden.classifiers.features.profile import InputSample
+from coilwarden.classifiers.model import SURE_SCORE
+from coilwarden.classifiers.training.fit import check_seed
+from coilwarden.classifiers.training.spec import BASELINE, DEFAULT_DETECTOR, Spec, parse_spec
+from coilwarden.engine.results import needs_captures, open_model
+from coilwarden.evaluation.audit import audit
+from coilwarden.evaluation.folds import Fold, Split, make_split
+from coilwarden.evaluation.runs import score_rows
+from coilwarden.evaluation.study import Evaluation, cross_validate, summarise
+from coilwarden.models.checks import cannot_judge_traffic
+from coilwarden.tables.reader import read_as, read_table
+from coilwarden.tables.schema import UNLABELLED, CaptureOrigin, Classes, ColumnOptions, Schema, Table
+from coilwarden.tables.sources import Data, as_list, open_sources
+from coilwarden.tables.tally import Tally
+from coilwarden.tables.writer import write_table
+from coilwarden.wire.services import Ports, port_settings
+
+log = logging.getLogger("coilwarden")
+MAX_SEEDS = 100
+
+
+def evaluate(
+    data: Data,
+    *,
+    model: Any = None,
+    detector: Any = None,
+    split: str | None = None,
+    test: Data = None,
+    folds: int | None = None,
+    seeds: int = 1,
+    seed: int = 0,
+    epochs: int | None = None,
+    unseen: bool = False,
+    false_alarm_rate: float | None = None,
+    predictions: str | Path | None = None,
+    json: str | Path | None = None,
+    report: str | Path | None = None,
+    figures: str | Path | None = None,
+    labels: str | Path | None = None,
+    records: str | None = None,
+    dialect: str | None = None,
+    port: Ports = None,
+    cluster: str | None = None,
+    command: str | None = None,
+    **columns: Any,
+) -> Evaluation:
+    """Score a saved `model` on labelled data, or train and compare one `detector` or a list of them.
+
+    `columns` are the fields of `ColumnOptions`. `command` is what the report gives as the way to repeat the run.
+    """
+    call = {
+        name: value
+        for name, value in {**locals(), **columns}.items()
+        if isinstance(value, str | Path | int | float | list)
+    }
+    options, capture = ColumnOptions(**columns), CaptureOptions(labels, records, dialect, port)
+    check_rate(false_alarm_rate)
+    for output in filter(None, (predictions, json, report)):
+        check_writable(Path(output), [*as_list(data), *as_list(test), model, labels])
+    if figures:
+        Path(figures).mkdir(parents=True, exist_ok=True)
+    if model is not None:
+        if any(each is not None for each in (detector, split, test, folds, epochs)) or seeds != 1 or unseen:
+            raise InputError(
+                "-m scores a saved model on all rows. Splits, seeds, epochs and --unseen go with --detector."
+            )
+        evaluation = _score_saved(data, *open_model(model), options, capture, false_alarm_rate)
+    else:
+        if test is not None and (split or folds):
+            raise InputError("--test is a split of its own, so leave out --split and --folds.")
+        if not 1 <= seeds <= MAX_SEEDS:
+            raise InputError(f"--seeds must lie between 1 and {MAX_SEEDS}.")
+        all_seeds = [check_seed(each) for each in range(seed, seed + seeds)]
+        specs = _distinct(
+            [parse_spec(each, epochs) for each in as_list(DEFAULT_DETECTOR if detector is None else detector)]
+        )
+        table = read_labelled(data, options, capture)
+        if test is not None and table.capture:
+            raise InputError(
+                "--test is for tables. For captures, train a model on one and evaluate it with -m on another."
+            )
+        test_table = None if test is None else _read_like(test, table.schema, table.classes)
+        chosen = _fixed(table, test_table, all_seeds) if test_table else make_split(table, split, folds, all_seeds)
+        evaluation = cross_validate(
+            table,
+            specs,
+            chosen,
+            test_table=test_table,
+            unseen=unseen,
+            false_alarm_rate=false_alarm_rate,
+            cluster=cluster,
+        )
+
+    arguments = ", ".join(f"{name}={value!r:.200}" for name, value in call.items() if value)
+    evaluation.summary["command"] = command or f"coilwarden.evaluate({arguments})"
+    if json:
+        write_text(Path(json), json_format.dumps(evaluation.summary, indent=1, allow_nan=False))
+    if predictions:
+        write_table(evaluation.predictions, Path(predictions))
+    if report or figures:
+        from coilwarden.report.pages import write_evaluation  # Matplotlib is slow to import
+
+        write_evaluation(evaluation.summary, Path(report) if report else None, Path(figures) if figures else None)
+    return evaluation
+
+
+def _distinct(specs: list[Spec]) -> list[Spec]:
+    """Two estimators of one class would otherwise share a name."""
+    texts = [spec.text for spec in specs]
+    return [
+        replace(spec, text=f"{spec.text} #{k + 1}") if texts.count(spec.text) > 1 else spec
+        for k, spec in enumerate(specs)
+    ]
+
+
+def _labelled(table: Table) -> Any:
+    if not len(rows := np.flatnonzero(table.labels != UNLABELLED)):
+        raise InputError(f"No row has a label in {table.schema.label!r}, so there is nothing to score against.")
+    return rows
+
+
+def _fixed(table: Table, test_table: Table, seeds: list[int]) -> Split:
+    return Split("test", "a fixed test set", [Fold(_labelled(table), _labelled(test_table), seed) for seed in seeds])
+
+
+def _read_like(data: Data, schema: Schema, classes: Classes, time_needed: bool = True) -> Table:
+    tally = Tally()
+    table = read_as(data, schema, classes, tally, time_needed=time_needed)
+    for line in tally.lines():
+        log.info("%s", line)
+    return table
+
+
+def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions) -> Table:
+    tally = Tally()
+    with open_sources(data, tally) as sources:
+        if not sources[0].is_capture:
+            if needs_captures(model):
+                raise InputError(f"{name} was made from the messages in captures, so it judges only captures.")
+            schema = replace(
+                model.schema, label=options.label or model.schema.label, time=options.time or model.schema.time
+            )
+            if not schema.label:
+                raise InputError("Name the label column with --label.")
+            if model.detector == BASELINE:  # it knows no classes, so the table's own are used
+                roles = replace(options, label=schema.label, time=schema.time)
+                classes = read_table(sources, roles, Tally()).classes
+                return _read_like(sources, schema, classes, model.scorer.ordered)
+            skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
+            classes = replace(model.classes, by_label=model.classes.by_label | skipped)
+            return _read_like(sources, schema, classes, model.scorer.ordered)
+        if isinstance(model, PlantBaseline):
+            ports = [*model.learning.ports, *port_settings(capture.port)]
+            return read_capture_table(sources, replace(capture, records="messages", port=ports), options, tally)
+        if cause := cannot_judge_traffic(model):
+            raise InputError(f"{name} cannot judge captures. {cause}")
+        origin = model.capture or CaptureOrigin(model.dialect)
+        return read_capture_as(sources, capture, origin, model.schema, model.classes, tally)
+
+
+def _score_saved(
+    data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions, false_alarm_rate: float | None
+) -> Evaluation:
+    is_baseline = model.detector == BASELINE
+    if (
+        (options.normal and not is_baseline)
+        or options.ignore
+        or options.device
+        or options.binary
+        or options.fine_labels
+    ):
+        raise InputError(
+            "A model remembers its columns and classes. With -m, only --label, --time and --unlabelled apply."
+        )
+    table = _read_for(data, name, model, options, capture)
+    rows, declined, training = _labelled(table), None, getattr(model, "training", {})
+    if is_baseline:
+        outcome = score_rows(model, table, rows)
+    else:
+        outcome = score_rows(replace(model, decision=model.decision.at_rate(false_alarm_rate)), table, rows)
+        sample = InputSample()
+        sample.add(table.records)
+        declined = (
+            model.review(sample, table.habits, float(np.mean(outcome.scores > SURE_SCORE)))[0]
+            if not table.capture
+            else None
+        )
+    facts = {
+        "name": "model",
+        "description": "none: a saved model is scored on every labelled row",
+        "optimistic": False,
+        "folds": 1,
+        "seeds": [training.get("seed", 0)],
+        "classes_training_lacks": [] if is_baseline else table.classes.names[len(model.classes.names) :],
+        "detect_would_decline": declined,
+    }
+    evaluation = summarise(table, {name: [outcome]}, facts)
+    if evaluation.summary["data_sha256"] == training.get("data_sha256"):
+        facts.update(optimistic=True, description="none. Optimistic: these are the rows that the model was trained on")
+    evaluation.summary["audit"] = audit(table, 1)
+    return evaluation

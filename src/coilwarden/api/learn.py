@@ -1,0 +1,203 @@
+"""`learn`: a baseline from normal captures or tables."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coilwarden.api.info import as_lines, describe_table
+from coilwarden.assets.tags import Tags
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
+from coilwarden.base.files import check_outputs
+from coilwarden.base.wording import counted, parse_moment_us
+from coilwarden.baseline.plant import Learner, PlantBaseline
+from coilwarden.baseline.review import cautions, changes, value_changes
+from coilwarden.captures.labels import CaptureLabels
+from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
+from coilwarden.classifiers.model import Model
+from coilwarden.engine.learning import conclude
+from coilwarden.engine.monitor import CheckSet, Monitor, ports_of
+from coilwarden.engine.results import open_model
+from coilwarden.models.file import save_model
+from coilwarden.models.table_baseline import field_names
+from coilwarden.models.table_learning import fit_baseline, normal_rows
+from coilwarden.tables.reader import read_as, read_table
+from coilwarden.tables.roles import label_columns
+from coilwarden.tables.schema import ColumnOptions, Table
+from coilwarden.tables.sources import Data, Source, as_list, open_sources
+from coilwarden.tables.tally import Tally
+from coilwarden.traffic.devices import Network
+from coilwarden.traffic.records import SECOND_US, Traffic
+from coilwarden.wire.services import Ports
+
+log = logging.getLogger("coilwarden")
+MIN_ROWS = 500
+_EXCLUDED = "messages and connections excluded"
+_NO_MATCH = "Warning: --exclude matched nothing. Times without a zone are read as UTC."
+
+
+@dataclass
+class Exclusions:
+    windows_us: list[tuple[int, int]] = field(default_factory=list)
+    hosts: list[Network] = field(default_factory=list)
+
+    @classmethod
+    def parse(cls, texts: Sequence[str]) -> Exclusions:
+        exclusions = cls()
+        for text in texts:
+            if not re.match(r"\s*(\d{4}-|\d{9})", text):
+                try:
+                    exclusions.hosts.append(Network(text))
+                except InputError:
+                    raise InputError(
+                        f"--exclude {text}: give an address, or a window like 2024-01-31T08:00/2024-01-31T09:30."
+                    ) from None
+                continue
+            ends = re.split(r"/|\.\.|,| to ", text)
+            window = [parse_moment_us(end, "--exclude") for end in ends]
+            if len(window) != 2 or window[0] >= window[1]:
+                raise InputError(f"--exclude {text}: a window is a start and a later end, with / between them.")
+            exclusions.windows_us.append((window[0], window[1]))
+        return exclusions
+
+    def in_window(self, times_us: Array) -> Array:
+        inside = np.zeros(len(times_us), bool)
+        for start_us, end_us in self.windows_us:
+            inside |= (times_us >= start_us) & (times_us <= end_us)
+        return inside
+
+    def keeps(self, events: Array) -> Array:
+        kept = ~self.in_window(events["time_us"])
+        for host in self.hosts:
+            kept &= ~host.touches(events["ends"])
+        return kept
+
+
+def learn(
+    data: Data,
+    output: str | Path | None = None,
+    *,
+    extend: Any = None,
+    exclude: str | Sequence[str] = (),
+    labels: str | Path | None = None,
+    port: Ports = None,
+    **columns: Any,
+) -> Any:
+    """Learn a baseline and, given `output`, save it. `columns` are the fields of `ColumnOptions`."""
+    check_outputs([output], [*as_list(data), labels])
+    exclusions, options = Exclusions.parse(as_list(exclude)), ColumnOptions(**columns)
+    name, earlier = open_model(extend) if extend is not None else ("", None)
+    tally = Tally()
+    with open_sources(data, tally, read_once=True) as sources:
+        is_capture = sources[0].is_capture
+        if earlier and (earlier.detector != "baseline" or isinstance(earlier, PlantBaseline) != is_capture):
+            raise InputError(f"--extend: {name} is not a baseline of {'captures' if is_capture else 'a table'}.")
+        if is_capture:
+            marks = CaptureLabels(labels, options.normal) if labels else None
+            model: Any = _from_captures(sources, tally, earlier, exclusions, marks, port)
+        else:
+            model = _from_tables(sources, tally, earlier, exclusions, options)
+    if output is not None:
+        save_model(model, Path(output))
+    return model
+
+
+def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None, tally: Tally) -> Traffic:
+    contacts, messages = exclusions.keeps(traffic.contacts), exclusions.keeps(traffic.messages)
+    if labels:
+        attacks = traffic.packets["number"][labels.is_attack[traffic.packets["mark"]]]
+        contacts &= ~np.isin(traffic.contacts["number"], attacks)
+        messages &= ~labels.is_attack[traffic.messages["mark"]]
+    tally.note(_EXCLUDED, np.count_nonzero(~contacts) + np.count_nonzero(~messages))
+    return traffic.where(contacts, messages)
+
+
+def _from_captures(
+    sources: list[Source],
+    tally: Tally,
+    earlier: PlantBaseline | None,
+    exclusions: Exclusions,
+    labels: CaptureLabels | None,
+    port: Ports,
+) -> PlantBaseline:
+    ports = ports_of([("", earlier)] if earlier else [], port)
+    learner, incidents, sifting = Learner(earlier, ports), [], exclusions.windows_us or exclusions.hosts or labels
+    for sensor in sensors_of(sources):
+        index, breaks_us = labels.index if labels else FrameIndex(), sorted(start for start, _ in exclusions.windows_us)
+        monitor = Monitor(CheckSet([], Tags(), ports), [], index, census_rows=0, mark=labels.mark if labels else None)
+        learner.interrupt()
+        for batch in CaptureReader(sensor, monitor.tap, tally, index, learner.interrupt):
+            assert isinstance(batch, Traffic)
+            traffic = _kept(batch, exclusions, labels, tally) if sifting else batch
+            monitor.take(traffic)
+            while breaks_us and traffic.clock_us >= breaks_us[0]:
+                before, traffic = traffic.split(breaks_us.pop(0))
+                learner.feed(before)
+                learner.interrupt()
+            learner.feed(traffic)
+        monitor.finish()
+        incidents += monitor.incident_log.incidents()
+        tally.notes.update(monitor.counters())
+    tally.notes.update(+Counter(learner.counters()))
+    baseline = conclude(learner, incidents)
+    for line in tally.lines():
+        log.info("%s", line)
+    if not len(baseline.census.links) and not len(baseline.census.tempos):
+        raise InputError("No traffic seen: there is nothing to learn from.")
+    if (exclusions.windows_us or exclusions.hosts) and not tally.notes[_EXCLUDED]:
+        log.warning(_NO_MATCH)
+    for line in (*(changes(earlier, baseline) if earlier else ()), *cautions(baseline)):
+        log.warning("%s", line)
+    return baseline
+
+
+def _from_tables(
+    sources: list[Source], tally: Tally, earlier: Model[Any] | None, exclusions: Exclusions, options: ColumnOptions
+) -> Model[Any]:
+    if earlier:
+        table = read_as(sources, earlier.schema, earlier.classes, tally, labels_needed=False)
+    else:
+        table = read_table(sources, options, tally, need_labels=False)
+        table = _with_lone_label(table, sources, options)
+    for line in (*tally.lines(), *as_lines(describe_table(table))):
+        log.info("%s", line)
+    if exclusions.windows_us and not table.ordered:
+        raise InputError("--exclude: these rows have no times. Name their column with --time.")
+    kept = ~exclusions.in_window(table.records.time_s * SECOND_US)
+    for device, cells in tally.devices.items() if exclusions.hosts else ():
+        if any(host.holds_text(cell) for host in exclusions.hosts for cell in cells):
+            kept &= table.records.device != device
+    if (exclusions.windows_us or exclusions.hosts) and kept.all():
+        log.warning(_NO_MATCH)
+    rows = normal_rows(table, np.flatnonzero(kept))
+    model = fit_baseline(table, rows, earlier)
+    log.info("Learned from %s of %s.", counted(len(rows), "normal row"), f"{len(table):,}")
+    if earlier:
+        for line in value_changes(earlier.scorer.rules, model.scorer.rules, field_names(model.schema)) or [
+            "No range changed."
+        ]:
+            log.warning("%s", line)
+    if model.training["rows"]["normal"] < MIN_ROWS:
+        log.warning(
+            "That is too little: below %d rows, most departures are only notes. Add more with --extend.", MIN_ROWS
+        )
+    return model
+
+
+def _with_lone_label(table: Table, sources: list[Source], options: ColumnOptions) -> Table:
+    """Attack rows must not be learned just because nobody named their column."""
+    candidates = label_columns([name for name, why in table.schema.left_out.items() if why == "another label"])
+    if table.schema.label or not candidates:
+        return table
+    if len(candidates) > 1:
+        names = ", ".join(map(repr, candidates))
+        raise InputError(f"Name the label column with --label, or leave these out with --ignore: {names}.")
+    return read_table(sources, replace(options, label=candidates[0]), Tally(), need_labels=False)

@@ -1,0 +1,1 @@
+"""Who each device is: the census, the inventory and tags."""

@@ -1,0 +1,245 @@
+"""Who talks to whom, who asks for what, and at what pace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coilwarden.assets import keys
+from coilwarden.base import hash_table
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.hash_table import FIRST_SLOT, SECRET
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.devices import ENDS, copy_ends
+from coilwarden.traffic.records import ABSENT, BURST, OPENED, SECOND_US, SPAN, Traffic
+
+MAX_ROWS = 262_144  # of links, of grants and of tempos
+WINDOW_US = 10 * SECOND_US
+REQUESTS, ANSWERS, REFUSALS, CONNECTIONS = range(4)
+
+LINK = layout(ends=ENDS, first_us="i8", last_us="i8", source_mac="i8", target_mac="i8", opened="i8", established="i8")
+GRANT = layout(
+    ends=ENDS,
+    span=SPAN,
+    first_us="i8",
+    last_us="i8",
+    first_number="i8",
+    requests="i8",
+    unit="i4",
+    subfunction="i4",
+    function="i2",
+    protocol="u1",
+    operation="u1",
+    effect="u1",
+    has_span="?",
+    leads="?",  # the first span of its request, so that requests are counted once
+)
+TEMPO = layout(
+    ends=ENDS,
+    total="i8",
+    last_us="i8",
+    active_us="i8",
+    longest_gap_us="i8",
+    window_us="i8",
+    in_window="i4",
+    peak="i4",
+    of="u1",
+    protocol="u1",
+)
+_CLOCK = layout(listened_us="i8", last_us="i8")
+
+
+@dataclass(frozen=True)
+class Census:
+    links: Array
+    grants: Array
+    tempos: Array
+    listened_us: int
+
+    @classmethod
+    def empty(cls) -> Census:
+        return cls(np.zeros(0, LINK), np.zeros(0, GRANT), np.zeros(0, TEMPO), 0)
+
+    def check(self) -> None:
+        """Raise ValueError unless this could have been learned."""
+        parts = (self.links, LINK), (self.grants, GRANT), (self.tempos, TEMPO)
+        if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > MAX_ROWS for rows, kind in parts):
+            raise ValueError("its tables have the wrong form")
+
+
+@subkernel
+def tempo_key(pair: int, of: int) -> int:
+    return keys.tagged(pair, keys.TEMPO, of)
+
+
+@subkernel
+def count_in_window(tempo: Struct, now_us: int) -> int:
+    if not 0 <= now_us - tempo.window_us < WINDOW_US:
+        tempo.window_us, tempo.in_window = now_us, 0
+    tempo.in_window += 1
+    return tempo.in_window
+
+
+@subkernel
+def _beat(table: Array, tempos: Array, clock: Struct, pair: int, of: int, event: Struct, protocol: int) -> None:
+    now_us, key = event.time_us, tempo_key(pair, of)
+    if clock.last_us and now_us > clock.last_us:
+        clock.listened_us += now_us - clock.last_us
+    clock.last_us = now_us
+    slot = hash_table.find(table, key) or hash_table.add(table, key, 0)
+    if not slot:
+        return
+    tempo = tempos[slot]
+    if not tempo.total:
+        copy_ends(tempo.ends, event.ends, False)
+        tempo.of, tempo.protocol = of, protocol
+    elif 0 < tempo.last_us < now_us:
+        tempo.active_us += now_us - tempo.last_us
+        tempo.longest_gap_us = max(tempo.longest_gap_us, now_us - tempo.last_us)
+    tempo.total, tempo.last_us, tempo.peak = tempo.total + 1, now_us, max(tempo.peak, count_in_window(tempo, now_us))
+
+
+@subkernel
+def _note_link(table: Array, links: Array, pair: int, contact: Struct) -> None:
+    key = keys.link_key(pair, contact.ends)
+    known = hash_table.find(table, key)
+    slot = known or hash_table.claim(table, key, 0)
+    link = links[slot]
+    if not known:
+        copy_ends(link.ends, contact.ends, False)
+        link.ends.source_port, link.first_us, link.opened, link.established = 0, contact.time_us, 0, 0
+    link.last_us, link.source_mac, link.target_mac = contact.time_us, contact.source_mac, contact.target_mac
+    link.opened += contact.event == OPENED
+    if contact.event != OPENED:  # a scan's attempts make room for links that work, and never push one out
+        link.established += 1
+        hash_table.establish(table, slot, 0)
+
+
+@kernel
+def _protect_links(table: Array, links: Array) -> None:
+    for slot in range(FIRST_SLOT, len(links)):
+        if links[slot].established:
+            hash_table.establish(table, slot, 0)
+
+
+@subkernel
+def _note_request(table: Array, grants: Array, pair: int, message: Struct, spans: Array) -> None:
+    function = keys.function_key(pair, message)
+    for at in range(max(1, message.spans)):
+        key = keys.span_key(function, spans[message.first_span + at]) if message.spans else function
+        slot = hash_table.find(table, key) or hash_table.add(table, key, 0)
+        if not slot:
+            return
+        grant = grants[slot]
+        if not grant.requests:
+            copy_ends(grant.ends, message.ends, False)
+            grant.ends.source_port, grant.first_us, grant.first_number = 0, message.time_us, message.number
+            grant.protocol, grant.unit, grant.operation = message.protocol, message.unit, message.operation
+            grant.function, grant.subfunction, grant.effect = message.function, message.subfunction, message.effect
+            grant.has_span, grant.leads = message.spans > 0, not at
+            if message.spans:
+                grant.span = spans[message.first_span + at]
+                grant.span.first_value = ABSENT
+        grant.requests, grant.last_us = grant.requests + 1, message.time_us
+
+
+@subkernel
+def contact_is_next(contacts: Array, at: int, messages: Array, row: int) -> bool:
+    """For walking through both in the order of their frames."""
+    return at < len(contacts) and (row == len(messages) or contacts[at].number <= messages[row].number)
+
+
+@kernel
+def _take(tables: tuple, rows: tuple, clocks: Array, contacts: Array, messages: Array, spans: Array) -> None:
+    (link_table, grant_table, tempo_table), (links, grants, tempos), clock = tables, rows, clocks[0]
+    at = row = 0
+    while at < len(contacts) or row < len(messages):
+        if contact_is_next(contacts, at, messages, row):
+            contact, at = contacts[at], at + 1
+            pair = keys.pair_key(hash_table.seed(link_table), contact.ends)
+            if contact.event != BURST:
+                _note_link(link_table, links, pair, contact)
+            if contact.event == OPENED:
+                _beat(tempo_table, tempos, clock, pair, CONNECTIONS, contact, 0)
+            continue
+        message, row = messages[row], row + 1
+        if message.fault:
+            continue
+        pair = keys.pair_key(hash_table.seed(link_table), message.ends)
+        _beat(tempo_table, tempos, clock, pair, REQUESTS if message.from_master else ANSWERS, message, message.protocol)
+        if message.exception != ABSENT:
+            _beat(tempo_table, tempos, clock, pair, REFUSALS, message, message.protocol)
+        if message.request and message.from_master:
+            _note_request(grant_table, grants, pair, message, spans)
+
+
+@subkernel
+def grant_key(secret: int, grant: Struct) -> int:
+    function = keys.function_key(keys.pair_key(secret, grant.ends), grant)
+    return keys.span_key(function, grant.span) if grant.has_span else function
+
+
+@kernel
+def _row_keys(secret: int, links: Array, grants: Array, tempos: Array, out: Array) -> None:
+    for row, link in enumerate(links):
+        out[0, row] = keys.link_key(keys.pair_key(secret, link.ends), link.ends)
+    for row, grant in enumerate(grants):
+        out[1, row] = grant_key(secret, grant)
+    for row, tempo in enumerate(tempos):
+        out[2, row] = tempo_key(keys.pair_key(secret, tempo.ends), tempo.of)
+
+
+def row_keys(census: Census) -> list[Array]:
+    """Of its links, its grants and its tempos."""
+    parts = census.links, census.grants, census.tempos
+    out = np.empty((3, max(map(len, parts))), np.int64)
+    _row_keys(SECRET, *parts, out)
+    return [own[: len(part)] for own, part in zip(out, parts, strict=True)]
+
+
+class CensusTaker:
+    def __init__(self, earlier: Census | None = None, capacity: int = MAX_ROWS) -> None:
+        earlier = earlier or Census.empty()
+        self._tables = tuple(hash_table.new_slots(capacity) for _ in range(3))
+        self._rows = tuple(
+            np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, GRANT, TEMPO), strict=True)
+        )
+        self._clock = np.zeros(1, _CLOCK)
+        self._clock["listened_us"] = earlier.listened_us
+        if len(earlier.links) or len(earlier.tempos):
+            kept = earlier.links, earlier.grants, earlier.tempos
+            for table, rows, own, known in zip(self._tables, self._rows, kept, row_keys(earlier), strict=True):
+                rows[keys.add_keys(table, known)] = own
+            _protect_links(self._tables[0], self._rows[0])
+            self.interrupt()
+
+    @property
+    def listened_us(self) -> int:
+        return int(self._clock["listened_us"][0])
+
+    def interrupt(self) -> None:
+        """Say that traffic was missed before what comes next, so that the pause is not taken for the plant's."""
+        self._clock["last_us"] = 0
+        self._rows[2]["last_us"][: FIRST_SLOT + hash_table.slots_used(self._tables[2])] = 0
+
+    def feed(self, traffic: Traffic) -> None:
+        _take(self._tables, self._rows, self._clock, traffic.contacts, traffic.messages, traffic.spans)
+
+    def census(self, most: int | None = None) -> Census:
+        """With `most`, only that many rows of each table: the first, but links that were used before attempts."""
+        links, grants, tempos = (
+            rows[FIRST_SLOT:][: hash_table.slots_used(table)]
+            for table, rows in zip(self._tables, self._rows, strict=True)
+        )
+        if most:
+            links = links[np.argsort(links["established"] == 0, kind="stable")[:most]]
+            tempos = tempos[np.flatnonzero(tempos["protocol"])[:most]]
+        return Census(links.copy(), grants[:most].copy(), tempos.copy(), self.listened_us)
+
+    def counters(self) -> dict[str, int]:
+        names = ("connections", "requests", "events of a rhythm")
+        return {
+            f"{name} not recorded because a table was full": hash_table.overflows(table)
+            for name, table in zip(names, self._tables, strict=True)
+        }

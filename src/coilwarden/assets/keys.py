@@ -1,0 +1,73 @@
+"""Hashes for the things that a baseline knows. Each kind has a tag of its own, so they can share one table."""
+
+import numpy as np
+
+from coilwarden.base.arrays import Array
+from coilwarden.base.hash_table import add, find, mixed, new_slots
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.devices import with_device
+from coilwarden.traffic.records import IEC104
+
+DEVICE, INDUSTRIAL, MASTER, MAY, SOMEONE_MAY, PEERS, LINK, ASKS, FUNCTION, TEMPO, AREA = range(11)
+
+
+@subkernel
+def host_key(secret: int, tag: int, address: Struct, detail: int) -> int:
+    return with_device(secret + (tag << 8 | detail), address)
+
+
+@subkernel
+def pair_key(secret: int, ends: Struct) -> int:
+    return with_device(with_device(secret, ends.source), ends.target)
+
+
+@subkernel
+def tagged(key: int, tag: int, detail: int) -> int:
+    return mixed(key, tag << 56 ^ detail)
+
+
+@subkernel
+def link_key(pair: int, ends: Struct) -> int:
+    return tagged(pair, LINK, ends.transport << 16 | ends.target_port)
+
+
+@subkernel
+def function_key(pair: int, request: Struct) -> int:
+    """Of a message or a grant. IEC-104's subfunction is only the cause of transmission."""
+    subfunction = 0 if request.protocol == IEC104 and request.function else request.subfunction & 0x1FFFF
+    return tagged(
+        pair,
+        FUNCTION,
+        request.protocol << 48 | (request.unit & 0x1FFFF) << 28 | (request.function & 0x1FF) << 17 | subfunction,
+    )
+
+
+@subkernel
+def span_key(key: int, span: Struct) -> int:
+    return mixed(mixed(key, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count)
+
+
+@subkernel
+def area_key(secret: int, device: Struct, unit: int, area: int, block: int) -> int:
+    """A point's key is this, mixed with its address."""
+    return mixed(host_key(secret, AREA, device, area), unit << 32 | block)
+
+
+@kernel
+def _add_all(table: Array, keys: Array, rows: Array) -> None:
+    for row, key in enumerate(keys):
+        rows[row] = find(table, key) or add(table, key, 0)
+
+
+def add_keys(table: Array, keys: Array) -> Array:
+    """The slot of each key. In an empty table, distinct keys get slots in their order."""
+    rows = np.empty(len(keys), np.int64)
+    _add_all(table, np.ascontiguousarray(keys, np.int64), rows)
+    return rows
+
+
+def key_set(keys: Array) -> Array:
+    keys = np.unique(keys)
+    table = new_slots(len(keys) + len(keys) // 2)
+    add_keys(table, keys)
+    return table

@@ -1,0 +1,171 @@
+"""The bounded hash table that every kernel keeps its state in. It hands out slots: rows of a parallel array.
+
+Keys are 64-bit hashes under a secret seed, so nobody can aim collisions at it. Slots and evictions follow the order of
+use alone, so the seed changes no result. Each entry waits in one of three queues, and a full table gives up dormant
+entries first, then new ones. Established ones fill at most three quarters of it, and no flood can push them out.
+"""
+
+import secrets
+
+import numpy as np
+
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, subkernel
+
+# Row 0 is "no slot" and rows 1 to 3 head the queues. Their `key` holds a count, and their `touched_us` the seed.
+_TABLE, NEW, ESTABLISHED, DORMANT = range(4)
+FIRST_SLOT = 4
+TOUCH_US = 1_000_000  # an entry moves up its queue at most this often
+NODE = layout(key="i8", touched_us="i8", chain="i4", bucket="i4", older="i4", newer="i4", queue="i4")
+SECRET = secrets.randbits(63)
+
+
+def reset_slots(table: Array) -> Array:
+    queues = np.arange(FIRST_SLOT)
+    table["older"][queues] = table["newer"][queues] = queues
+    table["key"][_TABLE], table["touched_us"][NEW] = FIRST_SLOT, SECRET
+    return table
+
+
+def new_slots(capacity: int) -> Array:
+    return reset_slots(np.zeros(FIRST_SLOT + capacity, NODE))
+
+
+def slots_used(table: Array) -> int:
+    return int(table["key"][NEW:FIRST_SLOT].sum())
+
+
+def overflows(table: Array) -> int:
+    """Entries that were pushed out or turned away."""
+    return int(table["touched_us"][_TABLE])
+
+
+@subkernel
+def seed(table: Array) -> int:
+    return table[NEW].touched_us
+
+
+@subkernel
+def mixed(key: int, part: int) -> np.int64:
+    bits = (np.uint64(key) ^ np.uint64(part)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(bits ^ (bits >> np.uint64(29)))
+
+
+@subkernel
+def _bucket(table: Array, key: int) -> Struct:
+    return table[((key >> 32) & 0x7FFFFFFF) * len(table) >> 31]
+
+
+@subkernel
+def find(table: Array, key: int) -> int:
+    slot = _bucket(table, key).bucket
+    while slot and table[slot].key != key:
+        slot = table[slot].chain
+    return np.int64(slot)  # type: ignore[return-value]
+
+
+@subkernel
+def _leave_queue(table: Array, slot: int) -> None:
+    node = table[slot]
+    table[node.older].newer, table[node.newer].older = node.newer, node.older
+    table[node.queue].key -= 1
+
+
+@subkernel
+def _join_queue(table: Array, slot: int, queue: int, now_us: int) -> None:
+    node, head = table[slot], table[queue]
+    node.queue, node.touched_us, node.older, node.newer = queue, now_us, head.older, queue
+    table[head.older].newer = slot
+    head.older = slot
+    head.key += 1
+
+
+@subkernel
+def move(table: Array, slot: int, queue: int, now_us: int) -> None:
+    _leave_queue(table, slot)
+    _join_queue(table, slot, queue, now_us)
+
+
+@subkernel
+def touch(table: Array, slot: int, now_us: int) -> None:
+    if abs(now_us - table[slot].touched_us) >= TOUCH_US:
+        move(table, slot, np.int64(table[slot].queue), now_us)
+
+
+@subkernel
+def establish(table: Array, slot: int, now_us: int) -> None:
+    if table[slot].queue != ESTABLISHED and 4 * table[ESTABLISHED].key < 3 * (len(table) - FIRST_SLOT - 1):
+        move(table, slot, ESTABLISHED, now_us)
+
+
+@subkernel
+def remove(table: Array, slot: int) -> None:
+    node = table[slot]
+    bucket = _bucket(table, node.key)
+    if bucket.bucket == slot:
+        bucket.bucket = node.chain
+    else:
+        before = table[bucket.bucket]
+        while before.chain != slot:
+            before = table[before.chain]
+        before.chain = node.chain
+    _leave_queue(table, slot)
+    node.chain = table[_TABLE].chain
+    table[_TABLE].chain = slot
+
+
+@subkernel
+def oldest(table: Array, queue: int) -> int:
+    slot = table[queue].newer
+    return slot if slot != queue else 0
+
+
+@subkernel
+def stale(table: Array, queue: int, now_us: int, idle_us: int) -> int:
+    """The oldest entry of a queue if it has been idle for longer. A clock that jumps back counts too."""
+    slot = oldest(table, queue)
+    return slot if slot and abs(now_us - table[slot].touched_us) > idle_us + TOUCH_US else 0
+
+
+@subkernel
+def expire(table: Array, queue: int, now_us: int, idle_us: int) -> None:
+    while stale(table, queue, now_us, idle_us):
+        remove(table, oldest(table, queue))
+
+
+@subkernel
+def victim(table: Array) -> int:
+    """The entry that `claim` would push out, if the table is full."""
+    if table[_TABLE].chain or table[_TABLE].key < len(table):
+        return 0
+    return oldest(table, DORMANT) or oldest(table, NEW)
+
+
+@subkernel
+def add(table: Array, key: int, now_us: int) -> int:
+    """A slot for a key that is not in the table, or 0 if it is full."""
+    head = table[_TABLE]
+    slot = head.chain or head.key
+    if slot == len(table):
+        head.touched_us += 1
+        return 0
+    if head.chain:
+        head.chain = table[slot].chain
+    else:
+        head.key += 1
+    bucket = _bucket(table, key)
+    table[slot].key, table[slot].chain = key, bucket.bucket
+    bucket.bucket = slot
+    _join_queue(table, slot, NEW, now_us)
+    return slot
+
+
+@subkernel
+def claim(table: Array, key: int, now_us: int) -> int:
+    """As `add`, but it makes room."""
+    slot = victim(table)
+    if slot:
+        table[_TABLE].touched_us += table[slot].queue != DORMANT
+        remove(table, slot)
+    return add(table, key, now_us)

@@ -1,0 +1,1 @@
+"""Who may talk to whom, who may do what, and at what pace."""

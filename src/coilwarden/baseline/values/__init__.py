@@ -1,0 +1,1 @@
+"""What values each point may take."""

@@ -1,0 +1,158 @@
+"""From envelopes to limits. A channel is one number: a point, or the points that together hold it.
+
+Every margin shrinks as evidence grows, and widens with how far the held-out readings went beyond the early ones.
+"""
+
+import math
+
+import numpy as np
+
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.baseline.values.readings import ENVELOPE, Readings, open_envelope
+from coilwarden.traffic.records import ABSENT, BINARY_OUTPUT, DOUBLE_BIT_INPUT, INFORMATION_OBJECT, SECOND_US
+from coilwarden.traffic.views import FLOAT, FLOAT_SWAPPED, INT16, LEARNED_VIEWS, RAW, view_points, viewed, word_points
+
+LEAST_MARGIN = 0.05  # of the range
+ACCURACY = 0.0025  # of a measured value: instruments drift, and exports round
+HASTY_S = 600  # after watching for this long, the margin is still a whole range
+MATURE_S = 6 * 3600  # before this, a value that has hardly moved must leap to raise an alarm
+ROW_S = 60  # what a table's row counts for, because its times may be in any unit
+ENOUGH_CHANGES = 10
+LIVELY_CHANGES = 200
+MAX_GROWTH = 0.3  # of a range that has settled
+
+CHANNEL = layout(
+    low="f8",
+    high="f8",
+    floor="f8",
+    ceiling="f8",
+    leap="f8",  # the largest credible change between two readings
+    step="f8",  # with `origin` and `tolerance`, the grid that its values lie on; 0 if none
+    origin="f8",
+    tolerance="f8",
+    spacing="f8",  # the least gap between its values, if all that it takes are known; else 0
+    changes="i8",
+    still="i8",  # more equal readings than this are suspect; 0 if any number is fine
+    group="i4",
+    offset="i4",
+    coding="u1",
+    sure="?",  # passing the floor or ceiling is an alarm, and not only a note
+    leaps_within="?",  # a leap is an alarm even between the floor and the ceiling
+    direction="i1",  # of a counter
+    may_be_odd="?",
+)
+
+
+@subkernel
+def _is_float(group: Struct, at: int, view: int, last: Array, envelope_of: Array, envelopes: Array) -> bool:
+    word = word_points(group.span)
+    if at + 2 * word > len(last) or envelope_of[at] == ABSENT or (group.span.address + at) % word:
+        return False
+    if not envelope_of[at] or not envelopes[envelope_of[at], view].changes:
+        size = abs(viewed(last, at, view, word))
+        if not 1e-3 <= size <= 1e6 or envelopes[envelope_of[at], view].oddities:
+            return False
+        digits = size / 10.0 ** (math.floor(math.log10(size)) - 3)
+        return abs(digits - round(digits)) < 1e-3  # a setting that somebody typed
+    envelope, lesser = envelopes[envelope_of[at], view], at + word * (view == FLOAT)
+    if envelope.oddities > envelope.changes / 1000 or not 1e-3 <= max(-envelope.low, envelope.high) <= 1e7:
+        return False
+    # Two integers can look like a float, but the lesser word of a real one is wild or empty.
+    fraction = envelopes[max(0, envelope_of[lesser]), RAW]
+    return fraction.high - fraction.low >= (4096 if word == 1 else 16) or (not fraction.changes and not last[lesser])
+
+
+@subkernel
+def _float_view(group: Struct, at: int, last: Array, envelope_of: Array, envelopes: Array) -> int:
+    for view in range(FLOAT, FLOAT_SWAPPED + (word_points(group.span) == 1)):
+        if _is_float(group, at, view, last, envelope_of, envelopes):
+            return view
+    return RAW
+
+
+@subkernel
+def _choose_view(group: Struct, at: int, last: Array, envelope_of: Array, envelopes: Array, given: Array) -> int:
+    word = word_points(group.span)
+    if not word:
+        return RAW
+    if given[at] != ABSENT:
+        return given[at] if given[at] < LEARNED_VIEWS and at + view_points(given[at], word) <= len(last) else RAW
+    view = _float_view(group, at, last, envelope_of, envelopes)
+    for inner in given[at + 1 : at + 2 * word]:
+        view = view if inner == ABSENT else RAW
+    # In a row of floats, the halves of two neighbours look like one too.
+    if view != RAW and (not at % (2 * word) or _float_view(group, at + word, last, envelope_of, envelopes) == RAW):
+        return view
+    unsigned, signed = envelopes[max(0, envelope_of[at]), RAW], envelopes[max(0, envelope_of[at]), INT16]
+    return INT16 if word == 1 and signed.high - signed.low < (unsigned.high - unsigned.low) / 2 else RAW
+
+
+@subkernel
+def _set_limits(channel: Struct, envelope: Struct, group: Struct) -> None:
+    is_table, changes = not group.protocol, envelope.changes
+    watched_s = max(1.0, group.readings * ROW_S if is_table else group.watched_us / SECOND_US)
+    low, high = envelope.low, envelope.high
+    width, size, mature = high - low, max(abs(low), abs(high)), watched_s >= MATURE_S and group.readings >= 100
+    growth = 1 - max(0.0, envelope.early_high - envelope.early_low) / width if width > 0 else 0.0
+    one_way = changes > 1 and min(envelope.rises, changes - envelope.rises) <= changes // 50
+    share = LEAST_MARGIN + 2 * growth + HASTY_S / watched_s + 3 / max(changes, 3) * (not mature or changes > 0)
+    if changes >= ENOUGH_CHANGES:
+        deviation = math.sqrt(max(0.0, envelope.squares / changes - (envelope.total / changes) ** 2))
+        margin = width * share + max(0.0, width - 4 * deviation) / 4  # long tails go on growing
+    else:
+        margin = max(width, size / 4) * share
+    whole = channel.coding < FLOAT and low == math.floor(low) and high == math.floor(high)
+    if not whole:
+        margin = max(margin, ACCURACY * size)
+    elif not is_table:
+        margin = max(margin, 1.0)  # a switch that was never seen to move still may
+        if group.span.area in (BINARY_OUTPUT, DOUBLE_BIT_INPUT) or (
+            group.span.area == INFORMATION_OBJECT and size <= 3
+        ):
+            margin = max(margin, 255.0 if group.span.area == BINARY_OUTPUT else 3.0)
+    channel.low, channel.high, channel.floor, channel.ceiling = low, high, low - margin, high + margin
+    channel.changes, channel.may_be_odd = changes, envelope.oddities > 0
+
+    enough = group.readings >= 100 or (group.readings >= 20 and watched_s >= 240)
+    settled = changes >= ENOUGH_CHANGES and growth <= MAX_GROWTH and not one_way
+    channel.sure = enough and (settled or (mature and not changes))
+    channel.leap = np.inf
+    if one_way:
+        channel.direction = 1 if 2 * envelope.rises > changes else -1
+        channel.floor, channel.ceiling = -np.inf, np.inf
+    if enough and (one_way or (settled and changes >= LIVELY_CHANGES)):
+        channel.leap = envelope.longest_leap * (2 + HASTY_S / watched_s) * (50 if one_way else 1) + whole
+        channel.leaps_within = changes >= LIVELY_CHANGES
+    elif enough and (size or mature):
+        channel.leap = max(margin, 10 * envelope.longest_leap * (not mature), 16.0 * whole * (not mature))
+    still = max(envelope.longest_still, group.readings - envelope.changed_at)
+    if settled and changes >= max(LIVELY_CHANGES, group.readings / 4):
+        channel.still = 10 * still + 100
+
+
+@kernel
+def _derive(arrays: tuple, given: Array, constant: Array, channels: Array) -> int:
+    groups, last_values, all_envelope_of, envelopes = arrays
+    count = 0
+    for row, group in enumerate(groups):
+        first, end = group.span.first_value, group.span.first_value + group.span.count
+        last, envelope_of, word, at = last_values[first:end], all_envelope_of[first:end], word_points(group.span), 0
+        while at < len(last):
+            view = _choose_view(group, at, last, envelope_of, envelopes, given[first:end])
+            envelope = envelopes[envelope_of[at], view] if envelope_of[at] > 0 else constant[0]
+            if envelope_of[at] <= 0:
+                open_envelope(envelope, viewed(last, at, view, word), view)
+            if envelope_of[at] != ABSENT and envelope.low <= envelope.high:
+                channel = channels[count]
+                channel.group, channel.offset, channel.coding = row, at, view
+                _set_limits(channel, envelope, group)
+                count += 1
+            at += view_points(view, word)
+    return count
+
+
+def derive_channels(readings: Readings, given_views: Array) -> Array:
+    """In the order of their groups. `given_views` has a view for each point, or ABSENT to let the evidence decide."""
+    channels = np.zeros(len(readings.last_values), CHANNEL)
+    return channels[: _derive(readings.arrays()[:4], given_views, np.zeros(1, ENVELOPE), channels)]

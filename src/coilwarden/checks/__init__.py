@@ -1,0 +1,1 @@
+"""What needs no learning: dangerous commands, scans, sweeps, floods and malformed messages."""

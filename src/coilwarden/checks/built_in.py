@@ -1,0 +1,259 @@
+"""What is wrong on any plant: scans, sweeps, floods, malformed messages and dangerous commands.
+
+A master may open a hundred connections at once, so fan-out alone is no scan. Each first attempt waits a moment, and
+counts only if nothing has come of it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from coilwarden.assets import keys
+from coilwarden.assets.census import contact_is_next
+from coilwarden.assets.known import knows_link, knows_request
+from coilwarden.base import hash_table
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.devices import DEVICE_KEY, same_device, set_device, with_device
+from coilwarden.traffic.hits import (
+    CRITICAL,
+    DOWNLOADED,
+    FLOOD,
+    HIGH,
+    HIT,
+    MALFORMED,
+    MEDIUM,
+    OF_PACKETS,
+    OF_REQUESTS,
+    RESTARTED,
+    SCAN,
+    SILENCED,
+    STOPPED,
+    SWEEP,
+    HitBuffer,
+    start_hit,
+    start_message_hit,
+)
+from coilwarden.traffic.records import (
+    ABSENT,
+    BURST,
+    BURST_PACKETS,
+    ESTABLISHED,
+    LISTEN_ONLY,
+    RESTART,
+    SECOND_US,
+    STOP,
+    Traffic,
+)
+
+MAX_TRIED, MAX_TALLIES, MAX_WAITING = 262_144, 65_536, 32_768
+GRACE_US = 2 * SECOND_US
+PROBE_WINDOW_US, PROBES = 300 * SECOND_US, 20
+FLOOD_WINDOW_US, FLOOD_CONNECTIONS, FLOOD_REQUESTS = 5 * SECOND_US, 1000, 10_000
+BAD_ANSWERS = 3  # a device that garbles one is more often broken than hostile
+FORGET_US = 3600 * SECOND_US
+# What a new request counts towards PROBES: for a new function or unit, then for new points.
+_IN_VAIN, _ANSWERED = (1.0, 0.2), (0.09, 0.02)
+_UNHEARD = 0.3  # in vain, where the tap does not see the answers
+
+_TALLY = layout(start_us="i8", weight="f8", count="i8", leader=DEVICE_KEY, lead="i8")
+_ATTEMPT = layout(hit=HIT, proof="i8", actor="i8", in_vain="f8", answered="f8")
+_QUEUE = layout(first="i8", end="i8", hits="i8", attempts=(_ATTEMPT, MAX_WAITING))
+
+
+@subkernel
+def _tally(state: tuple, key: int, now_us: int, window_us: int, weight: float) -> Struct:
+    table, tallies = state[3], state[4]
+    slot = hash_table.find(table, key)
+    fresh = not slot or abs(now_us - tallies[slot].start_us) >= window_us
+    if not slot:
+        hash_table.expire(table, hash_table.NEW, now_us, PROBE_WINDOW_US)
+        slot = hash_table.claim(table, key, now_us)
+    hash_table.touch(table, slot, now_us)
+    tally = tallies[slot]
+    if fresh:
+        tally.start_us, tally.weight, tally.count, tally.lead = now_us, 0.0, 0, 0
+    tally.weight, tally.count = tally.weight + weight, tally.count + 1
+    return tally
+
+
+@subkernel
+def _stand_for_earlier(hit: Struct, tally: Struct, weight: float, threshold: float) -> None:
+    """The hit that crosses a threshold stands for all that led up to it."""
+    if tally.weight - weight < threshold:
+        hit.weight, hit.time_us = tally.count, tally.start_us
+
+
+@subkernel
+def _is_new(state: tuple, key: int, now_us: int) -> bool:
+    tried, fruitful = state[1], state[2]
+    slot = hash_table.find(tried, key)
+    if slot:
+        hash_table.touch(tried, slot, now_us)
+        return False
+    hash_table.expire(tried, hash_table.NEW, now_us, FORGET_US)
+    hash_table.expire(tried, hash_table.ESTABLISHED, now_us, FORGET_US)
+    fruitful[hash_table.claim(tried, key, now_us)] = False
+    return True
+
+
+@subkernel
+def _prove(state: tuple, key: int, now_us: int) -> None:
+    slot = hash_table.find(state[1], key)
+    if slot:
+        state[2][slot] = True
+        hash_table.establish(state[1], slot, now_us)
+
+
+@subkernel
+def _settle(state: tuple, queue: Struct, now_us: int, hits: Array) -> None:
+    """Count the attempts whose wait is over, and one more if the queue is full."""
+    while queue.first < queue.end:
+        attempt = queue.attempts[queue.first % MAX_WAITING]
+        if abs(now_us - attempt.hit.time_us) <= GRACE_US and queue.end - queue.first < MAX_WAITING:
+            return
+        queue.first += 1
+        slot = hash_table.find(state[1], attempt.proof)
+        weight = attempt.answered if slot and state[2][slot] else attempt.in_vain
+        if weight:
+            tally = _tally(state, attempt.actor, attempt.hit.time_us, PROBE_WINDOW_US, weight)
+            if tally.weight >= PROBES:
+                hits[queue.hits] = attempt.hit
+                hit = hits[queue.hits]
+                hit.due_us, hit.row, queue.hits = hit.time_us + GRACE_US, ABSENT, queue.hits + 1
+                _stand_for_earlier(hit, tally, weight, PROBES)
+
+
+@subkernel
+def _wait(queue: Struct, proof: int, actor: int, in_vain: float, answered: float) -> Struct:
+    attempt = queue.attempts[queue.end % MAX_WAITING]
+    attempt.proof, attempt.actor, attempt.in_vain, attempt.answered = proof, actor, in_vain, answered
+    queue.end += 1
+    return attempt.hit
+
+
+@subkernel
+def _check_flood(state: tuple, queue: Struct, key: int, event: Struct, threshold: int, hits: Array) -> bool:
+    tally = _tally(state, key, event.time_us, FLOOD_WINDOW_US, 1.0)
+    # A running vote finds the source that sends most, if there is one.
+    if tally.lead <= 0:
+        tally.leader = event.ends.source
+    tally.lead += 1 if same_device(tally.leader, event.ends.source) else -1
+    if tally.count < threshold:
+        return False
+    hit, queue.hits = hits[queue.hits], queue.hits + 1
+    start_hit(hit, FLOOD, HIGH, event.ends, event.number, event.time_us)
+    hit.value = tally.count * SECOND_US / max(SECOND_US, event.time_us - tally.start_us)
+    _stand_for_earlier(hit, tally, 1.0, threshold)
+    hit.ends.source = tally.leader
+    if 4 * tally.lead < tally.count:
+        set_device(hit.ends.source, 0, 0, 0)
+    return True
+
+
+@subkernel
+def _check_contact(state: tuple, queue: Struct, contact: Struct, hits: Array) -> None:
+    known, ends, now_us = state[0], contact.ends, contact.time_us
+    secret = hash_table.seed(known)
+    link = keys.link_key(keys.pair_key(secret, ends), ends)
+    if contact.event == ESTABLISHED:
+        _prove(state, link, now_us)
+    elif contact.event == BURST:
+        if 0 <= contact.took_us < SECOND_US and not knows_link(known, ends):
+            hit, queue.hits = hits[queue.hits], queue.hits + 1
+            start_hit(hit, FLOOD, HIGH, ends, contact.number, now_us)
+            hit.weight, hit.value, hit.detail = (
+                BURST_PACKETS,
+                BURST_PACKETS * SECOND_US / max(1, contact.took_us),
+                OF_PACKETS,
+            )
+    elif contact.attempt:
+        if _is_new(state, link, now_us) and not knows_link(known, ends):
+            hit = _wait(queue, link, keys.host_key(secret, keys.DEVICE, ends.source, 0), 1.0, 0.0)
+            start_hit(hit, SCAN, MEDIUM, ends, contact.number, now_us)
+        service = keys.link_key(with_device(secret, ends.target), ends)
+        _check_flood(state, queue, service, contact, FLOOD_CONNECTIONS, hits)
+
+
+@subkernel
+def _check_request(state: tuple, queue: Struct, message: Struct, row: int, spans: Array, hits: Array) -> None:
+    known, now_us = state[0], message.time_us
+    pair = keys.pair_key(hash_table.seed(known), message.ends)
+    if _check_flood(state, queue, pair, message, FLOOD_REQUESTS, hits):
+        hit = hits[queue.hits - 1]
+        hit.protocol, hit.row, hit.detail = message.protocol, row, OF_REQUESTS
+    function = keys.function_key(pair, message)
+    shape = keys.span_key(function, spans[message.first_span]) if message.spans else function + 1
+    if not _is_new(state, shape, now_us) or knows_request(known, function, message, spans):
+        return
+    level, proof = 0 if _is_new(state, function, now_us) else 1, hash_table.mixed(pair, message.number)
+    in_vain = _IN_VAIN[level] * (1.0 if message.two_way or message.fault or not message.operation else _UNHEARD)
+    _is_new(state, proof, now_us)
+    hit = _wait(queue, proof, pair + 1, in_vain, _ANSWERED[level])
+    start_message_hit(hit, SWEEP, MEDIUM, message, row, spans)
+
+
+@subkernel
+def _check_message(state: tuple, queue: Struct, message: Struct, row: int, spans: Array, hits: Array) -> None:
+    if message.fault:
+        hit, queue.hits = hits[queue.hits], queue.hits + 1
+        start_message_hit(hit, MALFORMED, MEDIUM, message, row, spans)
+        hit.detail, hit.support = message.fault, 0 if message.from_master else BAD_ANSWERS
+    if message.request and message.from_master:
+        effect = message.effect
+        if effect >= STOP:
+            kind = (
+                STOPPED
+                if effect == STOP
+                else RESTARTED
+                if effect == RESTART
+                else SILENCED
+                if effect == LISTEN_ONLY
+                else DOWNLOADED
+            )
+            hit, queue.hits = hits[queue.hits], queue.hits + 1
+            start_message_hit(hit, kind, CRITICAL if effect == STOP else HIGH, message, row, spans)
+        _check_request(state, queue, message, row, spans, hits)
+    elif message.request_number and message.exception == ABSENT and queue.first < queue.end:
+        pair = keys.pair_key(hash_table.seed(state[0]), message.ends)
+        _prove(state, hash_table.mixed(pair, message.request_number), message.time_us)
+
+
+@kernel
+def _check(
+    state: tuple, queues: Array, clock_us: int, contacts: Array, messages: Array, spans: Array, hits: Array
+) -> int:
+    queue = queues[0]
+    queue.hits = at = row = 0
+    while at < len(contacts) or row < len(messages):
+        is_contact = contact_is_next(contacts, at, messages, row)
+        _settle(state, queue, contacts[at].time_us if is_contact else messages[row].time_us, hits)
+        if is_contact:
+            _check_contact(state, queue, contacts[at], hits)
+            at += 1
+        else:
+            _check_message(state, queue, messages[row], row, spans, hits)
+            row += 1
+    _settle(state, queue, clock_us, hits)
+    return queue.hits
+
+
+class BuiltInChecks:
+    def __init__(self) -> None:
+        self.spare(None)
+        tried, tallied = hash_table.new_slots(MAX_TRIED), hash_table.new_slots(MAX_TALLIES)
+        self._tables = tried, np.zeros(len(tried), bool), tallied, np.zeros(len(tallied), _TALLY)
+        self._queue, self._buffer = np.zeros(1, _QUEUE), HitBuffer()
+
+    def spare(self, known: Array | None) -> None:
+        """Take the links and requests that a baseline knows for no probes."""
+        self._known = hash_table.new_slots(0) if known is None else known
+
+    def feed(self, traffic: Traffic) -> Array:
+        hits = self._buffer.room(MAX_WAITING + 2 * len(traffic.contacts) + 4 * len(traffic.messages))
+        batch = traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans
+        return hits[: _check((self._known, *self._tables), self._queue, *batch, hits)]
+
+    def counters(self) -> dict[str, int]:
+        forgotten = hash_table.overflows(self._tables[0]) + hash_table.overflows(self._tables[2])
+        return {"attempts that the scan check forgot early because a table was full": forgotten}

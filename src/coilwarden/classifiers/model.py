@@ -1,0 +1,111 @@
+"""A trained detector, with all that it needs to read an input, judge it, or decline to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import median
+from typing import Any, Generic, TypeVar
+
+from coilwarden.classifiers.decision import Decision
+from coilwarden.classifiers.features.profile import InputSample, Mismatch, Profile
+from coilwarden.classifiers.reasons import Explainer
+from coilwarden.classifiers.stream import Scorer
+from coilwarden.tables.flow_meters import dialect_of
+from coilwarden.tables.schema import FLOWS, CaptureOrigin, Classes, Schema
+
+AnyScorer = TypeVar("AnyScorer", bound=Scorer)
+SURE_SCORE = 0.9  # data from elsewhere also gets flagged in bulk, but with middling scores
+MAX_PACE_RATIO = 300  # a change of unit is at least 1000
+MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the input"
+
+
+@dataclass(frozen=True)
+class Model(Generic[AnyScorer]):
+    detector: str
+    schema: Schema
+    classes: Classes
+    scorer: AnyScorer
+    decision: Decision
+    profile: Profile | None  # a baseline has none: to it, unfamiliar data is a finding
+    habits: dict[str, bool]  # of the meter that made its training flows
+    usual: list[list[float]]  # quantiles of each feature over normal rows
+    training: dict[str, Any]
+    capture: CaptureOrigin | None = None
+
+    @property
+    def dialect(self) -> str | None:
+        """The one of our meter's dialects that gives flows like those it was trained on."""
+        if self.capture or self.schema.dataset != FLOWS:
+            return self.capture.dialect if self.capture else None
+        return dialect_of(self.habits)
+
+    @property
+    def needs(self) -> Schema:
+        """The columns that an input must have to be judged."""
+        schema = replace(self.schema, label=None)
+        return schema if self.scorer.ordered else replace(schema, time=None, device=[])
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return self.scorer.explainer(self.schema) or Explainer(
+            self.scorer, self.schema, self.usual, self.classes.normal_count
+        )
+
+    def review(self, sample: InputSample, habits: dict[str, bool], sure_share: float) -> tuple[str | None, float]:
+        """Why it cannot judge this input, if so; and the share of rows unlike its training data.
+
+        `sure_share` is the share of rows that score above SURE_SCORE.
+        """
+        if not sample.records or not self.profile:
+            return None, 0.0
+        mismatch = self.profile.compare(sample.records.values)
+        enough = len(sample.records) >= MIN_ROWS_TO_DECLINE
+        cause = self._other_meter(habits)
+        if enough or sure_share <= 0.5:
+            cause = cause or self._other_units(mismatch)
+        if sure_share <= 0.5:  # new attacks, and floods, are unlike the training data too
+            cause = cause or self._other_pace(sample.gaps_s if enough else []) or self._other_plant(mismatch)
+        remedy = ", or train a model on data like this input with 'coilwarden train'."
+        return cause and cause + remedy, mismatch.unlike_share
+
+    def _other_meter(self, habits: dict[str, bool]) -> str | None:
+        habit = next((habit for habit, shown in habits.items() if self.habits.get(habit, shown) != shown), None)
+        if habit is None:
+            return None
+        one, other = ("theirs", "the model's") if habits[habit] else ("the model's", "theirs")
+        return (
+            f"These flows come from another flow meter, or were rescaled: {one} {habit}, and {other} does not. "
+            "Use the same meter"
+        )
+
+    def _other_units(self, mismatch: Mismatch) -> str | None:
+        if not mismatch.shifted:
+            return None
+        field, typical = mismatch.shifted[0]
+        assert self.profile
+        low, high = self.profile.ranges[field] or (0, 0)
+        others = f" (and {len(mismatch.shifted) - 1} more out of range)" * (len(mismatch.shifted) > 1)
+        return (
+            f"{self.schema.fields()[field][0].name!r} is typically {typical:.6g} here, but lay between {low:.6g} and "
+            f"{high:.6g} in training{others}. If its unit differs, convert it"
+        )
+
+    def _other_pace(self, gaps_s: list[float]) -> str | None:
+        pace_s = self.scorer.pace_s
+        if not pace_s or not gaps_s or 1 / MAX_PACE_RATIO < (gap_s := median(gaps_s)) / pace_s < MAX_PACE_RATIO:
+            return None
+        return (
+            f"By {self.schema.time!r}, records are {gap_s:.3g} s apart here, but were {pace_s:.3g} s apart in "
+            "training. If the times count days or milliseconds, write them as dates or seconds"
+        )
+
+    def _other_plant(self, mismatch: Mismatch) -> str | None:
+        if mismatch.unlike_share <= 0.5:
+            return None
+        fields = self.schema.fields()
+        columns = list(dict.fromkeys(repr(fields[field][0].name) for field in mismatch.unlike_fields))
+        return (
+            f"{mismatch.unlike_share:.0%} of the rows are unlike any that it was trained on, above all in "
+            f"{', '.join(columns[:3])}. They may come from another network or plant. If only units differ, convert them"
+        )

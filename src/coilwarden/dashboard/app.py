@@ -1,0 +1,174 @@
+"""The dashboard's pages and actions. It knows the sensor only through the store."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+from urllib.parse import parse_qs, urlencode
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from coilwarden.assets.inventory import Inventory
+from coilwarden.dashboard.serving import Guard
+from coilwarden.incidents.allow import as_toml
+from coilwarden.incidents.formats import iso_time
+from coilwarden.incidents.incident import Incident
+from coilwarden.incidents.kinds import DANGEROUS
+from coilwarden.report.incident_pages import templates
+from coilwarden.sensor.health import Health, metrics_text, trouble_of
+from coilwarden.sensor.store import ACKNOWLEDGED, EXPECTED, OPEN, STATES, Store, StoreError
+from coilwarden.traffic.hits import MEDIUM, SEVERITIES
+from coilwarden.traffic.records import SECOND_US
+
+PAGE_ROWS = 50
+MAX_FORM_BYTES = 4096
+DANGEROUS_FOR_S = 8 * 3600  # a shift
+
+
+def _is_dangerous(entries: list[dict[str, Any]]) -> bool:
+    return any(entry["finding"][0] in DANGEROUS for entry in entries)
+
+
+async def _form_field(request: Request, name: str) -> str:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > MAX_FORM_BYTES:
+            raise HTTPException(413)
+    return parse_qs(body.decode(errors="replace")).get(name, [""])[0]
+
+
+class _Pages:
+    def __init__(self, store: Store, guard: Guard) -> None:
+        self._store, self._guard = store, guard
+
+    def _page(self, view: str, **facts: Any) -> Response:
+        health = self._store.fact("health", Health)
+        page = templates().get_template("dashboard.html")
+        return HTMLResponse(
+            page.render(view=view, health=health, trouble=trouble_of(health), SEVERITIES=SEVERITIES, **facts)
+        )
+
+    def incidents(self, request: Request) -> Response:
+        given, states = request.query_params, (*STATES, "any")
+        query = {
+            "severity": given["severity"] if given.get("severity") in SEVERITIES else SEVERITIES[MEDIUM],
+            "state": given["state"] if given.get("state") in states else OPEN,
+            "text": given.get("text", "").strip()[:200],
+        }
+        page = int(number) if (number := given.get("page", "")[:9]).isdecimal() else 0
+        wanted = (
+            SEVERITIES.index(query["severity"]),
+            query["state"] if query["state"] in STATES else None,
+            query["text"],
+        )
+        rows, total = self._store.search(*wanted, page * PAGE_ROWS, PAGE_ROWS)
+        newer, older = (
+            f"/?{urlencode(query | {'page': other})}" if 0 <= other * PAGE_ROWS < total else None
+            for other in (page - 1, page + 1)
+        )
+        return self._page("incidents", rows=rows, total=total, query=query, STATES=states, newer=newer, older=older)
+
+    def _find(self, request: Request) -> tuple[Incident, str]:
+        if not (found := self._store.incident(request.path_params["id"])):
+            raise HTTPException(404, "There is no such incident. It may have passed the retention limit.")
+        return found
+
+    def incident(self, request: Request) -> Response:
+        incident, state = self._find(request)
+        facts = {
+            "has_evidence": bool(self._store.evidence(incident.id)),
+            "dangerous": _is_dangerous(incident.allowances),
+        }
+        return self._page("incident", incident=incident, state=state, DANGEROUS_FOR_S=DANGEROUS_FOR_S, **facts)
+
+    def evidence(self, request: Request) -> Response:
+        incident, _ = self._find(request)
+        if not (capture := self._store.evidence(incident.id)):
+            raise HTTPException(404, "This incident has no packets.")
+        headers = {"Content-Disposition": f'attachment; filename="incident-{incident.id}.pcap"'}
+        return Response(capture, headers=headers, media_type="application/vnd.tcpdump.pcap")
+
+    async def act(self, request: Request) -> Response:
+        await run_in_threadpool(self._act, request, await _form_field(request, "reason"))
+        back = "/expected" if "back" in request.query_params else f"/incident/{request.path_params['id']}"
+        return RedirectResponse(back, 303)
+
+    def _act(self, request: Request, reason: str) -> None:
+        action, identity = request.path_params["action"], request.path_params["id"]
+        if action in ("reopen", "undo"):  # an entry can outlive its incident
+            self._store.set_state(identity, OPEN)
+        elif action == "acknowledge":
+            self._store.set_state(self._find(request)[0].id, ACKNOWLEDGED)
+        elif action == "expect" and (entries := self._find(request)[0].allowances):
+            common = {"reason": " ".join(reason.split())[:200] or f"Incident {identity} was marked as expected"}
+            if _is_dangerous(entries):
+                common["until"] = iso_time(int(time.time() + DANGEROUS_FOR_S) * SECOND_US).replace(".000000", "")
+            self._store.set_state(identity, EXPECTED, [entry | common for entry in entries])
+        else:
+            raise HTTPException(404)
+
+    def inventory(self, request: Request) -> Response:
+        found = (self._store.incident(row.id) for row in self._store.search(MEDIUM, OPEN, most=PAGE_ROWS)[0])
+        incidents = [each[0] for each in found if each]
+        return self._page("inventory", inventory=self._store.fact("inventory", Inventory), incidents=incidents)
+
+    def expected(self, request: Request) -> Response:
+        return self._page("expected", allowances=self._store.allowances())
+
+    def allow_list(self, request: Request) -> Response:
+        return PlainTextResponse(as_toml([entry for _, entry in self._store.allowances()]))
+
+    def test_alert(self, request: Request) -> Response:
+        self._store.set_fact("test asked", time.time())
+        return RedirectResponse("/", 303)
+
+    def healthz(self, request: Request) -> Response:
+        stopped = trouble_of(self._store.fact("health", Health))
+        return PlainTextResponse("not capturing\n" if stopped else "ok\n", 503 if stopped else 200)
+
+    def metrics(self, request: Request) -> Response:
+        return Response(metrics_text(self._store.fact("health", Health)), media_type="text/plain; version=0.0.4")
+
+    async def sign_in(self, request: Request) -> Response:
+        posted = request.method == "POST"
+        if posted and self._guard.accepts(await _form_field(request, "token")):
+            return self._guard.welcome(request)
+        page = templates().get_template("dashboard.html").render(view="sign in", refused=posted)
+        return HTMLResponse(page, 403 if posted else 200)
+
+    def asset(self, request: Request) -> Response:
+        name = request.url.path[1:]
+        return Response(
+            templates().get_template(name).render(),
+            media_type="text/css" if name.endswith("css") else "text/javascript",
+        )
+
+
+def dashboard_app(store: Store, guard: Guard) -> Starlette:
+    pages = _Pages(store, guard)
+    routes = [
+        Route("/", pages.incidents),
+        Route("/incident/{id}", pages.incident),
+        Route("/incident/{id}/evidence.pcap", pages.evidence),
+        Route("/incident/{id}/{action}", pages.act, methods=["POST"]),
+        Route("/inventory", pages.inventory),
+        Route("/expected", pages.expected),
+        Route("/allow.toml", pages.allow_list),
+        Route("/test-alert", pages.test_alert, methods=["POST"]),
+        Route("/healthz", pages.healthz),
+        Route("/metrics", pages.metrics),
+        Route("/sign-in", pages.sign_in, methods=["GET", "POST"]),
+        Route("/dashboard.css", pages.asset),
+        Route("/dashboard.js", pages.asset),
+    ]
+    handlers: Any = {StoreError: lambda request, error: PlainTextResponse(f"{error}\n", 503)}
+    return Starlette(
+        routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)], exception_handlers=handlers
+    )

@@ -1,1 +1,0 @@
-"""Scoring only, behind one streaming interface; and the model file."""

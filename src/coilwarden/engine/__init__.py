@@ -1,0 +1,1 @@
+"""The one loop, for tables, captures, live links and evaluation."""

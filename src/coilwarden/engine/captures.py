@@ -1,0 +1,112 @@
+"""Detection on captures: each sensor's stream through a monitor of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coilwarden.assets.inventory import Inventory, joined
+from coilwarden.assets.tags import Tags
+from coilwarden.base.arrays import Array
+from coilwarden.base.workers import in_order, run_tasks
+from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
+from coilwarden.classifiers.decision import Judgement
+from coilwarden.engine.monitor import CheckSet, Monitor, Named
+from coilwarden.engine.results import Detection, ModelResult, score_rows
+from coilwarden.incidents.allow import Allowance
+from coilwarden.models.table_baseline import CLASS_NAMES
+from coilwarden.tables.schema import Classes
+from coilwarden.tables.sources import Source
+from coilwarden.tables.tally import Tally
+from coilwarden.tables.writer import TableWriter
+from coilwarden.wire.services import Ports
+from coilwarden.wire.tap import LONE_PACKETS
+
+
+@dataclass(frozen=True)
+class _Job:
+    sources: list[Source]
+    models: list[Named]
+    allowances: list[Allowance]
+    tags: Tags
+    ports: Ports
+    writer: TableWriter | None
+    with_permissions: bool
+
+
+def judge_captures(
+    sources: list[Source],
+    tally: Tally,
+    models: list[Named],
+    allowances: list[Allowance],
+    tags: Tags,
+    ports: Ports,
+    writer: TableWriter | None,
+    cluster: str | None,
+    with_permissions: bool,
+) -> Detection:
+    jobs = [
+        _Job(own, models, allowances, tags, ports, writer and writer.branch(), with_permissions)
+        for own in sensors_of(sources)
+    ]
+    parts = in_order(run_tasks(_judge, jobs, cluster, threads=True))
+    tally.unit = "packet"
+    total = Detection([replace(result, tally=tally) for result in parts[0][0].results], tally)
+    for part, scores in parts:
+        tally.add(part.tally)
+        total.incidents += part.incidents
+        total.silenced += part.silenced
+        total.message_counts += part.message_counts
+        if writer and scores:
+            writer.adopt(scores)
+    total.inventory = joined([part.inventory or Inventory() for part, _ in parts])
+    return total
+
+
+def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
+    tally, index, first = Tally(), FrameIndex(), job.models[0][1]
+    classes = Classes(CLASS_NAMES, 1) if isinstance(first, PlantBaseline) else first.classes
+
+    def write_scores(numbers: Array, judgement: Judgement) -> None:
+        assert job.writer
+        files, frames = index.locate(numbers)
+        rows = job.writer.rows + 1 + np.arange(len(numbers))
+        job.writer.add(
+            score_rows(
+                classes, judgement, rows, frame=frames, file=pl.Series(index.names, dtype=pl.String).gather(files)
+            )
+        )
+
+    if job.writer:  # so that no traffic still gives the columns
+        write_scores(
+            none := np.zeros(0, np.int64), Judgement(none, none, np.zeros((0, len(classes.names)), np.float32))
+        )
+    check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None)
+    monitor = Monitor(check_set, job.allowances, index)
+    for batch in CaptureReader(job.sources, monitor.tap, tally, index, monitor.interrupt):
+        monitor.take(batch)
+        monitor.incident_log.draw()
+    monitor.finish()
+    tally.notes.update(monitor.counters())
+    del tally.notes[LONE_PACKETS]  # the scan check does see them
+    inventory = monitor.inventory(job.with_permissions)
+    for name, judge in check_set.plants:
+        if inventory.devices and not judge.access.knows_any_of(monitor.census()):
+            tally.remarks.append(f"No connection here is in {name}. Is it the baseline of another network?")
+    results = [_result(name, model, tally, check_set.declined.get(name)) for name, model in job.models]
+    counts = Counter(monitor.tap.message_counts())
+    return Detection(
+        results, tally, monitor.incident_log.incidents(), monitor.incident_log.allow.silenced, inventory, counts
+    ), job.writer
+
+
+def _result(name: str, model: Any, tally: Tally, declined: str | None) -> ModelResult:
+    is_baseline = isinstance(model, PlantBaseline)
+    return ModelResult(
+        name, "none" if is_baseline else model.scorer.look_ahead(), tally, declined=declined, is_baseline=is_baseline
+    )

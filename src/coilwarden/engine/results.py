@@ -1,0 +1,129 @@
+"""What `detect` is asked, and what it gives back."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coilwarden.assets.inventory import Inventory
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
+from coilwarden.base.wording import counted, listed
+from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.classifiers.model import Model
+from coilwarden.engine.class_counts import Finding
+from coilwarden.incidents.incident import Incident
+from coilwarden.models.file import PACKAGED_MODEL, load_model
+from coilwarden.tables.schema import Classes
+from coilwarden.tables.tally import Tally
+
+PACKAGED_NAME = "the packaged CICIDS-2017 model"
+
+
+def open_model(model: Any) -> tuple[str, Any]:
+    """What to call a model, and the model."""
+    if isinstance(model, Model | PlantBaseline):
+        return model.detector, model
+    return PACKAGED_NAME if model == PACKAGED_MODEL else str(model), load_model(Path(model))
+
+
+def needs_captures(model: Any) -> bool:
+    return isinstance(model, PlantBaseline) or bool(model.capture and not model.dialect)
+
+
+def with_flow_model(models: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Traffic is always shown to a flow model: the packaged one, unless another is given."""
+    return (
+        models if any(getattr(model, "dialect", None) for _, model in models) else [*models, open_model(PACKAGED_MODEL)]
+    )
+
+
+def score_rows(classes: Classes, judged: Any, rows: Array, **more: Any) -> pl.DataFrame:
+    """The rows of `--scores`, from anything with labels, scores and probabilities."""
+    shares = zip(classes.names, judged.probabilities.T.copy(), strict=True)
+    return pl.DataFrame(
+        {
+            "verdict": pl.Series(classes.names).gather(judged.labels),
+            "attack": judged.labels >= classes.normal_count,
+            "score": judged.scores.astype(np.float32),
+            "row": rows,
+            **{f"p_{name}": column for name, column in shares},
+            **more,
+        }
+    )
+
+
+@dataclass
+class ModelResult:
+    model: str
+    look_ahead: str
+    tally: Tally
+    findings: list[Finding] = field(default_factory=list)  # for tables
+    declined: str | None = None  # why it could not judge the input
+    unlike_share: float = 0.0  # of the rows, unlike the training data
+    is_baseline: bool = False
+
+    @property
+    def rows(self) -> int:
+        return self.tally.rows
+
+    @property
+    def attacks(self) -> int:
+        return sum(finding.rows for finding in self.findings)
+
+
+@dataclass
+class Detection:
+    results: list[ModelResult]
+    tally: Tally
+    incidents: list[Incident] = field(default_factory=list)  # the most severe first, notes last
+    silenced: Counter[str] = field(default_factory=Counter)  # by the allow-list's reasons
+    inventory: Inventory | None = None  # of a capture
+    message_counts: Counter[str] = field(default_factory=Counter)
+    _scores: pl.DataFrame | None = None
+
+    @property
+    def judged(self) -> bool:
+        return self.inventory is not None or any(result.declined is None for result in self.results)
+
+    @property
+    def alerts(self) -> list[Incident]:
+        return [incident for incident in self.incidents if incident.is_alert]
+
+    @property
+    def scores(self) -> pl.DataFrame:
+        """One row for each input record, in input order."""
+        if self._scores is None:
+            declined = self.results[0].declined
+            reason = "Scores are kept only for a single model, when no file takes them; a capture's need keep_scores."
+            raise InputError(f"The model cannot judge this input. {declined}" if declined else reason)
+        return self._scores
+
+    def headline(self) -> str:
+        if not self.judged:
+            return "No model could judge this input."
+        if not self.tally.rows:
+            return f"No traffic seen: the input has no {self.tally.unit}s."
+        alerts = Counter(incident.severity for incident in self.alerts)
+        found = counted(alerts.total(), "incident") if alerts else "No incidents"
+        found += f" ({', '.join(f'{count} {severity}' for severity, count in alerts.items())})" * bool(alerts)
+        notes = len(self.incidents) - alerts.total()
+        found += f" and {counted(notes, 'note')}" * bool(notes)
+        return f"{found} in {counted(self.tally.rows, self.tally.unit)}."
+
+    def remarks(self) -> list[str]:
+        """What limits the worth of the headline."""
+        lines = [
+            f"Cannot judge this input with {each.model}. {each.declined}" for each in self.results if each.declined
+        ]
+        if undecoded := [each for each in (self.inventory.devices if self.inventory else ()) if each.undecoded]:
+            devices = listed([f"{each.address} on {', '.join(each.undecoded)}" for each in undecoded], 8)
+            lines.append(f"Not decoded, so only their connections were checked: {devices}.")
+        return lines + [
+            f"The allow-list silenced {counted(count, 'record')}: {reason}" for reason, count in self.silenced.items()
+        ]

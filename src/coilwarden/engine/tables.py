@@ -1,0 +1,183 @@
+"""Detection on tables: rows to records, records to verdicts, and verdicts to findings, scores and incidents."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from coilwarden.base.workers import in_order, run_tasks
+from coilwarden.classifiers.features.duplicates import distinct_rows
+from coilwarden.classifiers.features.profile import InputSample
+from coilwarden.classifiers.model import Model
+from coilwarden.engine.class_counts import FindingsCollector, Scored
+from coilwarden.engine.disk_sort import sorted_batches
+from coilwarden.engine.results import Detection, ModelResult, needs_captures, score_rows
+from coilwarden.engine.row_incidents import RowCauses, incidents_of
+from coilwarden.incidents.allow import Allowance
+from coilwarden.incidents.grouping import Finding as Cause
+from coilwarden.tables.frames import MissingColumnsError
+from coilwarden.tables.reader import stream_records
+from coilwarden.tables.records import Records, Verdicts
+from coilwarden.tables.sources import Source, pieces_of
+from coilwarden.tables.tally import Tally
+from coilwarden.tables.writer import TableWriter
+
+log = logging.getLogger("coilwarden")
+
+
+@dataclass(frozen=True)
+class _Job:
+    sources: list[Source]
+    model: Model[Any]
+    allowances: list[Allowance]
+    writer: TableWriter | None
+    reasons: bool
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What one task found. Its rows count from its own first."""
+
+    tally: Tally
+    sample: InputSample
+    findings: FindingsCollector
+    causes: list[Cause]
+    silenced: Counter[str]
+    writer: TableWriter | None
+
+
+def judge_tables(
+    sources: list[Source],
+    found: Tally,
+    models: list[tuple[str, Any]],
+    allowances: list[Allowance],
+    writer: TableWriter | None,
+    reasons: bool,
+    cluster: str | None,
+) -> Detection:
+    detection = Detection([], found)
+    for name, model in models:
+        if needs_captures(model):
+            cause = "It was made from the messages in captures, so it judges only captures."
+            detection.results.append(ModelResult(name, "none", found, declined=cause))
+            continue
+        # With no context, each file or run of row groups is a task of its own.
+        pieces = [sources] if model.scorer.ordered else [[piece] for source in sources for piece in pieces_of(source)]
+        jobs = [_Job(piece, model, allowances, writer and writer.branch(), reasons) for piece in pieces]
+        try:
+            parts = in_order(run_tasks(_judge, jobs, cluster, threads=True))
+        except MissingColumnsError as error:
+            if len(models) == 1 and error.share <= 0.5:
+                raise
+            cause = f"{error} Choose a model with -m that was trained on such a table, or run 'coilwarden train'."
+            detection.results.append(ModelResult(name, model.scorer.look_ahead(), found, declined=cause))
+            continue
+        _conclude(detection, name, model, parts, Tally(files=found.files, notes=found.notes.copy()), writer)
+    return detection
+
+
+def _conclude(
+    detection: Detection, name: str, model: Model[Any], parts: list[_Part], tally: Tally, writer: TableWriter | None
+) -> None:
+    sample, findings, causes = InputSample(), FindingsCollector(model.classes), []
+    for part in parts:
+        sample.merge(part.sample)
+        findings.merge(part.findings, tally.rows)
+        causes += [replace(cause, numbers=[number + tally.rows for number in cause.numbers]) for cause in part.causes]
+        tally.add(part.tally)
+        if writer and part.writer:
+            writer.adopt(part.writer)
+    result = ModelResult(name, model.scorer.look_ahead(), tally, is_baseline=model.detector == "baseline")
+    result.declined, result.unlike_share = model.review(
+        sample, tally.clear_habits(), findings.sure_attacks / max(1, tally.rows)
+    )
+    detection.results.append(result)
+    detection.tally = tally
+    if not result.declined:
+        result.findings = findings.explained(model.explainer)
+        detection.incidents += incidents_of(causes, name, model, tally.devices)
+        detection.silenced += sum((part.silenced for part in parts), Counter())
+
+
+class _OutOfOrderError(Exception):
+    pass
+
+
+def _in_order(batches: Iterable[Records]) -> Iterator[Records]:
+    last_s = -np.inf
+    for records in batches:
+        if (np.diff(records.time_s, prepend=last_s) < 0).any():
+            raise _OutOfOrderError
+        last_s = records.time_s[-1]
+        yield records
+
+
+def _read_ahead(batches: Iterator[Records]) -> Iterator[Records]:
+    """Parse the next batch while this one is scored."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (records := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield records
+
+
+def _judge(job: _Job, sort: bool = False) -> _Part:
+    tally, writer = Tally(), job.writer
+    batches = _read_ahead(stream_records(job.sources, job.model.needs, tally))
+    batches = sorted_batches(batches, lambda records: records.time_s) if sort else _in_order(batches)
+    run = _Run(job, tally)
+    scored = run.score(batches)
+    try:
+        for batch in sorted_batches(scored, lambda batch: batch.number) if sort and writer else scored:
+            if writer:
+                reasons = {"reasons": pl.Series(batch.reasons.tolist(), dtype=pl.String)} if job.reasons else {}
+                writer.add(score_rows(job.model.classes, batch, batch.number + 1, **reasons))
+    except _OutOfOrderError:
+        log.info("The rows are not in time order: sorting them. Scores keep the input's order.")
+        if writer:
+            writer.clear()
+        return _judge(job, sort=True)
+    for cause, count in run.detector.counters().items():
+        tally.note(cause, count)
+    return _Part(tally, run.sample, run.findings, run.causes.finish(), run.causes.silenced, writer)
+
+
+class _Run:
+    def __init__(self, job: _Job, tally: Tally) -> None:
+        self._model, self._reasons = job.model, job.reasons
+        self.detector = job.model.scorer.start()
+        self.sample = InputSample()
+        self.findings = FindingsCollector(job.model.classes)
+        self.causes = RowCauses(job.model, self.detector, job.allowances, tally.devices)
+
+    def score(self, batches: Iterable[Records]) -> Iterator[Scored]:
+        seen = 0
+        for records in batches:
+            self.sample.add(records)
+            self.causes.expect(records)
+            yield self._decide(self.detector.feed(records))
+            seen += len(records)
+            log.debug("Judged %s rows", f"{seen:,}")
+        yield self._decide(self.detector.finish())
+
+    def _decide(self, verdicts: Verdicts) -> Scored:
+        verdicts = verdicts.settled()
+        judgement = self._model.decision.judge(verdicts.probabilities)
+        reasons = np.full(len(verdicts), None, object)
+        attacks = np.flatnonzero(judgement.labels >= self._model.classes.normal_count)
+        if self._reasons and len(attacks):
+            features, labels = self.detector.features_of(verdicts.number[attacks]), judgement.labels[attacks]
+            first, group = distinct_rows(np.column_stack([features, labels]))
+            explained = (self._model.explainer.reasons(features[row], labels[row]) for row in first)
+            reasons[attacks] = np.array(["; ".join(map(str, each)) for each in explained], object)[group]
+        scored = Scored(verdicts.number, judgement.labels, judgement.scores, judgement.probabilities, reasons)
+        self.findings.add(scored, self.detector)
+        self.causes.add(scored)
+        return scored

@@ -1,0 +1,1 @@
+"""The experiments and claims of Wang et al. 2024."""

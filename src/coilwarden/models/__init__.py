@@ -1,0 +1,1 @@
+"""The model file, the kinds of model, and migrations."""

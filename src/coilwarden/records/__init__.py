@@ -1,1 +1,0 @@
-"""Column roles, records and verdicts: the types that every other package shares."""

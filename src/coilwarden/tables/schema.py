@@ -1,0 +1,121 @@
+"""The roles of a table's columns, and its classes."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from coilwarden.base.arrays import Array
+from coilwarden.tables.records import Records
+from coilwarden.traffic.records import Traffic
+from coilwarden.wire.flows.columns import flow_column
+
+UNLABELLED = -1
+FLOWS, GAS_PIPELINE = "CICFlowMeter flows", "gas pipeline"
+
+
+@lru_cache(maxsize=1 << 14)
+def column_key(name: str) -> str:
+    """What two spellings of one column's name have in common."""
+    name = unicodedata.normalize("NFKC", name)
+    return re.sub(r"[\W_]+", "", (flow_column(name) or name).casefold())
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """What the user says about a table's columns. Known data sets need none of it."""
+
+    label: str | None = None
+    normal: Sequence[str] = ()
+    unlabelled: str | None = None
+    time: str | None = None
+    device: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    binary: bool = False
+    fine_labels: bool = False
+    only_features: bool = False  # the columns have no names to go by, so none is given another role
+
+    def __post_init__(self) -> None:
+        for name in ("normal", "device", "ignore"):
+            given = getattr(self, name)
+            values = given if isinstance(given, list | tuple | set) else [] if given is None else [given]
+            object.__setattr__(self, name, tuple(map(str, values)))
+        if self.unlabelled is not None:
+            object.__setattr__(self, "unlabelled", str(self.unlabelled))
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    categories: list[str] | None = None  # for text, each of which becomes a field of 0 and 1
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: list[Column]
+    dataset: str | None = None
+    label: str | None = None
+    time: str | None = None
+    device: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # column, and why
+
+    def fields(self) -> list[tuple[Column, str | None]]:
+        """The column, and for text the category, behind each entry of a record's values."""
+        return [(column, category) for column in self.features for category in column.categories or [None]]  # type: ignore[list-item]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Class names, the normal ones first, and how a table's labels map to them."""
+
+    names: list[str]
+    normal_count: int
+    by_label: dict[str, str] = field(default_factory=dict)  # label, folded, to class; "" if it means unlabelled
+    families: bool = False  # CICIDS labels are merged into families
+    binary: bool = False
+
+    @property
+    def attacks(self) -> list[str]:
+        return self.names[self.normal_count :]
+
+
+@dataclass(frozen=True)
+class CaptureOrigin:
+    """How a table was made from captures, so that the next is made the same way."""
+
+    dialect: str | None  # of flows; None for messages
+    points: list[tuple[int, int, int, int]] = field(default_factory=list)  # written, area, block, address
+    ports: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A whole labelled table in memory, in input order."""
+
+    schema: Schema
+    classes: Classes
+    records: Records
+    labels: Array  # index into the class names, or UNLABELLED
+    habits: dict[str, bool] = field(default_factory=dict)  # of the meter, for flows
+    capture: CaptureOrigin | None = None
+    traffic: Traffic | None = None  # the messages that are its rows, for a baseline
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def ordered(self) -> bool:
+        return self.schema.time is not None
+
+    def time_order(self) -> Array:
+        return np.argsort(self.records.time_s, kind="stable")
+
+    def class_counts(self, rows: Array | slice = slice(None)) -> dict[str, int]:
+        labels = self.labels[rows]
+        counts = np.bincount(labels[labels != UNLABELLED], minlength=len(self.classes.names))
+        return dict(zip(self.classes.names, counts.tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""The records that the wire yields, device keys, and the interfaces of checks and models."""

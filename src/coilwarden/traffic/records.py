@@ -1,0 +1,167 @@
+"""What the wire yields: packets, connection events, protocol messages and flows.
+
+They are structured arrays, so kernels fill and read them in place. A frame's `number` counts from 1 over a whole stream
+of files. Baselines store the codes of protocols, operations and areas, so those are only ever added to.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from coilwarden.base.arrays import Array, layout
+from coilwarden.traffic.devices import ENDS
+
+SECOND_US = 1_000_000
+ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
+FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
+
+PROTOCOLS = ("", "modbus", "dnp3", "iec104", "s7comm")
+MODBUS, DNP3, IEC104, S7COMM = range(1, 5)
+OPERATIONS = ("other", "read", "write", "control", "program")
+OTHER, READ, WRITE, CONTROL, PROGRAM = range(5)
+# What a request does beyond its operation. Housekeeping is setting a clock or clearing a restart flag.
+NO_EFFECT, HOUSEKEEPING, UPLOAD, STOP, RESTART, LISTEN_ONLY, DOWNLOAD = range(7)
+FAULTS = ("", "not a message", "wrong length", "illegal value", "illegal function", "wrong checksum")
+UNFRAMED, BAD_LENGTH, BAD_VALUE, BAD_FUNCTION, BAD_CHECKSUM = range(1, 6)
+
+AREAS = (
+    *("column", "coil", "discrete input", "holding register", "input register", "file record"),
+    *("binary input", "double-bit input", "binary output", "counter", "frozen counter", "analog input"),
+    *("frozen analog input", "analog output", "class", "object group", "information object"),
+    *("input byte", "output byte", "flag byte", "data block byte", "input bit", "output bit", "flag bit"),
+    *("data block bit", "timer", "program block", "other area"),
+)
+(
+    COLUMN, COIL, DISCRETE_INPUT, HOLDING_REGISTER, INPUT_REGISTER, FILE_RECORD,
+    BINARY_INPUT, DOUBLE_BIT_INPUT, BINARY_OUTPUT, COUNTER, FROZEN_COUNTER, ANALOG_INPUT,
+    FROZEN_ANALOG_INPUT, ANALOG_OUTPUT, DATA_CLASS, OBJECT_GROUP, INFORMATION_OBJECT,
+    INPUT_BYTE, OUTPUT_BYTE, FLAG_BYTE, DATA_BLOCK_BYTE, INPUT_BIT, OUTPUT_BIT, FLAG_BIT,
+    DATA_BLOCK_BIT, TIMER, PROGRAM_BLOCK, OTHER_AREA,
+) = range(len(AREAS))  # fmt: skip
+ABSENT = -1
+
+FRAME = layout(number="i8", time_us="i8", at="i4", captured_bytes="i4", wire_bytes="i4", link="i4")
+PACKET = layout(
+    ends=ENDS,  # for ICMP, the ports are its type and code
+    number="i8",
+    time_us="i8",
+    key="i8",  # the same for both directions of a connection
+    ethernet_at="i4",
+    sequence="u4",
+    acknowledged="u4",
+    payload_at="i4",
+    payload_bytes="i4",  # on the wire
+    captured_bytes="i4",
+    padding_bytes="i4",
+    window="u2",
+    mark="u2",  # set by whoever labels packets, and handed on to their messages and flows
+    header_bytes="u1",
+    flags="u1",
+    way="u1",  # 0 or 1, opposite for the two directions
+)
+
+OPENED, ESTABLISHED, BURST = range(3)
+BURST_PACKETS = 5000
+CONTACT = layout(
+    ends=ENDS,  # from the client to the server
+    number="i8",
+    time_us="i8",
+    source_mac="i8",
+    target_mac="i8",
+    took_us="i8",  # of a burst
+    event="u1",
+    attempt="u1",  # its start was seen, and the client asked for it
+)
+
+SPAN = layout(
+    address="i8",  # ABSENT for a whole area, or for values whose request was not seen
+    block="i4",  # an S7 data block, a Modbus file, or a DNP3 group
+    count="i4",
+    first_value="i4",  # ABSENT if the points are only named
+    area="u1",
+    step="u1",  # between the addresses of its points
+    written="u1",
+)
+MESSAGE = layout(
+    ends=ENDS,  # from the master to the device, whichever sent this
+    number="i8",  # of the frame that completed it
+    time_us="i8",
+    request_number="i8",  # 0 for a response that was not paired
+    response_us="i4",
+    subfunction="i4",
+    unit="i4",
+    transaction="i4",
+    exception="i4",
+    length="i4",
+    first_span="i4",
+    spans="i4",
+    first_value="i4",
+    values="i4",
+    function="i2",
+    mark="u2",
+    protocol="u1",
+    from_master="u1",
+    request="u1",
+    operation="u1",
+    effect="u1",
+    fault="u1",
+    two_way="u1",  # the tap sees both directions of its connection
+)
+FLOW = layout(
+    ends=ENDS,
+    first_number="i8",
+    last_number="i8",
+    start_us="i8",
+    end_us="i8",
+    icmp_type="i2",
+    icmp_code="i2",
+    transport="u1",  # `ends` has the dialect's, which may be 0
+    mark="u2",
+)
+
+
+_KINDS = {"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "messages": MESSAGE, "spans": SPAN}
+_NOTHING = {name: np.zeros(0, kind) for name, kind in (_KINDS | {"values": "f8"}).items()}
+END_OF_TIME_US = 1 << 61
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """One batch. Its arrays are reused for the next, so whoever keeps any of them copies it."""
+
+    clock_us: int
+    data: Array
+    frames: Array
+    packets: Array
+    contacts: Array
+    messages: Array
+    spans: Array
+    values: Array
+
+    @classmethod
+    def of(cls, clock_us: int, **arrays: Array) -> Traffic:
+        """With no rows in the arrays that are not given."""
+        return cls(clock_us, **_NOTHING | arrays)
+
+    def split(self, time_us: int) -> tuple[Traffic, Traffic]:
+        """Before the first frame at or after this time, and from it on."""
+        later = self.frames["time_us"] >= time_us
+        number = self.frames["number"][later.argmax()] if later.any() else END_OF_TIME_US
+        parts = {name: getattr(self, name) for name in ("frames", "packets", "contacts", "messages")}
+        cuts = {name: np.searchsorted(rows["number"], number) for name, rows in parts.items()}
+        before = replace(self, clock_us=time_us, **{name: rows[: cuts[name]] for name, rows in parts.items()})
+        return before, replace(self, **{name: rows[cuts[name] :] for name, rows in parts.items()})
+
+    def where(self, contacts: Array, messages: Array) -> Traffic:
+        return replace(self, contacts=self.contacts[contacts], messages=self.messages[messages])
+
+
+@dataclass(frozen=True)
+class Flows:
+    """Flows that have ended. The arrays are reused, as those of `Traffic` are."""
+
+    dialect: str
+    heads: Array
+    features: Array  # float64, flows x the dialect's columns

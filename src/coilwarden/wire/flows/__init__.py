@@ -1,0 +1,1 @@
+"""The flow meter and its dialects."""

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from coilwarden.classifiers.training.descent import Adam, Schedule, descend, logits_of, seeded, shuffled_batches
+from coilwarden.classifiers.training.layers import BiLstm, ConvPool, StepNorm
+from coilwarden.classifiers.training.networks import AlongTimeNetwork, export, row_network
+from coilwarden.classifiers.training.spec import NetworkSettings
+
+
+def outputs_and_gradients(function, tensors):
+    output = function()
+    return [output, *torch.autograd.grad((output * torch.linspace(-1, 1, output.shape[-1])).sin().sum(), tensors)]
+
+
+@pytest.mark.parametrize("every_step", [False, True])
+@pytest.mark.parametrize("shape", [(32, 9, 64), (1, 1, 1), (5, 20, 3)])
+def test_the_lstm_kernels_match_pytorch(shape, every_step):
+    torch.manual_seed(0)
+    layer, x = BiLstm(shape[2], 16, every_step=every_step), (3 * torch.randn(shape)).requires_grad_()
+    ours = outputs_and_gradients(lambda: layer.train()(x), [x, layer.weights])
+    torch.testing.assert_close(
+        ours, outputs_and_gradients(lambda: layer.eval()(x), [x, layer.weights]), atol=5e-4, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize(("rows", "fields", "kernel"), [(32, 77, 64), (1, 8, 8), (7, 17, 2), (3, 17, 17)])
+def test_the_convolution_kernels_match_pytorch(rows, fields, kernel):
+    torch.manual_seed(0)
+    layer, x = ConvPool(64, kernel), torch.randn(rows, fields)
+    nn.init.normal_(layer.bias, std=0.1)
+
+    def plain():
+        padded = nn.functional.pad(x, ((kernel - 1) // 2, kernel // 2))[:, None]
+        return torch.max_pool1d(torch.conv1d(padded, layer.weights[:, None], layer.bias).relu(), 8).transpose(1, 2)
+
+    tensors = [layer.weights, layer.bias]
+    expected = outputs_and_gradients(plain, tensors)
+    for training in (True, False):
+        found = outputs_and_gradients(lambda: layer.train(training)(x), tensors)  # noqa: B023
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_network_has_the_papers_shapes_and_size():
+    network, x, shapes = row_network("paper", 77, 7, NetworkSettings()).eval(), torch.rand(2, 77), []
+    for layer in network:
+        x = layer(x)
+        shapes.append(tuple(x.shape[1:]))
+    assert shapes == [(9, 64), (9, 64), (64,), (8, 1), (8, 1), (128,), (128,), (7,)]
+    assert export(network, np.zeros((1, 77), np.float32)).parameters == 63_947  # as Keras counts them
+    assert network[-2].p == 0.6
+
+
+@pytest.mark.parametrize("fields", [3, 17, 77])
+@pytest.mark.parametrize("name", ["paper", "attention", "cnn", "bilstm", "mlp", "lstm", "along time"])
+def test_onnx_runtime_agrees_with_pytorch(name, fields):
+    rng = np.random.default_rng(0)
+    inputs = rng.random((301, 12, fields + 4) if name == "along time" else (301, fields), np.float32)
+    labels = rng.integers(4, size=inputs.shape[:-1])
+    with seeded(0):
+        if name == "along time":
+            network = AlongTimeNetwork(fields + 4, 4)
+        else:
+            network = row_network(
+                name.replace("attention", "paper"), fields, 4, NetworkSettings(attention=name == "attention")
+            )
+        descend(network, shuffled_batches(inputs, labels, 32, rng), (inputs, labels), Schedule(1, 10, 1e-2))
+    graph = export(network, inputs)
+    np.testing.assert_allclose(graph.logits(inputs), logits_of(network, inputs), atol=1e-4)
+    np.testing.assert_allclose(graph.logits(inputs[:1]), logits_of(network, inputs[:1]), atol=1e-4)
+
+
+@pytest.mark.parametrize("clip", [False, True])
+def test_the_optimiser_matches_pytorchs(clip):
+    torch.manual_seed(0)
+    ours, theirs, x = nn.Linear(4, 3), nn.Linear(4, 3), 5 * torch.randn(8, 4)
+    theirs.load_state_dict(ours.state_dict())
+    adam, reference = Adam(ours, 0.1), torch.optim.AdamW(theirs.parameters(), 0.05, eps=1e-7, weight_decay=0.1)
+    for _ in range(20):
+        adam.step(ours(x).square().mean(), 0.05, clip)
+        reference.zero_grad()
+        theirs(x).square().mean().backward()
+        nn.utils.clip_grad_norm_(theirs.parameters(), 1 if clip else np.inf)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-4)
+
+
+def test_normalisation_knows_its_statistics_after_a_few_batches():
+    layer = StepNorm(1)
+    for _ in range(3):
+        layer(100 + torch.randn(32, 8, 1))
+    assert layer.running_mean.item() == pytest.approx(100, abs=0.3)
+
+
+def test_training_stops_early_and_keeps_the_best_weights():
+    rng = np.random.default_rng(0)
+    inputs, noise = rng.random((400, 20), np.float32), rng.integers(2, size=400)
+    with seeded(0):
+        network = row_network("mlp", 20, 2, NetworkSettings())
+        batches = shuffled_batches(inputs[:200], noise[:200], 32, rng)
+        facts = descend(network, batches, (inputs[200:], noise[200:]), Schedule(100, 7, 1e-2, patience=5))
+    assert len(facts["history"]) == facts["best_epoch"] + 5 < 100
+    loss = nn.functional.cross_entropy(
+        torch.from_numpy(logits_of(network, inputs[200:])), torch.from_numpy(noise[200:])
+    )
+    assert loss.item() == pytest.approx(min(epoch["validation_loss"] for epoch in facts["history"]))
