@@ -167,10 +167,8 @@ def rare_writers(census: Census) -> list[str]:
         & grants["leads"]
     ]
     by_master: dict[str, list[Any]] = defaultdict(list)
-    for (master, target), row in zip(
     commands = grants[["first_us", "requests"]].tolist()
-        pair_texts(grants["ends"]), commands, strict=True
-    ):
+    for (master, target), row in zip(pair_texts(grants["ends"]), commands, strict=True):
         by_master[master].append((*row, target))
     totals = {master: sum(requests for _, requests, _ in rows) for master, rows in by_master.items()}
     return [
