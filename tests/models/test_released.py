@@ -1,10 +1,14 @@
 """Files that released versions wrote, from made-up data. They are never made again: they must keep opening, whole."""
 
+import hashlib
+import json
 import shutil
 
+import polars as pl
 import pytest
 import samples
 from conftest import ROOT, make_blobs
+from polars.testing import assert_frame_equal
 from samples import DEVICE, STRANGER, at, conversation, merged, polling, saved
 
 import coilwarden
@@ -32,6 +36,17 @@ def test_a_classifier(name):
     assert (coilwarden.detect(table, RELEASED / f"{name}.model").scores["verdict"] == table["label"]).mean() > 0.98
 
 
+@pytest.mark.parametrize(
+    ("name", "data"), [("2-paper", "blobs.csv.gz"), ("2-hybrid", "log.csv.gz"), ("2-messages", "traffic.pcap.gz")]
+)
+def test_a_classifier_scores_as_its_release_did(name, data):
+    """A network; a hybrid with context, a network and a backstop; and trees on the messages of a capture."""
+    expected = pl.read_csv(RELEASED / "expected" / f"{name}.scores.csv.gz")
+    scores = coilwarden.detect(RELEASED / "inputs" / data, RELEASED / f"{name}.model", keep_scores=True).scores
+    scores = scores.select(expected.columns).cast(expected.schema)
+    assert_frame_equal(scores, expected, abs_tol=1e-4)
+
+
 def test_a_baseline_of_a_table():
     table = make_blobs(seed=1)
     flagged = coilwarden.detect(table, RELEASED / "2-table-baseline.model").scores["attack"]
@@ -51,3 +66,35 @@ def test_a_store(tmp_path):
     assert [write.sentence, value.sentence] == SENTENCES
     assert (state, store.allowances()[0][1]["source"], max(value.plot.values)) == ("expected", [STRANGER], 900)
     assert coilwarden.extract(saved(tmp_path, store.evidence(write.id))).messages["values"].to_list() == [[9]]
+
+
+@pytest.fixture
+def handled(tmp_path):
+    """A store on whose dashboard a person acted, and what its release read from it.
+
+    The sensor watched inputs/watched.pcap.gz with 2-baseline.model, while its syslog receiver was down.
+    """
+    store = Store(shutil.copy(RELEASED / "1-handled.db", tmp_path))
+    yield store, json.loads((RELEASED / "expected" / "1-handled.json").read_text())
+    store.close()
+
+
+def test_a_store_keeps_its_incidents_and_what_a_person_did_about_them(handled):
+    store, expected = handled
+    assert [row.id for row in store.search()[0]] == [each["id"] for each in expected["incidents"]]
+    for fields in expected["incidents"]:
+        incident, state = store.incident(fields["id"])
+        assert state == fields.pop("state")
+        assert hashlib.sha256(store.evidence(incident.id)).hexdigest() == fields.pop("evidence_sha256")
+        assert {name: getattr(incident, name) for name in fields} == fields
+
+
+def test_a_store_keeps_what_was_marked_as_expected(handled):
+    store, expected = handled
+    assert [list(each) for each in store.allowances()] == expected["allowances"]
+
+
+def test_a_store_keeps_the_alerts_that_it_owes(handled):
+    store, expected = handled
+    for sink, owed in expected["owed"].items():
+        assert [incident.id for _, incident in store.undelivered(sink, 99)] == owed
