@@ -9,7 +9,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import SECRET, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel
-from coilwarden.baseline.values import patterns
+from coilwarden.baseline.values import patterns, steps
 from coilwarden.baseline.values.channels import HASTY_S, derive_channels
 from coilwarden.baseline.values.readings import Readings, index_groups
 from coilwarden.baseline.values.tagged import tagged_views
@@ -101,11 +101,11 @@ class ValueRules:
                 self.channels["floor"][channel] = max(
                     self.channels["floor"][channel], self.channels["low"][channel] / 2
                 )
-            if is_whole and self.channels["sure"][channel] and (known := patterns.known_values(values)) is not None:
+            if is_whole and self.channels["sure"][channel] and (known := steps.known_values(values)) is not None:
                 self.known_values[int(channel)] = known
                 self.channels["spacing"][channel] = np.diff(known).min()
                 self._know(channel, False, known[:, None])
-            elif not self.channels["direction"][channel] and (grid := patterns.find_grid(values)):
+            elif not self.channels["direction"][channel] and (grid := steps.find_grid(values)):
                 self.channels[["step", "origin", "tolerance"]][channel] = grid
         if states := patterns.find_states(matrix) if is_whole else []:
             rules["first_state"], rules["states"] = len(self._members), len(states)

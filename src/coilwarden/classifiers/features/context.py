@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
+from coilwarden.baseline.values.steps import usual_step, usual_values
 from coilwarden.classifiers.features import context_kernel as kernel
 from coilwarden.tables.records import Records
 
 MAX_SLOTS = 8192  # devices, plus kinds of record per device, remembered at once
 MAX_TRACKS = 64  # fields past these are still features, with no context of their own
-MAX_USUAL_VALUES = 1024
 PLAN_ROWS = 200_000
 
 
@@ -39,7 +40,9 @@ class ContextPlan:
         """Choose from records in time order. Labels play no part."""
         records = records[:PLAN_ROWS]
         values = records.values[np.argsort(records.device, kind="stable")]
-        kind_fields, echo_fields, ranked = [], [], []
+        kind_fields = []
+        echo_fields = []
+        ranked = []
         for field, column in enumerate(values.T):
             readings = column[~np.isnan(column)]
             counts = np.sort(np.unique(readings, return_counts=True)[1])
@@ -54,12 +57,12 @@ class ContextPlan:
                     continue
             if restless >= 0.02 or not everywhere or np.mean(readings != np.median(readings)) >= 0.02:
                 low, high = np.quantile(readings, [0.05, 0.95], method="nearest").tolist()
-                track = Track(
-                    field, everywhere, restless < 0.25, _usual_step(readings), (low, high), _usual_values(readings)
-                )
+                steady = restless < 0.25
+                track = Track(field, everywhere, steady, usual_step(readings), (low, high), usual_values(readings))
                 ranked.append((restless, track))
         # The calmest fields have the most telling past.
-        tracks = sorted((track for _, track in sorted(ranked, key=lambda r: r[0])[:MAX_TRACKS]), key=lambda t: t.field)
+        ranked.sort(key=lambda pair: pair[0])
+        tracks = sorted((track for _, track in ranked[:MAX_TRACKS]), key=lambda track: track.field)
         return cls(values.shape[1], records.typical_gap_s() or 1.0, kind_fields, echo_fields[:MAX_TRACKS], tracks)
 
     def outputs(self) -> list[tuple[int | None, str]]:
@@ -72,84 +75,52 @@ class ContextPlan:
         ]
 
 
-def _usual_step(readings: Array) -> float:
-    """The coarsest step that most readings are multiples of: a sensor's resolution, or the decimals people type."""
-    readings = readings[(readings != 0) & (np.abs(readings) < 1e7)].astype(np.float64)
-    moves = np.abs(np.diff(readings))
-    moves = np.sort(moves[moves > 0])
-    if not len(moves):
-        return 0.0
-    probes = moves[:: max(1, len(moves) // 1000)]
-    common = probes[np.argmax(np.searchsorted(moves, probes * 1.01) - np.searchsorted(moves, probes * 0.99))]
-    step = float(moves[np.abs(moves - common) <= 0.01 * common].mean())
-    multiples = np.rint(readings / step)
-    near = (np.abs(readings / step - multiples) < 0.1) & (multiples != 0)
-    if near.any():
-        step = float(np.median(readings[near] / multiples[near]))
-    for candidate in sorted([step, 1, 0.1, 0.01, 1e-3, 1e-4], reverse=True):
-        multiples = readings / candidate
-        if np.mean((np.abs(multiples - np.rint(multiples)) < 0.02) & (np.abs(multiples) > 0.5)) >= 0.7:
-            return float(candidate)
-    return 0.0
-
-
-def _usual_values(readings: Array) -> list[float]:
-    def common(part: Array) -> Array:
-        values, counts = np.unique(part, return_counts=True)
-        return values[counts >= 5]
-
-    # Where later readings bring new values, "seen before" would mean something else after training than during it.
-    earlier, later = np.array_split(readings, 2)
-    usual = common(readings)
-    return usual.tolist() if len(usual) <= MAX_USUAL_VALUES and np.isin(later, common(earlier)).mean() >= 0.95 else []
-
-
 class Context:
     """Computes context incrementally. Training and detection both use this, so they cannot disagree."""
 
     def __init__(self, plan: ContextPlan) -> None:
         tracks = plan.tracks
-        self._fields = plan.fields
-        # The kernel checks no bounds, and a plan may come from a file.
-        if not all(
-            0 <= field < plan.fields for field in (*plan.kind_fields, *plan.echo_fields, *(t.field for t in tracks))
-        ):
+        named = (*plan.kind_fields, *plan.echo_fields, *(track.field for track in tracks))
+        if not all(0 <= field < plan.fields for field in named):  # a plan may come from a file
             raise ValueError("the context names a field that does not exist")
+        self._fields = plan.fields
         self.width = len(plan.outputs())
-        self._plan = (
+        self._plan = kernel.Plan(
             plan.typical_gap_s,
             np.array(plan.kind_fields, np.int64),
             np.array(plan.echo_fields, np.int64),
-            np.array([track.field for track in tracks], np.int64),
-            np.array([track.by_kind for track in tracks], np.bool_),
-            np.array([track.steady for track in tracks], np.bool_),
-            np.array([track.step for track in tracks], np.float64),
-            np.array([track.span for track in tracks], np.float64).reshape(-1, 2),
-            np.cumsum([0, *(len(track.usual) for track in tracks)]),
+            _track_rows(tracks),
             np.array([value for track in tracks for value in track.usual], np.float32),
         )
-        self._counters = np.zeros(3, np.int64)  # records, evictions, slots in use
-        self._state = (
-            np.zeros(MAX_SLOTS, np.uint64),
-            np.zeros(MAX_SLOTS, np.int64),
-            np.zeros(MAX_SLOTS, np.int64),
-            self._counters,
-            np.zeros((MAX_SLOTS + 1, kernel.CLOCK_FLOATS)),
-            np.zeros((MAX_SLOTS, len(plan.echo_fields), 2), np.float32),
-            np.zeros((MAX_SLOTS, len(tracks), kernel.TRACK_FLOATS), np.float32),
-            np.zeros((MAX_SLOTS, len(tracks), kernel.TRACK_INTS), np.int64),
+        table = hash_table.new_slots(MAX_SLOTS)
+        self._state = kernel.State(
+            table,
+            np.zeros(len(table), kernel.CLOCK),
+            np.zeros((len(table), len(plan.echo_fields), 2), np.float32),
+            np.zeros((len(table), len(tracks)), kernel.PAST),
         )
 
     @property
     def evictions(self) -> int:
-        return int(self._counters[1])
+        return hash_table.overflows(self._state.table)
 
     def extend(self, records: Records) -> Array:
         """Each record's fields followed by its context."""
-        if records.values.shape[1] != self._fields or not len(records.time_s) == len(records.device) == len(
-            records.values
-        ):
+        count, fields = records.values.shape
+        if fields != self._fields or not len(records.time_s) == len(records.device) == count:
             raise ValueError(f"records need {self._fields} fields, a time and a device each")
-        features = np.empty((len(records.values), self.width), np.float32)
-        kernel.add_context(records.values, records.time_s, records.device, *self._plan, *self._state, features)
+        features = np.empty((count, self.width), np.float32)
+        values = np.ascontiguousarray(records.values, np.float32)
+        kernel.add_context(values, records.time_s, records.device, self._plan, self._state, features)
         return features
+
+
+def _track_rows(tracks: list[Track]) -> Array:
+    rows = np.zeros(len(tracks), kernel.TRACK)
+    for name in ("field", "by_kind", "steady", "step"):
+        rows[name] = [getattr(track, name) for track in tracks]
+    rows["low"] = [track.span[0] for track in tracks]
+    rows["high"] = [track.span[1] for track in tracks]
+    rows["usual_count"] = [len(track.usual) for track in tracks]
+    rows["first_usual"] = np.cumsum(rows["usual_count"]) - rows["usual_count"]
+    return rows

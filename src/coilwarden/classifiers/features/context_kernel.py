@@ -4,10 +4,14 @@ A *track* follows one field in one scope: its device, or its device's records of
 field repeats the track's last outputs. State lives in a fixed table of slots, so nothing depends on where batches end.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from coilwarden.base.arrays import Array
-from coilwarden.base.kernels import njit
+from coilwarden.base import hash_table
+from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
+from coilwarden.baseline.values.steps import steps_off
 
 # What a track gives, in the words that explanations use. The order is part of the model file format.
 TRACK_OUTPUTS = (
@@ -46,202 +50,236 @@ RATE_SPANS = (2.0, 16.0, 128.0)  # in typical gaps between records
 WINDOW = 8
 HISTORY = 64  # earlier values that a track can recognise
 NEVER = 4096.0  # every count stops here, so that none grows with the length of the input
-WAYS = 8  # slots that one key may take; the least recently used is evicted
 
 _OUTPUTS = len(TRACK_OUTPUTS)
 _LAST, _CHANGE, _JUMP, _STEADY, _RUN, _CHANGES_8, _CHANGES_32 = range(7)
 _RECURRED, _SPREAD, _OFF_MEDIAN, _BEND, _OFF_STEP, _USUAL = range(7, _OUTPUTS)
-TRACK_FLOATS = _OUTPUTS + WINDOW + HISTORY
-TRACK_INTS = 3 + HISTORY  # readings, runs, a bit for each recent change, then the reading at which each run ended
-CLOCK_FLOATS = 8  # last time, last gap, three rates, fields changed, records since a change, the interval before it
+_RHYTHMS = len(RHYTHM_OUTPUTS)
+_OWN_GAP, _OWN_GAP_BEFORE, _ALIKE_GAP, _ANY_GAP, _CHANGED_AT_ONCE, _SINCE_CHANGE, _BETWEEN_CHANGES = range(7)
+_OWN_RATES, _ALIKE_RATES, _ANY_RATES, _STEADY_OFF_STEP, _STEADY_OUTSIDE = 7, 10, 13, 16, 17
+_EVERYONE = 0  # the clock of all records has the row that is no slot
 _LARGEST = np.float32(1e37)
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+TRACK = layout(
+    step="f8",
+    low="f8",
+    high="f8",
+    field="u4",
+    first_usual="u4",
+    usual_count="u4",
+    by_kind="?",
+    steady="?",
+)
+CLOCK = layout(
+    last_s="f8",
+    gap_s="f8",
+    rates=("f8", len(RATE_SPANS)),
+    changed_at_once="f8",
+    since_change="f8",
+    between_changes="f8",
+)
+PAST = layout(
+    readings="i8",
+    runs="i8",  # of equal readings
+    recent_changes="i8",  # a bit for each reading
+    run_ends=("i8", HISTORY),  # the reading at which each run ended
+    run_values=("f4", HISTORY),
+    window=("f4", WINDOW),
+    outputs=("f4", _OUTPUTS),
+)
 
 
-@njit(inline="always")
-def _mix(key: np.uint64, value: np.uint64) -> np.uint64:
-    key = (key ^ value) * _MIX
-    return key ^ (key >> np.uint64(29))
+class Plan(NamedTuple):
+    typical_gap_s: float
+    kind_fields: Array
+    echo_fields: Array
+    tracks: Array
+    usual_values: Array
 
 
-@njit(inline="always")
-def _find_slot(key: np.uint64, keys: Array, used: Array, slots: Array, counters: Array) -> tuple[int, bool]:
-    """A key's slot, and whether it is new. Slots are handed out in order, so a few devices touch little memory."""
-    start = int(np.int64(key % np.uint64(len(keys) // WAYS))) * WAYS
-    oldest = start
-    for way in range(start, start + WAYS):
-        if used[way] and keys[way] == key:
-            used[way] = counters[0]
-            return slots[way], False
-        if used[way] < used[oldest]:
-            oldest = way
-    if used[oldest]:
-        counters[1] += 1
-    else:
-        slots[oldest] = counters[2]
-        counters[2] += 1
-    keys[oldest], used[oldest] = key, counters[0]
-    return slots[oldest], True
+class State(NamedTuple):
+    """Each array has a row for each slot of the table."""
+
+    table: Array
+    clocks: Array
+    echoes: Array
+    pasts: Array
 
 
-@njit(inline="always")
-def _tick(clocks: Array, slot: int, time_s: float, typical_gap_s: float) -> float:
-    """Count a record in a scope's decaying rates, and return the seconds since the scope's last one."""
-    first = clocks[slot, 2] == 0
-    gap_s = 0.0 if first else max(time_s - clocks[slot, 0], 0.0)
-    for span in range(3):
-        clocks[slot, 2 + span] = 1 + clocks[slot, 2 + span] / (1 + gap_s / (typical_gap_s * RATE_SPANS[span]))
-    clocks[slot, 0] = time_s
+@subroutine
+def _forget(state: State, slot: int) -> None:
+    clock = state.clocks[slot]
+    clock.last_s = clock.gap_s = clock.changed_at_once = clock.since_change = clock.between_changes = 0
+    clock.rates[:] = 0
+    state.echoes[slot] = np.nan
+    for past in state.pasts[slot]:
+        past.readings = past.runs = past.recent_changes = 0
+        past.outputs[:] = np.nan
+
+
+@subkernel
+def _slot_of(state: State, key: int) -> int:
+    """A full table gives up the slot that has gone unused for longest."""
+    slot = hash_table.find(state.table, key)
+    if slot:
+        hash_table.move(state.table, slot, hash_table.NEW, 0)
+        return slot
+    slot = hash_table.claim(state.table, key, 0)
+    _forget(state, slot)
+    return slot
+
+
+@subkernel
+def _kind_key(device_key: int, record: Array, kind_fields: Array) -> int:
+    key = hash_table.mixed(device_key, 1)
+    for field in range(len(record)):
+        if np.isnan(record[field]):
+            key = hash_table.mixed(key, field + 2)
+    for field in kind_fields:
+        key = hash_table.mixed(key, np.float32(record[field]).view(np.uint32))
+    return key
+
+
+@subkernel
+def _tick(clock: Struct, time_s: float, typical_gap_s: float, rates: Array) -> float:
+    """Count a record in a scope's decaying rates, copy them out, and return the seconds since its last record."""
+    first = clock.rates[0] == 0
+    gap_s = 0.0 if first else max(time_s - clock.last_s, 0.0)
+    for span in range(len(RATE_SPANS)):
+        clock.rates[span] = 1 + clock.rates[span] / (1 + gap_s / (typical_gap_s * RATE_SPANS[span]))
+        rates[span] = clock.rates[span]
+    clock.last_s = time_s
     return np.nan if first else gap_s
 
 
-@njit(inline="always")
-def _observe(floats: Array, ints: Array, slot: int, track: int, value: np.float32) -> bool:
-    """Add one reading to a track, and return whether it differs from the one before."""
-    readings = ints[slot, track, 0]
-    if readings == 0:
-        floats[slot, track, : _OUTPUTS + WINDOW] = 0
-        floats[slot, track, _LAST] = value
-        floats[slot, track, _RECURRED] = NEVER
-        floats[slot, track, _OUTPUTS : _OUTPUTS + WINDOW] = value
-    last = floats[slot, track, _LAST]
-    change = value - last
-    changed = change != 0
-    bits = ints[slot, track, 2]
-    floats[slot, track, _CHANGES_8] += np.int64(changed) - (bits >> 7 & 1)
-    floats[slot, track, _CHANGES_32] += np.int64(changed) - (bits >> 31 & 1)
-    ints[slot, track, 2] = (bits << 1 | changed) & 0xFFFFFFFF
-    ints[slot, track, 0] = readings + 1
-    floats[slot, track, _BEND] = change - floats[slot, track, _CHANGE]
-    floats[slot, track, _CHANGE] = change
-    floats[slot, track, _OUTPUTS + (readings & WINDOW - 1)] = value
+@subkernel
+def _start_run(past: Struct, value: np.float32) -> None:
+    outputs = past.outputs
+    ended = 0
+    for run in range(min(past.runs, HISTORY)):
+        ended = max(ended, past.run_ends[run] if past.run_values[run] == value else 0)
+    outputs[_RECURRED] = min(past.readings - ended, NEVER) if ended else NEVER
+    past.run_values[past.runs % HISTORY] = outputs[_LAST]
+    past.run_ends[past.runs % HISTORY] = past.readings
+    past.runs += 1
+    outputs[_JUMP] = value - outputs[_LAST]
+    outputs[_LAST] = value
+    outputs[_RUN] = outputs[_STEADY]
+    outputs[_STEADY] = 0
 
-    if changed:
-        runs = ints[slot, track, 1]
-        ended = 0
-        for run in range(min(runs, HISTORY)):
-            same = floats[slot, track, _OUTPUTS + WINDOW + run] == value
-            ended = max(ended, ints[slot, track, 3 + run] * same)
-        floats[slot, track, _RECURRED] = min(readings - ended, NEVER) if ended else NEVER
-        floats[slot, track, _OUTPUTS + WINDOW + (runs & HISTORY - 1)] = last
-        ints[slot, track, 3 + (runs & HISTORY - 1)] = readings
-        ints[slot, track, 1] = runs + 1
-        floats[slot, track, _LAST] = value
-        floats[slot, track, _JUMP] = change
-        floats[slot, track, _RUN] = floats[slot, track, _STEADY]
-        floats[slot, track, _STEADY] = 0
-    floats[slot, track, _STEADY] = min(floats[slot, track, _STEADY] + 1, NEVER)
 
+@subkernel
+def _summarise_window(past: Struct, value: np.float32) -> None:
     low = high = median = value
-    if floats[slot, track, _CHANGES_8]:
+    if past.outputs[_CHANGES_8]:
         median = np.float32(np.inf)
-        for i in range(_OUTPUTS, _OUTPUTS + WINDOW):
-            reading = floats[slot, track, i]
+        for at in range(WINDOW):
+            reading = past.window[at]
             at_most = 0
-            for j in range(_OUTPUTS, _OUTPUTS + WINDOW):
-                at_most += floats[slot, track, j] <= reading
+            for other in range(WINDOW):
+                at_most += past.window[other] <= reading
             median = min(median, reading if at_most >= WINDOW // 2 else median)
-            low, high = min(low, reading), max(high, reading)
-    floats[slot, track, _SPREAD] = high - low
-    floats[slot, track, _OFF_MEDIAN] = value - median
+            low = min(low, reading)
+            high = max(high, reading)
+    past.outputs[_SPREAD] = high - low
+    past.outputs[_OFF_MEDIAN] = value - median
+
+
+@subkernel
+def _observe(past: Struct, value: np.float32) -> bool:
+    """Add one reading to a track, and return whether it differs from the one before."""
+    outputs = past.outputs
+    if not past.readings:
+        outputs[:] = 0
+        outputs[_LAST] = value
+        outputs[_RECURRED] = NEVER
+        past.window[:] = value
+    change = value - outputs[_LAST]
+    changed = change != 0
+    outputs[_CHANGES_8] += np.int64(changed) - (past.recent_changes >> 7 & 1)
+    outputs[_CHANGES_32] += np.int64(changed) - (past.recent_changes >> 31 & 1)
+    past.recent_changes = (past.recent_changes << 1 | changed) & 0xFFFFFFFF
+    outputs[_BEND] = change - outputs[_CHANGE]
+    outputs[_CHANGE] = change
+    past.window[past.readings % WINDOW] = value
+    if changed:
+        _start_run(past, value)
+    past.readings += 1
+    outputs[_STEADY] = min(outputs[_STEADY] + 1, NEVER)
+    _summarise_window(past, value)
     return changed
 
 
-@njit(nogil=True, error_model="numpy")
-def add_context(
-    values: Array,
-    time_s: Array,
-    device: Array,
-    typical_gap_s: float,
-    kind_fields: Array,
-    echo_fields: Array,
-    track_field: Array,
-    track_by_kind: Array,
-    track_steady: Array,
-    track_step: Array,
-    track_range: Array,
-    usual_start: Array,
-    usual_values: Array,
-    keys: Array,
-    used: Array,
-    slots: Array,
-    counters: Array,
-    clocks: Array,
-    echoes: Array,
-    floats: Array,
-    ints: Array,
-    out: Array,
-) -> None:
+@subkernel
+def _compare_with_usual(past: Struct, track: Struct, usual_values: Array, value: np.float32) -> None:
+    past.outputs[_OFF_STEP] = steps_off(value, track.step, 0) if track.step else 0.0
+    usual = usual_values[track.first_usual : track.first_usual + track.usual_count]
+    at = np.searchsorted(usual, value)
+    past.outputs[_USUAL] = at < len(usual) and usual[at] == value
+
+
+@subkernel
+def _add_tracks(record: Array, plan: Plan, state: State, own: int, alike: int, rhythm: Array, out: Array) -> None:
+    steady_seen = steady_changed = off_step = 0
+    outside = 0.0
+    for number, track in enumerate(plan.tracks):
+        past = state.pasts[alike if track.by_kind else own, number]
+        value = record[track.field]
+        if not np.isnan(value):
+            # Clipped so that differences of differences stay finite.
+            changed = _observe(past, min(max(value, -_LARGEST), _LARGEST))
+            if changed or past.readings == 1:
+                _compare_with_usual(past, track, plan.usual_values, value)
+            steady_seen += track.steady
+            steady_changed += track.steady and changed
+        if track.steady and past.readings:
+            last = past.outputs[_LAST]
+            width = track.high - track.low
+            off_step += past.outputs[_OFF_STEP] > 0.05
+            if width > 0:
+                outside = max(outside, (track.low - last) / width, (last - track.high) / width)
+        own_out = out[number * _OUTPUTS :]
+        for output in range(_OUTPUTS):
+            own_out[output] = past.outputs[output]
+
+    clock = state.clocks[own]
+    if steady_seen:
+        clock.changed_at_once = steady_changed
+    if steady_changed:
+        clock.between_changes = clock.since_change
+        clock.since_change = 0
+    clock.since_change = min(clock.since_change + 1, NEVER)
+    rhythm[_CHANGED_AT_ONCE] = clock.changed_at_once
+    rhythm[_SINCE_CHANGE] = clock.since_change
+    rhythm[_BETWEEN_CHANGES] = clock.between_changes
+    rhythm[_STEADY_OFF_STEP] = off_step
+    rhythm[_STEADY_OUTSIDE] = min(outside, NEVER)
+
+
+@kernel
+def add_context(values: Array, times_s: Array, devices: Array, plan: Plan, state: State, out: Array) -> None:
     """Fill `out` with each record's fields, rhythm, echoes (fields of the two records before it) and tracks."""
-    width = values.shape[1]
-    everyone = len(clocks) - 1
+    clocks = state.clocks
     for row in range(len(values)):
-        counters[0] += 1
-        kind = _mix(device[row], np.uint64(1))
-        for field in range(width):
-            out[row, field] = values[row, field]
-            if np.isnan(values[row, field]):
-                kind = _mix(kind, np.uint64(field + 2))
-        for field in kind_fields:
-            kind = _mix(kind, np.uint64(np.float32(values[row, field]).view(np.uint32)))
-        own, own_is_new = _find_slot(_mix(device[row], np.uint64(0)), keys, used, slots, counters)
-        alike, alike_is_new = _find_slot(kind, keys, used, slots, counters)
-        for slot, is_new in ((own, own_is_new), (alike, alike_is_new)):
-            if is_new:
-                clocks[slot] = 0
-                echoes[slot] = np.nan
-                floats[slot, :, :_OUTPUTS] = np.nan
-                ints[slot, :, :3] = 0
+        record = values[row]
+        for field in range(len(record)):
+            out[row, field] = record[field]
+        device_key = hash_table.mixed(hash_table.seed(state.table), devices[row])
+        own = _slot_of(state, device_key)
+        alike = _slot_of(state, _kind_key(device_key, record, plan.kind_fields))
 
-        gap_s = _tick(clocks, own, time_s[row], typical_gap_s)
-        out[row, width] = gap_s
-        out[row, width + 1] = clocks[own, 1]
-        out[row, width + 2] = _tick(clocks, alike, time_s[row], typical_gap_s)
-        out[row, width + 3] = _tick(clocks, everyone, time_s[row], typical_gap_s)
-        clocks[own, 1] = gap_s
-        for span in range(3):
-            out[row, width + 7 + span] = clocks[own, 2 + span]
-            out[row, width + 10 + span] = clocks[alike, 2 + span]
-            out[row, width + 13 + span] = clocks[everyone, 2 + span]
+        rhythm = out[row, len(record) :]
+        rhythm[_OWN_GAP_BEFORE] = clocks[own].gap_s
+        clocks[own].gap_s = _tick(clocks[own], times_s[row], plan.typical_gap_s, rhythm[_OWN_RATES:])
+        rhythm[_OWN_GAP] = clocks[own].gap_s
+        rhythm[_ALIKE_GAP] = _tick(clocks[alike], times_s[row], plan.typical_gap_s, rhythm[_ALIKE_RATES:])
+        rhythm[_ANY_GAP] = _tick(clocks[_EVERYONE], times_s[row], plan.typical_gap_s, rhythm[_ANY_RATES:])
 
-        column = width + len(RHYTHM_OUTPUTS)
-        for echo in range(len(echo_fields)):
-            out[row, column] = echoes[own, echo, 0]
-            out[row, column + 1] = echoes[own, echo, 1]
-            echoes[own, echo, 1] = echoes[own, echo, 0]
-            echoes[own, echo, 0] = values[row, echo_fields[echo]]
-            column += 2
-
-        steady_seen = steady_changed = off_step = 0
-        outside = 0.0
-        for track in range(len(track_field)):
-            slot = alike if track_by_kind[track] else own
-            value = values[row, track_field[track]]
-            if not np.isnan(value):
-                # Clipped so that differences of differences stay finite.
-                changed = _observe(floats, ints, slot, track, min(max(value, -_LARGEST), _LARGEST))
-                if changed or ints[slot, track, 0] == 1:
-                    steps = value / track_step[track] if track_step[track] else 0.0
-                    floats[slot, track, _OFF_STEP] = abs(steps - np.rint(steps))
-                    usual = usual_values[usual_start[track] : usual_start[track + 1]]
-                    at = np.searchsorted(usual, value)
-                    floats[slot, track, _USUAL] = at < len(usual) and usual[at] == value
-                steady_seen += track_steady[track]
-                steady_changed += track_steady[track] and changed
-            if track_steady[track] and ints[slot, track, 0]:
-                low, high, last = track_range[track, 0], track_range[track, 1], floats[slot, track, _LAST]
-                off_step += floats[slot, track, _OFF_STEP] > 0.05
-                if high > low:
-                    outside = max(outside, (low - last) / (high - low), (last - high) / (high - low))
-            for output in range(_OUTPUTS):
-                out[row, np.uint64(column + output)] = floats[slot, track, output]
-            column += _OUTPUTS
-
-        out[row, width + 16], out[row, width + 17] = off_step, min(outside, NEVER)
-        if steady_seen:
-            clocks[own, 5] = steady_changed
-        if steady_changed:
-            clocks[own, 7], clocks[own, 6] = clocks[own, 6], 0
-        clocks[own, 6] = min(clocks[own, 6] + 1, NEVER)
-        for output in range(3):
-            out[row, width + 4 + output] = clocks[own, 5 + output]
+        echoes = rhythm[_RHYTHMS:]
+        for echo, field in enumerate(plan.echo_fields):
+            earlier = state.echoes[own, echo]
+            echoes[2 * echo] = earlier[0]
+            echoes[2 * echo + 1] = earlier[1]
+            earlier[1] = earlier[0]
+            earlier[0] = record[field]
+        _add_tracks(record, plan, state, own, alike, rhythm, echoes[2 * len(plan.echo_fields) :])
