@@ -358,7 +358,7 @@ def test_a_scan_pushes_no_working_link_out_of_a_full_census():
         taker = CensusTaker(earlier, capacity=32)
         for batch in Tap().feed(samples.capture(frames)):
             taker.feed(batch)
-        return taker.census()
+        return taker.learned()
 
     ssh, web = (conversation([(True, b"hello"), (False, b"hello")], port) for port in (22, 80))
     census = census_of(scan(3000), census_of([*ssh, *scan(1000), *web, *scan(2000)]))

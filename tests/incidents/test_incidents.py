@@ -16,9 +16,10 @@ from coilwarden import InputError
 from coilwarden.assets.tags import Tags
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.engine.monitor import CheckSet, Monitor
-from coilwarden.engine.results import open_model, with_flow_model
+from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
 from coilwarden.incidents.grouping import MAX_NEW_SOURCES
+from coilwarden.models.file import open_model
 from coilwarden.traffic.records import SYN
 
 STOP = conversation([(True, samples.S7_STOP)], 102, STRANGER)

@@ -20,7 +20,7 @@ def test_a_model_is_a_zip_of_open_formats(plant_model):
     with zipfile.ZipFile(plant_model("hybrid")) as archive:
         parts = {"trees.json", "backstop.json", "network.onnx", "profile.bin"}
         assert set(archive.namelist()) == {"coilwarden.json", "model.json", *parts}
-        assert json.loads(archive.read("coilwarden.json"))["format_version"] == 2
+        assert json.loads(archive.read("coilwarden.json"))["format_version"] == 3
 
 
 @pytest.mark.parametrize("detector", ["hybrid", "paper,resample=none"])
@@ -51,9 +51,9 @@ def test_what_is_not_a_model_is_refused_in_one_line(content, message, blob_model
 
 def test_a_later_format_and_a_wrong_checksum_are_refused(blob_model, tmp_path):
     later = rewritten(
-        blob_model, tmp_path / "a", "coilwarden.json", lambda text: text.replace(b'version": 2', b'version": 3')
+        blob_model, tmp_path / "a", "coilwarden.json", lambda text: text.replace(b'version": 3', b'version": 4')
     )
-    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 4.*Upgrade"):
         coilwarden.load_model(later)
     with pytest.raises(InputError, match=r"checksum of trees\.json"):
         coilwarden.load_model(rewritten(blob_model, tmp_path / "b", "trees.json", lambda text: text + b" "))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,11 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import STANDARD_OUTPUT, check_outputs, emit, write_text
 from coilwarden.classifiers.decision import check_rate
-from coilwarden.engine.results import Detection, open_model, with_flow_model
+from coilwarden.engine.results import Detection, with_flow_model
 from coilwarden.incidents.allow import read_allowances
 from coilwarden.incidents.formats import FORMATS, choose_format
 from coilwarden.incidents.incident import by_severity
-from coilwarden.models.file import PACKAGED_MODEL
+from coilwarden.models.file import PACKAGED_MODEL, open_model
 from coilwarden.tables.sources import Data, as_list, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.writer import TableWriter, parts_folder
@@ -62,7 +61,7 @@ def detect(
         raise InputError("Standard output can take the scores or the alerts, and nothing else.")
     check_outputs((scores, alerts, report), [*as_list(data), *given, allow, tags])
     allowances, names = read_allowances(allow), Tags.read(tags)
-    models = [(name, _at_rate(each, false_alarm_rate)) for name, each in map(open_model, given)]
+    models = [(name, each.at_rate(false_alarm_rate)) for name, each in map(open_model, given)]
     tally, beside = Tally(), Path(scores if scores and str(scores) != "-" else "scores")
     with (
         open_sources(data, tally, read_once=not cluster) as sources,
@@ -103,8 +102,3 @@ def detect(
             Path(report), detection.incidents, detection.inventory, detection.headline(), detection.remarks(), facts
         )
     return detection
-
-
-def _at_rate(model: Any, false_alarm_rate: float | None) -> Any:
-    """A baseline has no threshold to move."""
-    return model if model.detector == "baseline" else replace(model, decision=model.decision.at_rate(false_alarm_rate))

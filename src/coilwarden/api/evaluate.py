@@ -13,19 +13,17 @@ import numpy as np
 from coilwarden.api.train import read_labelled
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import check_writable, write_text
-from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.captures.labelled import CaptureOptions, read_capture_as, read_capture_table
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import SURE_SCORE
 from coilwarden.classifiers.training.fit import check_seed
-from coilwarden.classifiers.training.spec import BASELINE, DEFAULT_DETECTOR, Spec, parse_spec
-from coilwarden.engine.results import needs_captures, open_model
+from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, Spec, parse_spec
 from coilwarden.evaluation.audit import audit
 from coilwarden.evaluation.folds import Fold, Split, make_split
 from coilwarden.evaluation.runs import score_rows
 from coilwarden.evaluation.study import Evaluation, cross_validate, summarise
-from coilwarden.models.checks import cannot_judge_traffic
+from coilwarden.models.file import open_model
 from coilwarden.tables.reader import read_as, read_table
 from coilwarden.tables.schema import UNLABELLED, CaptureOrigin, Classes, ColumnOptions, Schema, Table
 from coilwarden.tables.sources import Data, as_list, open_sources
@@ -153,25 +151,25 @@ def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture
     tally = Tally()
     with open_sources(data, tally) as sources:
         if not sources[0].is_capture:
-            if needs_captures(model):
+            if model.declines_tables():
                 raise InputError(f"{name} was made from the messages in captures, so it judges only captures.")
             schema = replace(
                 model.schema, label=options.label or model.schema.label, time=options.time or model.schema.time
             )
             if not schema.label:
                 raise InputError("Name the label column with --label.")
-            if model.detector == BASELINE:  # it knows no classes, so the table's own are used
+            if model.is_baseline:  # it knows no classes, so the table's own are used
                 roles = replace(options, label=schema.label, time=schema.time)
                 classes = read_table(sources, roles, Tally()).classes
                 return _read_like(sources, schema, classes, model.scorer.ordered)
             skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
             classes = replace(model.classes, by_label=model.classes.by_label | skipped)
             return _read_like(sources, schema, classes, model.scorer.ordered)
-        if isinstance(model, PlantBaseline):
-            ports = [*model.learning.ports, *port_settings(capture.port)]
-            return read_capture_table(sources, replace(capture, records="messages", port=ports), options, tally)
-        if cause := cannot_judge_traffic(model):
+        if cause := model.declines_captures():
             raise InputError(f"{name} cannot judge captures. {cause}")
+        if model.is_baseline:
+            ports = [*model.ports, *port_settings(capture.port)]
+            return read_capture_table(sources, replace(capture, records="messages", port=ports), options, tally)
         origin = model.capture or CaptureOrigin(model.dialect)
         return read_capture_as(sources, capture, origin, model.schema, model.classes, tally)
 
@@ -179,7 +177,7 @@ def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture
 def _score_saved(
     data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions, false_alarm_rate: float | None
 ) -> Evaluation:
-    is_baseline = model.detector == BASELINE
+    is_baseline = model.is_baseline
     if (
         (options.normal and not is_baseline)
         or options.ignore
@@ -195,7 +193,7 @@ def _score_saved(
     if is_baseline:
         outcome = score_rows(model, table, rows)
     else:
-        outcome = score_rows(replace(model, decision=model.decision.at_rate(false_alarm_rate)), table, rows)
+        outcome = score_rows(model.at_rate(false_alarm_rate), table, rows)
         sample = InputSample()
         sample.add(table.records)
         declined = (

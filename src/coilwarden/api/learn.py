@@ -25,8 +25,7 @@ from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.classifiers.model import Model
 from coilwarden.engine.learning import conclude
 from coilwarden.engine.monitor import CheckSet, Monitor, ports_of
-from coilwarden.engine.results import open_model
-from coilwarden.models.file import save_model
+from coilwarden.models.file import open_model, save_model
 from coilwarden.models.table_baseline import field_names
 from coilwarden.models.table_learning import fit_baseline, normal_rows
 from coilwarden.tables.reader import read_as, read_table
@@ -98,7 +97,8 @@ def learn(
     tally = Tally()
     with open_sources(data, tally, read_once=True) as sources:
         is_capture = sources[0].is_capture
-        if earlier and (earlier.detector != "baseline" or isinstance(earlier, PlantBaseline) != is_capture):
+        declined = earlier and (earlier.declines_captures() if is_capture else earlier.declines_tables())
+        if earlier and (declined or not earlier.is_baseline):
             raise InputError(f"--extend: {name} is not a baseline of {'captures' if is_capture else 'a table'}.")
         if is_capture:
             marks = CaptureLabels(labels, options.normal) if labels else None

@@ -21,9 +21,10 @@ from coilwarden.base.wording import counted, parse_duration_s
 from coilwarden.baseline.plant import Learner
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.engine.monitor import CheckSet, Monitor
-from coilwarden.engine.results import open_model, with_flow_model
+from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.allow import Allowance, read_allowances
 from coilwarden.incidents.formats import choose_format
+from coilwarden.models.file import open_model
 from coilwarden.sensor.delivery import FileSink, Sender, Sink
 from coilwarden.sensor.feed import Feed, InterfaceFeed
 from coilwarden.sensor.health import Health

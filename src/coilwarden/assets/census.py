@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT, SECRET
 from coilwarden.base.kernels import Struct, kernel, subkernel
-from coilwarden.traffic.devices import ENDS, copy_ends
+from coilwarden.traffic.devices import ENDS, Network, copy_ends
 from coilwarden.traffic.records import ABSENT, BURST, OPENED, SECOND_US, SPAN, Traffic
+from coilwarden.traffic.stored import stored_array
 
 MAX_ROWS = 262_144  # of links, of grants and of tempos
 WINDOW_US = 10 * SECOND_US
@@ -52,20 +53,22 @@ _CLOCK = layout(listened_us="i8", last_us="i8")
 
 @dataclass(frozen=True)
 class Census:
-    links: Array
-    grants: Array
-    tempos: Array
-    listened_us: int
-
-    @classmethod
-    def empty(cls) -> Census:
-        return cls(np.zeros(0, LINK), np.zeros(0, GRANT), np.zeros(0, TEMPO), 0)
+    links: Array = stored_array(LINK)
+    grants: Array = stored_array(GRANT)
+    tempos: Array = stored_array(TEMPO)
+    listened_us: int = 0
 
     def check(self) -> None:
         """Raise ValueError unless this could have been learned."""
         parts = (self.links, LINK), (self.grants, GRANT), (self.tempos, TEMPO)
         if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > MAX_ROWS for rows, kind in parts):
             raise ValueError("its tables have the wrong form")
+
+    def without_attempts_by(self, hosts: list[str]) -> Census:
+        in_vain = np.zeros(len(self.links), bool)
+        for host in hosts:
+            in_vain |= Network(host).holds(self.links["ends"]["source"]) & (self.links["established"] == 0)
+        return replace(self, links=self.links[~in_vain])
 
 
 @subkernel
@@ -200,7 +203,7 @@ def row_keys(census: Census) -> list[Array]:
 
 class CensusTaker:
     def __init__(self, earlier: Census | None = None, capacity: int = MAX_ROWS) -> None:
-        earlier = earlier or Census.empty()
+        earlier = earlier or Census()
         self._tables = tuple(hash_table.new_slots(capacity) for _ in range(3))
         self._rows = tuple(
             np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, GRANT, TEMPO), strict=True)
@@ -226,7 +229,7 @@ class CensusTaker:
     def feed(self, traffic: Traffic) -> None:
         _take(self._tables, self._rows, self._clock, traffic.contacts, traffic.messages, traffic.spans)
 
-    def census(self, most: int | None = None) -> Census:
+    def learned(self, most: int | None = None) -> Census:
         """With `most`, only that many rows of each table: the first, but links that were used before attempts."""
         links, grants, tempos = (
             rows[FIRST_SLOT:][: hash_table.slots_used(table)]

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from typing import Any
 
-import numpy as np
+import polars as pl
 
 from coilwarden.assets.census import Census, CensusTaker
+from coilwarden.assets.inventory import Inventory, take_inventory
+from coilwarden.assets.tags import Tags
+from coilwarden.base.wording import duration_text, moment_text
+from coilwarden.baseline.parts import part, parts_of
+from coilwarden.baseline.review import cautions
+from coilwarden.baseline.values.point_table import tags_table
 from coilwarden.baseline.values.readings import Readings, ReadingsTaker
-from coilwarden.traffic.devices import Network
-from coilwarden.traffic.records import Traffic
+from coilwarden.baseline.values.rules import ValueRules
+from coilwarden.traffic.models import ONLY_CAPTURES, AnyModel
+from coilwarden.traffic.records import SECOND_US, Traffic
+from coilwarden.wire.services import port_map
 
 MAX_WARNINGS = 100
 
@@ -28,60 +37,94 @@ class Learning:
 
 
 @dataclass(frozen=True)
-class PlantBaseline:
-    census: Census
-    readings: Readings
-    learning: Learning
+class PlantBaseline(AnyModel):
+    """Its parts are registered here, one to a line."""
+
+    census: Census = part(Census, CensusTaker)
+    readings: Readings = part(Readings.empty, ReadingsTaker)
+    learning: Learning = field(default_factory=Learning)
+
     detector = "baseline"
+    is_baseline = True
+
+    @property
+    def kind(self) -> str:
+        return "baseline"
+
+    @property
+    def ports(self) -> list[str]:
+        return self.learning.ports
+
+    def declines_captures(self) -> None:
+        return None
+
+    def declines_tables(self) -> str:
+        return ONLY_CAPTURES
+
+    def check(self) -> None:
+        for name in parts_of(self):
+            getattr(self, name).check()
+
+    def inventory(self, tags: Tags) -> Inventory:
+        return take_inventory(self.census, port_map(self.ports), tags)
+
+    def describe_period(self) -> dict[str, Any]:
+        learning = self.learning
+        facts = {"packets": learning.packets, "watched for": duration_text(self.census.listened_us / SECOND_US)}
+        if learning.packets:
+            facts["period"] = f"{moment_text(learning.first_us)} to {moment_text(learning.last_us)} UTC"
+        return facts
+
+    def describe_plant(self, tags: Tags) -> dict[str, Any]:
+        inventory = self.inventory(tags)
+        table = tags_table(inventory, ValueRules(self.readings, tags), tags)
+        return {"inventory": inventory, "points": table.filter(pl.col("area").is_not_null()), "export": table}
+
+    def describe(self, tags: Tags | None = None) -> dict[str, Any]:
+        facts = {"detector": self.detector, **self.describe_period()}
+        facts["learned with"] = f"coilwarden {self.learning.coilwarden}"
+        if self.ports:
+            facts["ports"] = self.ports
+        return facts | self.describe_plant(tags or Tags()) | {"cautions": list(cautions(self))}
 
 
 class Learner:
     def __init__(self, earlier: PlantBaseline | None = None, ports: list[str] | None = None) -> None:
-        self._census = CensusTaker(earlier.census if earlier else None)
-        self._readings = ReadingsTaker(earlier.readings if earlier else None)
-        learning = earlier.learning if earlier else Learning()
-        self._learning = replace(learning, ports=list(dict.fromkeys([*learning.ports, *(ports or [])])))
-        self._packets, self._first_us, self._last_us = learning.packets, learning.first_us, learning.last_us
+        earlier = earlier or PlantBaseline()
+        self._learners = {name: each.learner(getattr(earlier, name)) for name, each in parts_of(earlier).items()}
+        self._learning = replace(earlier.learning, ports=list(dict.fromkeys([*earlier.ports, *(ports or [])])))
 
     @property
     def ports(self) -> list[str]:
         return self._learning.ports
 
-    @property
-    def listened_us(self) -> int:
-        return self._census.listened_us
-
     def interrupt(self) -> None:
-        self._census.interrupt()
-        self._readings.interrupt()
+        for learner in self._learners.values():
+            learner.interrupt()
 
     def feed(self, traffic: Traffic) -> None:
-        self._census.feed(traffic)
-        self._readings.feed(traffic)
+        for learner in self._learners.values():
+            learner.feed(traffic)
         if len(traffic.frames):
-            self._packets += len(traffic.frames)
-            first_us = int(traffic.frames["time_us"][0])
-            self._first_us, self._last_us = (
-                min(self._first_us or first_us, first_us),
-                max(self._last_us, traffic.clock_us),
+            learning, first_us = self._learning, int(traffic.frames["time_us"][0])
+            self._learning = replace(
+                learning,
+                packets=learning.packets + len(traffic.frames),
+                first_us=min(learning.first_us or first_us, first_us),
+                last_us=max(learning.last_us, traffic.clock_us),
             )
 
     def counters(self) -> dict[str, int]:
-        return self._census.counters() | self._readings.counters()
+        return {cause: count for learner in self._learners.values() for cause, count in learner.counters().items()}
 
     def baseline(self, warnings: list[str], scanners: list[str], finished: bool = True) -> PlantBaseline:
         """What `scanners` tried in vain is left out."""
-        census = self._census.census()
-        links, probed = census.links, np.zeros(len(census.links), bool)
-        for scanner in scanners:
-            probed |= Network(scanner).holds(links["ends"]["source"]) & (links["established"] == 0)
         learning = replace(
             self._learning,
-            packets=self._packets,
-            first_us=self._first_us,
-            last_us=self._last_us,
             warnings=list(dict.fromkeys([*self._learning.warnings, *warnings]))[:MAX_WARNINGS],
             finished=finished,
             coilwarden=version("coilwarden"),
         )
-        return PlantBaseline(replace(census, links=links[~probed]), self._readings.readings(), learning)
+        parts = {name: learner.learned() for name, learner in self._learners.items()}
+        baseline = PlantBaseline(**parts, learning=learning)
+        return replace(baseline, census=baseline.census.without_attempts_by(scanners))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -10,12 +11,14 @@ from coilwarden.assets.inventory import rare_writers, take_inventory
 from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, number_text
 from coilwarden.baseline.access.checks import MATURE_US
-from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.baseline.values.channels import MATURE_S
 from coilwarden.baseline.values.point_table import POINT_PLACE, point_table
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.services import port_map
+
+if TYPE_CHECKING:
+    from coilwarden.baseline.plant import PlantBaseline
 
 MAX_LISTED = 20
 

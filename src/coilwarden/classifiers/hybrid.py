@@ -58,6 +58,7 @@ class Backstop:
 class Hybrid(Scorer):
     """The weights multiply log probabilities. With no network this is the `trees` detector."""
 
+    kind = "hybrid"
     classes: int
     forest: Forest
     context: ContextPlan | None = None

@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
+from coilwarden.captures.features import flow_columns_for
 from coilwarden.classifiers.decision import Decision
 from coilwarden.classifiers.features.profile import InputSample, Mismatch, Profile
 from coilwarden.classifiers.reasons import Explainer
 from coilwarden.classifiers.stream import Scorer
+from coilwarden.tables.description import describe_columns
 from coilwarden.tables.flow_meters import dialect_of
 from coilwarden.tables.schema import FLOWS, CaptureOrigin, Classes, Schema
+from coilwarden.traffic.models import ONLY_CAPTURES, ONLY_TABLES, AnyModel
 
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 SURE_SCORE = 0.9  # data from elsewhere also gets flagged in bulk, but with middling scores
@@ -21,7 +24,7 @@ MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the inpu
 
 
 @dataclass(frozen=True)
-class Model(Generic[AnyScorer]):
+class Model(AnyModel, Generic[AnyScorer]):
     detector: str
     schema: Schema
     classes: Classes
@@ -32,6 +35,14 @@ class Model(Generic[AnyScorer]):
     usual: list[list[float]]  # quantiles of each feature over normal rows
     training: dict[str, Any]
     capture: CaptureOrigin | None = None
+
+    @property
+    def kind(self) -> str | None:
+        return self.scorer.kind
+
+    @property
+    def ports(self) -> list[str]:
+        return self.capture.ports if self.capture else []
 
     @property
     def dialect(self) -> str | None:
@@ -51,6 +62,49 @@ class Model(Generic[AnyScorer]):
         return self.scorer.explainer(self.schema) or Explainer(
             self.scorer, self.schema, self.usual, self.classes.normal_count
         )
+
+    def check(self) -> None:
+        self.scorer.check(len(self.schema.fields()))
+
+    def look_ahead(self) -> str:
+        return self.scorer.look_ahead()
+
+    def at_rate(self, false_alarm_rate: float | None) -> Self:
+        return replace(self, decision=self.decision.at_rate(false_alarm_rate))
+
+    def declines_tables(self) -> str | None:
+        return ONLY_CAPTURES if self.capture and not self.dialect else None
+
+    def declines_captures(self) -> str | None:
+        if self.capture:
+            return None
+        if self.schema.dataset != FLOWS or self.scorer.ordered:
+            return ONLY_TABLES
+        names = [column.name for column in self.schema.features]
+        if not self.dialect or None in flow_columns_for(names, self.dialect).values():
+            return (
+                "Its training flows are in neither of our meter's dialects. "
+                "Train it on flows from 'coilwarden extract'."
+            )
+        return None
+
+    def describe(self, tags: Any = None) -> dict[str, Any]:
+        training, threshold = self.training, self.decision.threshold
+        facts: dict[str, Any] = {"detector": self.detector}
+        if self.dialect:
+            facts["flow dialect"] = self.dialect
+        elif self.capture:
+            facts["made from"] = "messages"
+        verdict = "the likeliest class" if threshold is None else f"an attack if the score is above {threshold:.4g}"
+        return facts | {
+            **describe_columns(self.schema, self.classes, training["rows"]),
+            **self.scorer.describe(),
+            "look-ahead": self.look_ahead(),
+            "verdict": verdict,
+            "validation accuracy": f"{training['validation_accuracy']:.2%} on {training['validation_rows']:,} rows",
+            "trained with": f"coilwarden {training['coilwarden']}, seed {training['seed']}",
+            "data SHA-256": training["data_sha256"],
+        }
 
     def review(self, sample: InputSample, habits: dict[str, bool], sure_share: float) -> tuple[str | None, float]:
         """Why it cannot judge this input, if so; and the share of rows unlike its training data.

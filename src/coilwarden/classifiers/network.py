@@ -45,6 +45,7 @@ class Graph:
 class RowNetwork(Scorer):
     """A network that runs across the scaled fields of one record."""
 
+    kind = "network"
     classes: int
     scaler: Scaler
     graph: Graph

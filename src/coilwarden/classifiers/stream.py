@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Detector(ABC):
 class Scorer(ABC):
     """What training produces. It holds no state, and starts any number of detectors."""
 
+    kind: ClassVar[str | None] = None  # in a model file, if it can be saved
     classes: int
 
     @property

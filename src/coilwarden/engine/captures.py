@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,6 @@ from coilwarden.assets.inventory import Inventory, joined
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.workers import in_order, run_tasks
-from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.engine.monitor import CheckSet, Monitor, Named
@@ -70,7 +68,7 @@ def judge_captures(
 
 def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     tally, index, first = Tally(), FrameIndex(), job.models[0][1]
-    classes = Classes(CLASS_NAMES, 1) if isinstance(first, PlantBaseline) else first.classes
+    classes = Classes(CLASS_NAMES, 1) if first.is_baseline else first.classes
 
     def write_scores(numbers: Array, judgement: Judgement) -> None:
         assert job.writer
@@ -98,15 +96,11 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     for name, judge in check_set.plants:
         if inventory.devices and not judge.access.knows_any_of(monitor.census()):
             tally.remarks.append(f"No connection here is in {name}. Is it the baseline of another network?")
-    results = [_result(name, model, tally, check_set.declined.get(name)) for name, model in job.models]
+    results = [
+        ModelResult(name, model.look_ahead(), tally, declined=model.declines_captures(), is_baseline=model.is_baseline)
+        for name, model in job.models
+    ]
     counts = Counter(monitor.tap.message_counts())
     return Detection(
         results, tally, monitor.incident_log.incidents(), monitor.incident_log.allow.silenced, inventory, counts
     ), job.writer
-
-
-def _result(name: str, model: Any, tally: Tally, declined: str | None) -> ModelResult:
-    is_baseline = isinstance(model, PlantBaseline)
-    return ModelResult(
-        name, "none" if is_baseline else model.scorer.look_ahead(), tally, declined=declined, is_baseline=is_baseline
-    )

@@ -123,7 +123,7 @@ class Monitor:
 
     def census(self, most: int | None = None) -> Census:
         assert self._census
-        return self._census.census(most)
+        return self._census.learned(most)
 
     def inventory(self, with_permissions: bool = True) -> Inventory:
         return take_inventory(self.census(), self.check_set.ports, self.check_set.tags, with_permissions)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,33 +13,16 @@ from coilwarden.assets.inventory import Inventory
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted, listed
-from coilwarden.baseline.plant import PlantBaseline
-from coilwarden.classifiers.model import Model
 from coilwarden.engine.class_counts import Finding
 from coilwarden.incidents.incident import Incident
-from coilwarden.models.file import PACKAGED_MODEL, load_model
+from coilwarden.models.file import PACKAGED_MODEL, open_model
 from coilwarden.tables.schema import Classes
 from coilwarden.tables.tally import Tally
-
-PACKAGED_NAME = "the packaged CICIDS-2017 model"
-
-
-def open_model(model: Any) -> tuple[str, Any]:
-    """What to call a model, and the model."""
-    if isinstance(model, Model | PlantBaseline):
-        return model.detector, model
-    return PACKAGED_NAME if model == PACKAGED_MODEL else str(model), load_model(Path(model))
-
-
-def needs_captures(model: Any) -> bool:
-    return isinstance(model, PlantBaseline) or bool(model.capture and not model.dialect)
 
 
 def with_flow_model(models: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Traffic is always shown to a flow model: the packaged one, unless another is given."""
-    return (
-        models if any(getattr(model, "dialect", None) for _, model in models) else [*models, open_model(PACKAGED_MODEL)]
-    )
+    return models if any(model.dialect for _, model in models) else [*models, open_model(PACKAGED_MODEL)]
 
 
 def score_rows(classes: Classes, judged: Any, rows: Array, **more: Any) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import Model
 from coilwarden.engine.class_counts import FindingsCollector, Scored
 from coilwarden.engine.disk_sort import sorted_batches
-from coilwarden.engine.results import Detection, ModelResult, needs_captures, score_rows
+from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.engine.row_incidents import RowCauses, incidents_of
 from coilwarden.incidents.allow import Allowance
 from coilwarden.incidents.grouping import Finding as Cause
@@ -64,8 +64,7 @@ def judge_tables(
 ) -> Detection:
     detection = Detection([], found)
     for name, model in models:
-        if needs_captures(model):
-            cause = "It was made from the messages in captures, so it judges only captures."
+        if cause := model.declines_tables():
             detection.results.append(ModelResult(name, "none", found, declined=cause))
             continue
         # With no context, each file or run of row groups is a task of its own.
@@ -77,7 +76,7 @@ def judge_tables(
             if len(models) == 1 and error.share <= 0.5:
                 raise
             cause = f"{error} Choose a model with -m that was trained on such a table, or run 'coilwarden train'."
-            detection.results.append(ModelResult(name, model.scorer.look_ahead(), found, declined=cause))
+            detection.results.append(ModelResult(name, model.look_ahead(), found, declined=cause))
             continue
         _conclude(detection, name, model, parts, Tally(files=found.files, notes=found.notes.copy()), writer)
     return detection
@@ -94,7 +93,7 @@ def _conclude(
         tally.add(part.tally)
         if writer and part.writer:
             writer.adopt(part.writer)
-    result = ModelResult(name, model.scorer.look_ahead(), tally, is_baseline=model.detector == "baseline")
+    result = ModelResult(name, model.look_ahead(), tally, is_baseline=model.is_baseline)
     result.declined, result.unlike_share = model.review(
         sample, tally.clear_habits(), findings.sure_attacks / max(1, tally.rows)
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.base.arrays import Array
-from coilwarden.baseline.plant import Learner, PlantBaseline
+from coilwarden.baseline.plant import Learner
 from coilwarden.checks.built_in import BuiltInChecks
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.classifiers.stream import OFFLINE_BATCH_ROWS, score_all
@@ -35,7 +35,7 @@ def learn_on(table: Table, rows: Array) -> Any:
 
 def judge_rows(model: Any, table: Table) -> Judgement:
     """Every row, in order, as `detect` would."""
-    if not isinstance(model, PlantBaseline):
+    if not model.declines_tables():
         return model.decision.judge(score_all(model.scorer, table.records))
     assert table.traffic
     judge, checks, levels, parts = (

@@ -76,7 +76,7 @@ class Job:
 
 def score_rows(model: Any, table: Table, rows: Array) -> Outcome:
     """A model with context sees the whole sequence, without its labels."""
-    if model.detector == BASELINE:
+    if model.is_baseline:
         judged = baselines.judge_rows(model, table)
         kept = judged.labels[rows], judged.scores[rows], judged.probabilities[rows]
         return Outcome(rows, *kept, {"look_ahead": "none", "two_classes": True})

@@ -15,6 +15,7 @@ from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.stream import OFFLINE_BATCH_ROWS
 from coilwarden.models.table_baseline import CLASS_NAMES, TableBaseline, row_variants, rows_as_traffic
+from coilwarden.models.table_model import TableModel
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Table
 
@@ -57,7 +58,7 @@ def fit_baseline(table: Table, rows: Array, earlier: Model[TableBaseline] | None
         taker.feed(rows_as_traffic(records[start : start + OFFLINE_BATCH_ROWS], table.ordered))
     replies = {*(_replies(records) if table.ordered else []), *(earlier.scorer.replies if earlier else [])}
     scorer = TableBaseline(
-        taker.readings(), (records.typical_gap_s() or 1.0) if table.ordered else None, sorted(replies)
+        taker.learned(), (records.typical_gap_s() or 1.0) if table.ordered else None, sorted(replies)
     )
     normal = table.classes.names[: table.classes.normal_count]
     by_label = {label: name and CLASS_NAMES[name not in normal] for label, name in table.classes.by_label.items()}
@@ -66,4 +67,4 @@ def fit_baseline(table: Table, rows: Array, earlier: Model[TableBaseline] | None
     training = {"coilwarden": version("coilwarden"), "seed": 0, "rows": {"normal": learned}, "data_sha256": None}
     training["not learned"] = {cause: count for cause, count in taker.counters().items() if count}
     classes = earlier.classes if earlier else classes
-    return Model("baseline", table.schema, classes, scorer, Decision(1), None, {}, [], training)
+    return TableModel("baseline", table.schema, classes, scorer, Decision(1), None, {}, [], training)

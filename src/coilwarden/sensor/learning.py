@@ -32,7 +32,8 @@ def baseline_to_learn(models: list[Any], fallback: Path) -> tuple[Path, bool]:
     for path in [*missing, *paths, fallback]:
         if not path.exists():
             return path, False
-        if isinstance(model := load_model(path), PlantBaseline):
+        model = load_model(path)
+        if model.is_baseline and not model.declines_captures():
             return path, model.learning.finished
     raise InputError(f"{fallback} is not a baseline. Name a new file for --learn-for with -m.")
 

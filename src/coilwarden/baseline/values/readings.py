@@ -17,6 +17,7 @@ from coilwarden.base.hash_table import FIRST_SLOT, SECRET
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.devices import ENDS, copy_ends, with_device
 from coilwarden.traffic.records import ABSENT, SECOND_US, SPAN, Traffic
+from coilwarden.traffic.stored import stored_array
 from coilwarden.traffic.views import FLOAT, LEARNED_VIEWS, view_points, viewed, word_points
 
 MAX_GROUPS = 131_072
@@ -61,12 +62,12 @@ _FILLED = layout(points="i8", envelopes="i8", samples="i8", sampled_values="i8",
 
 @dataclass(frozen=True)
 class Readings:
-    groups: Array
-    last_values: Array  # of each point
-    envelope_of: Array  # each point's row of `envelopes`; 0 if it never changed
-    envelopes: Array  # changing points x views
-    samples: Array
-    sampled_values: Array
+    groups: Array = stored_array(GROUP)
+    last_values: Array = stored_array("f8")  # of each point
+    envelope_of: Array = stored_array("i4")  # each point's row of `envelopes`; 0 if it never changed
+    envelopes: Array = stored_array(ENVELOPE)  # changing points x views
+    samples: Array = stored_array(SAMPLE)
+    sampled_values: Array = stored_array("f4")
 
     @classmethod
     def empty(cls, room: bool = False) -> Readings:
@@ -300,7 +301,7 @@ class ReadingsTaker:
         used.samples[: len(samples)], used.sampled_values[: len(values)] = samples, values
         self._filled["samples"], self._filled["sampled_values"] = len(samples), len(values)
 
-    def readings(self) -> Readings:
+    def learned(self) -> Readings:
         return Readings(*(array.copy() for array in self._used().arrays()))
 
     def counters(self) -> dict[str, int]:
