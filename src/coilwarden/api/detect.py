@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
-from coilwarden.base.files import STANDARD_OUTPUT, check_outputs, emit, write_text
+from coilwarden.base.files import STANDARD_OUTPUT, emit, write_text
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.engine.results import Detection, with_flow_model
 from coilwarden.incidents.allow import read_allowances

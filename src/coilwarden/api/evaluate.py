@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.api.outputs import check_outputs, figure_files
 from coilwarden.api.train import read_labelled
 from coilwarden.base.errors import InputError
-from coilwarden.base.files import check_writable, write_text
+from coilwarden.base.files import write_text
 from coilwarden.captures.labelled import CaptureOptions, read_capture_as, read_capture_table
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import SURE_SCORE
 from coilwarden.classifiers.training.fit import check_seed
-from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, Spec, parse_spec
+from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, Spec, factory_file, parse_spec
 from coilwarden.evaluation.audit import audit
 from coilwarden.evaluation.folds import Fold, Split, make_split
 from coilwarden.evaluation.runs import score_rows
@@ -71,8 +72,9 @@ def evaluate(
     }
     options, capture = ColumnOptions(**columns), CaptureOptions(labels, records, dialect, port)
     check_rate(false_alarm_rate)
-    for output in filter(None, (predictions, json, report)):
-        check_writable(Path(output), [*as_list(data), *as_list(test), model, labels])
+    outputs = predictions, json, report
+    inputs = [*as_list(data), *as_list(test), model, labels, *map(factory_file, as_list(detector))]
+    check_outputs([*outputs, *figure_files(figures, outputs)], inputs)
     if figures:
         Path(figures).mkdir(parents=True, exist_ok=True)
     if model is not None:

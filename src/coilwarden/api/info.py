@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
-from coilwarden.base.files import check_outputs
 from coilwarden.base.wording import moment_text
 from coilwarden.baseline.plant import Learner, PlantBaseline
 from coilwarden.captures.reading import CaptureReader, sensors_of

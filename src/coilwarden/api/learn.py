@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from coilwarden.api.info import as_lines, describe_table
+from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
-from coilwarden.base.files import check_outputs
 from coilwarden.base.wording import counted, parse_moment_us
 from coilwarden.baseline.plant import Learner, PlantBaseline
 from coilwarden.baseline.review import cautions, changes, value_changes

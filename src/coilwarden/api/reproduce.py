@@ -7,6 +7,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from coilwarden.api.outputs import check_outputs, figure_files
 from coilwarden.base.cores import core_count
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import write_text
@@ -28,7 +29,7 @@ from coilwarden.evaluation.study import versions
 from coilwarden.report.pages import write_reproduction
 from coilwarden.tables.reader import read_table
 from coilwarden.tables.schema import FLOWS, GAS_PIPELINE, ColumnOptions, Table
-from coilwarden.tables.sources import Data
+from coilwarden.tables.sources import Data, as_list
 from coilwarden.tables.tally import Tally
 
 log = logging.getLogger("coilwarden")
@@ -59,6 +60,9 @@ def reproduce(
         raise InputError("Give --cicids, --gas or both. docs/reproduction.md says where to get the data.")
     folder, scale = Path(out), QUICK if quick else FULL
     check_seed(seed)
+    results, report, figures = folder / "results.json", folder / "report.html", folder / "figures"
+    if folder.exists():
+        check_outputs([results, report, *figure_files(figures)], [*as_list(cicids), *as_list(gas)])
     tables: dict[str, Table] = {}
     sources = {}
     for data, dataset, option, prepare in (
@@ -110,6 +114,6 @@ def reproduce(
         "versions": versions(),
         "command": command or f"coilwarden.reproduce(out={str(out)!r}, quick={quick}, seed={seed})",
     }
-    write_text(folder / "results.json", json.dumps(summary, indent=1, allow_nan=False))
-    write_reproduction(summary, folder / "report.html", folder / "figures")
+    write_text(results, json.dumps(summary, indent=1, allow_nan=False))
+    write_reproduction(summary, report, figures)
     return summary

@@ -8,13 +8,13 @@ from typing import Any
 
 from coilwarden.api.info import as_lines, describe_table
 from coilwarden.api.learn import learn
+from coilwarden.api.outputs import check_outputs
 from coilwarden.base.errors import InputError
-from coilwarden.base.files import check_writable
 from coilwarden.captures.labelled import CaptureOptions, read_capture_table
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.training.fit import fit_model
-from coilwarden.classifiers.training.spec import BASELINE, DEFAULT_DETECTOR, parse_spec
+from coilwarden.classifiers.training.spec import BASELINE, DEFAULT_DETECTOR, factory_file, parse_spec
 from coilwarden.models.file import save_model
 from coilwarden.tables.reader import read_table
 from coilwarden.tables.schema import ColumnOptions, Table
@@ -59,8 +59,7 @@ def train(
     if spec.name == BASELINE:
         return learn(data, output, labels=labels, port=port, **columns)
     check_rate(false_alarm_rate)
-    if output is not None:
-        check_writable(Path(output), [*as_list(data), labels])
+    check_outputs([output], [*as_list(data), labels, factory_file(detector)])
     table = read_labelled(data, ColumnOptions(**columns), CaptureOptions(labels, records, dialect, port))
     model = fit_model(table, spec, seed=seed, false_alarm_rate=false_alarm_rate, for_saving=output is not None)
     if output is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import logging
 import signal
 import sys
@@ -14,9 +13,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from filelock import FileLock, Timeout
+
+from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
-from coilwarden.base.files import STANDARD_OUTPUT, check_outputs
+from coilwarden.base.files import PRIVATE, STANDARD_OUTPUT
 from coilwarden.base.wording import counted, parse_duration_s
 from coilwarden.baseline.plant import Learner
 from coilwarden.captures.reading import FrameIndex
@@ -42,6 +44,8 @@ from coilwarden.wire.services import Ports, port_settings
 log = logging.getLogger("coilwarden")
 DEFAULT_STORE = Path("coilwarden.db")
 FLUSH_S = 8
+_LOCK_ENDING = "-sensor"
+_STORE_ENDINGS = ("", "-wal", "-shm", "-journal", _LOCK_ENDING)
 
 
 def watch(
@@ -75,19 +79,22 @@ def watch(
         raise InputError("--filter is for an interface. Give it to the program that makes the stream.")
     given = [] if model is None else as_list(model)
     store = store or (None if stream else DEFAULT_STORE)
-    check_outputs((store, alerts), [*given, allow, tags])
     form, least = choose_format(format, alerts), parse_severity(min_severity, "--min-severity")
     silence_s, heartbeat_s, keep_s = map(
         parse_duration_s, (silence, heartbeat, keep), ("--silence", "--heartbeat", "--keep")
     )
-    sinks: list[Sink] = [*map(SyslogSink, as_list(syslog))]
+    receivers = [SyslogSink(url) for url in as_list(syslog)]
+    sinks: list[Sink] = [*receivers]
+    learned = Path(store or DEFAULT_STORE).with_suffix(".model")
+    live_learner, given = _start_learning(given, learn_for, learned, port)
+    to_learn = live_learner.path if live_learner else None
+    inputs = [stream, allow, tags, token_file, *(file for receiver in receivers for file in receiver.files)]
+    inputs += [each for each in given if each != to_learn]
+    check_outputs([*_store_files(store), alerts, to_learn], inputs)
     requests = Requests(stop or threading.Event(), threading.Event(), threading.Event())
     with ExitStack() as stack:
         stack.enter_context(_signals(requests))
         listener = _listener(stack, listen, token_file)
-        live_learner, given = _start_learning(
-            given, learn_for, Path(store or DEFAULT_STORE).with_suffix(".model"), port
-        )
 
         def setup() -> tuple[CheckSet, list[Allowance]]:
             models = [
@@ -159,21 +166,20 @@ def dashboard(
     requests = Requests(stop or threading.Event(), threading.Event(), threading.Event())
     with ExitStack() as stack:
         stack.enter_context(_signals(requests))
-        _serve(stack, Store(store), _listener(stack, listen, token_file))
+        opened = Store(store)
+        stack.callback(opened.close)
+        _serve(stack, opened, _listener(stack, listen, token_file))
         while not requests.stop.is_set():
             time.sleep(0.1)
 
 
 @contextmanager
 def _signals(requests: Requests) -> Iterator[None]:
-    events = {
-        signal.SIGTERM: requests.stop,
-        signal.SIGINT: requests.stop,
-        signal.SIGHUP: requests.reload,
-        signal.SIGUSR1: requests.test,
-    }
+    by_name = {"SIGTERM": requests.stop, "SIGINT": requests.stop, "SIGHUP": requests.reload, "SIGUSR1": requests.test}
+    # Windows has only the first two.
+    events = {getattr(signal, name): event for name, event in by_name.items() if hasattr(signal, name)}
     wanted = events if threading.current_thread() is threading.main_thread() else {}
-    usual = {number: signal.signal(number, lambda number, _: events[signal.Signals(number)].set()) for number in wanted}
+    usual = {number: signal.signal(number, lambda number, _: events[number].set()) for number in wanted}
     try:
         yield
     finally:
@@ -212,14 +218,23 @@ def _start_learning(
     )
 
 
+def _store_files(store: str | Path | None) -> list[str]:
+    """SQLite keeps files of its own beside the store, wherever a link to it leads."""
+    if not store:
+        return []
+    real = Path(store).resolve() if Path(store).is_symlink() else store
+    return [f"{real}{ending}" for ending in _STORE_ENDINGS]
+
+
 def _open_store(stack: ExitStack, path: str | Path | None) -> Store:
-    path = path or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coilwarden-")), "store.db")
+    if not path:
+        folder = tempfile.TemporaryDirectory(prefix="coilwarden-", ignore_cleanup_errors=True)
+        path = Path(stack.enter_context(folder), "store.db")
     store = Store(path, create=True)
     stack.callback(store.close)
-    lock = stack.enter_context(Path(f"{path}-sensor").open("w"))  # noqa: SIM115
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        stack.enter_context(FileLock(f"{Path(path).resolve()}{_LOCK_ENDING}", timeout=0, mode=PRIVATE))
+    except Timeout:
         raise InputError(f"Another sensor is writing to {path}. Give each its own --store.") from None
     return store
 

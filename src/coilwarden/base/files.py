@@ -1,15 +1,20 @@
 """Outputs. A file is written so that readers see the old one or the new one, never a part."""
 
+import errno
 import os
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
 from coilwarden.base.errors import InputError
 
 STANDARD_OUTPUT = Path("-")
+PRIVATE, PUBLIC = 0o600, 0o644  # outputs hold a plant's map and values, so they are private
+# The one input that only the command line knows of. No output may replace it either.
+CONFIG_FILE: ContextVar[Path | None] = ContextVar("config_file", default=None)
 
 
 def emit(stream: IO[Any], content: str | bytes) -> None:
@@ -17,21 +22,13 @@ def emit(stream: IO[Any], content: str | bytes) -> None:
     try:
         stream.write(content)
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def check_outputs(paths: Iterable[str | Path | None], inputs: Iterable[object] = ()) -> None:
-    given, inputs = [Path(path) for path in paths if path], list(inputs)
-    places = [path.resolve() for path in given if path.is_file() or not path.exists()]
-    if len(set(places)) < len(places):
-        raise InputError("Two outputs have the same path. Give each its own.")
-    for path in given:
-        if path != STANDARD_OUTPUT:
-            check_writable(path, inputs)
-
-
-def check_writable(path: Path, inputs: Iterable[object] = ()) -> None:
+def check_writable(path: Path) -> None:
     """Refuse a bad output path before the work, not after it."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; give a file name.")
@@ -39,30 +36,45 @@ def check_writable(path: Path, inputs: Iterable[object] = ()) -> None:
         raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: permission denied.")
-    for source in inputs:
-        if isinstance(source, str | Path) and path.is_file() and Path(source).is_file() and path.samefile(source):
-            raise InputError(f"{path} is also an input; write to another file.")
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    """An `opener` for `open`. A file that it creates is its owner's alone."""
+    return os.open(path, flags, PRIVATE)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write, which takes the place of `path` only if the block ends well."""
+def replacing(path: Path, mode: int = PRIVATE) -> Iterator[Path]:
+    """Yield a path to write, which takes the place of `path` only if the block ends well.
+
+    A new file gets `mode`. One that is replaced stays shared with those whom its owner chose.
+    """
     if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
         yield path
         return
     path = path.resolve()
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        partial.touch(mode, exist_ok=False)
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         if path.exists():
-            partial.chmod(path.stat().st_mode)
+            _copy_access(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
+def _copy_access(old: Path, new: Path) -> None:
+    status = old.stat()
+    if hasattr(os, "chown"):
+        with suppress(PermissionError):
+            os.chown(new, -1, status.st_gid)
+            os.chown(new, status.st_uid, -1)  # or root would take a sensor's model from it by extending it
+    new.chmod(status.st_mode)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", newline="")

@@ -26,7 +26,7 @@ from numba.core import caching, serialize
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
-from coilwarden.base.files import replacing
+from coilwarden.base.files import PUBLIC, replacing
 
 log = logging.getLogger("coilwarden")
 _PACKAGE = Path(__file__).parents[1]
@@ -155,6 +155,7 @@ class KernelCache(caching.NullCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         path = cache_folder() / self._name(signature, compiled.codegen.magic_tuple())
         if not compiled.library.has_dynamic_globals:
-            with suppress(OSError), replacing(path) as partial:  # a full disk only costs the next start its time
+            # A full disk only costs the next start its time.
+            with suppress(OSError), replacing(path, PUBLIC) as partial:
                 partial.write_bytes(serialize.dumps(compiled._reduce()))
         self._lock.release()

@@ -1,18 +1,21 @@
 """Options that several commands share, and the configuration file."""
 
 import tomllib
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from coilwarden.base.errors import InputError, suggestion
+from coilwarden.base.files import CONFIG_FILE
 
 
 def _apply_config(context: typer.Context, path: Path | None) -> None:
     """Top-level keys serve every command that has the option; a table such as [train] serves one."""
     if path is None:
         return
+    context.call_on_close(partial(CONFIG_FILE.reset, CONFIG_FILE.set(path)))
     try:
         config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

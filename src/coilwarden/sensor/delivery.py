@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from coilwarden.base.files import open_private
 from coilwarden.incidents.formats import FORMATS, SYSLOG_SEVERITIES, heartbeat
 from coilwarden.sensor.store import Store, StoreError
 
@@ -43,7 +44,7 @@ class FileSink:
         if not self._path:
             _write_out(text)
             return
-        with self._path.open("ab", buffering=0) as file:
+        with open(self._path, "ab", buffering=0, opener=open_private) as file:
             size = os.fstat(file.fileno()).st_size
             if file.write(data := text.encode()) < len(data):  # half a line would spoil the next
                 file.truncate(size)

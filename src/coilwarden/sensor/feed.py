@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import select
@@ -26,6 +25,29 @@ START_S = 10
 _PIPE_BYTES = 1 << 20
 
 
+def _can_poll(stream: IO[bytes]) -> bool:
+    """On Windows, only sockets can be asked whether they have bytes."""
+    try:
+        select.select([stream], [], [], 0)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _enlarge_pipe(stream: IO[bytes]) -> None:
+    with suppress(ImportError, AttributeError, OSError):  # only Linux can
+        import fcntl
+
+        fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
+def _read_some(stream: IO[bytes]) -> bytes:
+    """Past Python's buffer, whose lock a waiting thread would hold at the exit."""
+    if isinstance(stream, socket.socket):
+        return stream.recv(_PIPE_BYTES)
+    return os.read(stream.fileno(), _PIPE_BYTES)
+
+
 class Feed:
     """A stream waits while the backlog is full, and loses nothing."""
 
@@ -40,8 +62,8 @@ class Feed:
         self.backlog_bytes, self.ended = 0, False
         self._chunks: deque[bytes] = deque()
         self._changed, self._stopping = threading.Condition(), threading.Event()
-        with suppress(OSError, AttributeError):
-            fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._can_poll = _can_poll(stream)
+        _enlarge_pipe(stream)
         threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self) -> None:
@@ -49,8 +71,8 @@ class Feed:
             while True:
                 # Once told to stop, it still takes what is in the pipe.
                 stopping = self._stopping.is_set()
-                if select.select([self._stream], [], [], 0 if stopping else 0.1)[0]:
-                    chunk = os.read(self._stream.fileno(), _PIPE_BYTES)
+                if not self._can_poll or select.select([self._stream], [], [], 0 if stopping else 0.1)[0]:
+                    chunk = _read_some(self._stream)
                     with self._changed:
                         self._changed.wait_for(lambda: self.backlog_bytes < MAX_BACKLOG_BYTES)
                         self._chunks.append(chunk)
@@ -62,6 +84,9 @@ class Feed:
                         time.sleep(0.002)
                 if stopping:
                     break
+        self._end()
+
+    def _end(self) -> None:
         with self._changed:
             self.ended = True
             self._changed.notify_all()
@@ -90,6 +115,8 @@ class Feed:
 
     def stop(self) -> None:
         self._stopping.set()
+        if not self._can_poll:  # the reader may wait for ever
+            self._end()
 
     def check_end(self) -> None:
         """Raise an error if the end was not asked for and should not have come."""

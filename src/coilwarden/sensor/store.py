@@ -64,7 +64,7 @@ class Store:
     def __init__(self, path: str | Path, create: bool = False) -> None:
         self.path, self._local = Path(path), threading.local()
         if create:  # it holds packets, so others may not read it
-            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o640))
+            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
         elif not self.path.is_file():
             raise InputError(f"The store {path} does not exist.")
         with self._explaining() as database:

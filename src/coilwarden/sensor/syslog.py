@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import select
 import socket
 import ssl
 import sys
-import termios
 import time
 from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
@@ -40,6 +38,7 @@ class SyslogSink:
                 f"--syslog {url}: write it like udp://HOST, tcp://HOST:514 or tls://HOST:6514?ca=FILE."
             ) from None
         self.name = f"{self._scheme}://{self._address[0]}:{self._address[1]}"
+        self.files = list(settings.values())  # certificates and keys
         self._socket: socket.socket | None = None
         try:
             self._tls = ssl.create_default_context(cafile=settings.get("ca")) if self._scheme == "tls" else None
@@ -106,6 +105,9 @@ class SyslogSink:
 
 
 def _unacknowledged_bytes(connection: socket.socket) -> int:
-    with suppress(OSError):  # only Linux tells
+    with suppress(ImportError, OSError):  # only Linux tells
+        import fcntl
+        import termios
+
         return int.from_bytes(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
     return 0

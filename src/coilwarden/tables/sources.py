@@ -67,6 +67,15 @@ def open_sources(data: Data, tally: Tally, *, read_once: bool = False) -> Iterat
         yield sources
 
 
+def files_read_in(folder: Path) -> list[Path]:
+    """Those that `open_sources` takes from it."""
+    return _Finder(ExitStack(), Tally(), read_once=False).files_in(folder)
+
+
+def is_capture_file(path: Path) -> bool:
+    return _is_capture(partial(path.open, "rb"))
+
+
 def pieces_of(source: Source) -> list[Source]:
     """Parts that can be read apart. Text has no places at which rows are known to start."""
     if source.typed is None:
@@ -133,14 +142,17 @@ class _Finder:
             return self._of_pipe("standard input", sys.stdin.buffer)
         path = Path(item)
         if path.is_dir():
-            files = {str(file.relative_to(path)): file.stat().st_size for file in path.rglob("*") if file.is_file()}
-            chosen = self._inputs_among(files, path, lambda file: (path / file).open("rb"))
-            return [replace(source, folder=str(path)) for file in chosen for source in self.sources_of(path / file)]
+            files = self.files_in(path)
+            return [replace(source, folder=str(path)) for file in files for source in self.sources_of(file)]
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         if not path.is_file():
             return self._of_pipe(str(item), self.stack.enter_context(path.open("rb")))
         return self._of_file(str(item), path.absolute())  # a cluster's workers are in other folders
+
+    def files_in(self, folder: Path) -> list[Path]:
+        sizes = {str(file.relative_to(folder)): file.stat().st_size for file in folder.rglob("*") if file.is_file()}
+        return [folder / name for name in self._inputs_among(sizes, folder, lambda name: (folder / name).open("rb"))]
 
     def _of_pipe(self, name: str, pipe: Any) -> list[Source]:
         if self.read_once and pipe.peek(4)[:4] in _CAPTURE_MAGICS:

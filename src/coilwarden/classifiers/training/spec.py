@@ -90,6 +90,12 @@ def parse_spec(detector: Any, epochs: int | None = None) -> Spec:
     return Spec(detector, name, settings)
 
 
+def factory_file(detector: Any) -> Path | None:
+    """The file that a spec such as `mine.py:build,width=3` reads."""
+    name = detector.partition(",")[0].strip() if isinstance(detector, str) else ""
+    return Path(name.rpartition(":")[0]) if ".py:" in name else None
+
+
 def _settings(text: str, kind: Any, given: dict[str, Any]) -> Any:
     known = [setting.name for setting in fields(kind)]
     if unknown := [key for key in given if key not in known]:
