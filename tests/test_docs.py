@@ -16,7 +16,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.captures.labels import CaptureLabels
 from coilwarden.cli.main import app
 from coilwarden.incidents.allow import read_allowances
-from coilwarden.traffic.hits import KINDS
+from coilwarden.incidents.kinds import KINDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -10,9 +10,10 @@ from coilwarden.assets.census import REQUESTS, Census
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.wording import counted, listed, moment_text
+from coilwarden.traffic.commands import IS_DANGEROUS
 from coilwarden.traffic.devices import DeviceKey, device_text, is_group, mac_text
 from coilwarden.traffic.names import area_name, function_name
-from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, OPERATIONS, SECOND_US, STOP, WRITE
+from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, OPERATIONS, SECOND_US, WRITE
 from coilwarden.wire.services import TITLES, service_name
 
 RARE_COMMANDS = 20
@@ -128,7 +129,7 @@ def _permissions(census: Census) -> list[Permission]:
     every_s = dict(
         zip(pair_texts(polls["ends"]), (polls["active_us"] / SECOND_US / (polls["total"] - 1)).tolist(), strict=True)
     )
-    grants = census.grants[census.grants["effect"] < STOP]
+    grants = census.grants[~IS_DANGEROUS[census.grants["effect"]]]
     found: dict[tuple, Permission] = {}
     spans: dict[tuple, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
     facts = grants[
@@ -163,7 +164,7 @@ def rare_writers(census: Census) -> list[str]:
     grants = grants[
         (grants["operation"] >= WRITE)
         & (grants["effect"] != HOUSEKEEPING)
-        & (grants["effect"] < STOP)
+        & ~IS_DANGEROUS[grants["effect"]]
         & grants["leads"]
     ]
     by_master: dict[str, list[Any]] = defaultdict(list)

@@ -13,10 +13,10 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
 from coilwarden.base.hash_table import SECRET, find
 from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.commands import IS_DANGEROUS
 from coilwarden.traffic.devices import with_device
 from coilwarden.traffic.records import (
     HOUSEKEEPING,
-    STOP,
 )
 
 _LINK_KEYS, _GRANT_KEYS = 6, 6
@@ -40,7 +40,7 @@ def _knowledge(secret: int, ports: Array, links: Array, grants: Array, of_links:
             keys.tagged(pair, keys.ASKS, 0),
         )
         out[3] = keys.host_key(secret, keys.MASTER, grant.ends.source, 0)
-        if grant.effect != HOUSEKEEPING and grant.effect < STOP:
+        if grant.effect != HOUSEKEEPING and not IS_DANGEROUS[grant.effect]:
             out[4] = keys.host_key(secret, keys.MAY, grant.ends.source, grant.operation)
             out[5] = keys.tagged(secret, keys.SOMEONE_MAY, grant.operation)
 

@@ -74,7 +74,7 @@ def _findings(result: ModelResult) -> Iterable[str]:
 
 
 def _incident_lines(incident: Incident) -> Iterable[str]:
-    from coilwarden.incidents.kinds import TECHNIQUES  # here, so that --help loads no kernel
+    from coilwarden.traffic.techniques import TECHNIQUES  # here, so that --help loads no kernel
 
     yield ""
     yield f"{incident.severity.upper()}  {incident.sentence}."

@@ -17,10 +17,9 @@ from starlette.routing import Route
 
 from coilwarden.assets.inventory import Inventory
 from coilwarden.dashboard.serving import Guard
-from coilwarden.incidents.allow import as_toml
+from coilwarden.incidents.allow import DANGEROUS, as_toml
 from coilwarden.incidents.formats import iso_time
 from coilwarden.incidents.incident import Incident
-from coilwarden.incidents.kinds import DANGEROUS
 from coilwarden.report.incident_pages import templates
 from coilwarden.sensor.health import Health, metrics_text, trouble_of
 from coilwarden.sensor.store import ACKNOWLEDGED, EXPECTED, OPEN, STATES, Store, StoreError

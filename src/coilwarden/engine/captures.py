@@ -93,8 +93,8 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     tally.notes.update(monitor.counters())
     del tally.notes[LONE_PACKETS]  # the scan check does see them
     inventory = monitor.inventory(job.with_permissions)
-    for name, judge in check_set.plants:
-        if inventory.devices and not judge.access.knows_any_of(monitor.census()):
+    for name, access in check_set.plants:
+        if inventory.devices and not access.knows_any_of(monitor.census()):
             tally.remarks.append(f"No connection here is in {name}. Is it the baseline of another network?")
     results = [
         ModelResult(name, model.look_ahead(), tally, declined=model.declines_captures(), is_baseline=model.is_baseline)

@@ -17,13 +17,14 @@ from coilwarden.incidents.describing import Describer
 from coilwarden.incidents.grouping import QUIET_US, Finding
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
-from coilwarden.incidents.sentences import Context
 from coilwarden.incidents.tracker import Tracker
+from coilwarden.models.checks import VERDICT
 from coilwarden.models.table_baseline import TableBaseline, field_names
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import FLOWS
 from coilwarden.traffic.devices import DEVICE_KEY, NOBODY, DeviceKey, parse_device
-from coilwarden.traffic.hits import MEDIUM, NAMED_DEVICE, VERDICT, plain_hits
+from coilwarden.traffic.hits import MEDIUM, NAMED_DEVICE, plain_hits
+from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.records import SECOND_US
 
 FLOW_SUPPORT = 5  # one flow's verdict is a note
@@ -31,10 +32,10 @@ QUIET_ROWS = 24  # in an hourly table, an hour is no pause
 MAX_EXPLAINED = 50  # of a classifier's incidents; each takes some milliseconds
 
 
-def _context(name: str, model: Model[Any]) -> Context:
+def _origin(name: str, model: Model[Any]) -> Origin:
     rules = model.scorer.rules if isinstance(model.scorer, TableBaseline) else None
     unit = "flow" if model.schema.dataset == FLOWS else "row"
-    return Context(
+    return Origin(
         name, model.classes.names, unit, rules, field_names(model.schema), None if rules else model.explainer.reasons
     )
 
@@ -49,17 +50,17 @@ class RowCauses:
         self, model: Model[Any], detector: Detector, allowances: list[Allowance], devices: dict[int, list[str]]
     ) -> None:
         self._model, self._detector, self._devices = model, detector, devices
-        self._casebook, self._context = (
+        self._log, self._origin = (
             IncidentLog(Describer(), allowances, quiet_us(model)),
-            Context("", model.classes.names),
+            Origin("", model.classes.names),
         )
-        self._context.histories = getattr(detector, "histories", None)
+        self._origin.histories = getattr(detector, "histories", None)
         self._waiting = Records.of(np.zeros((0, 0)))
         self._explained = 0
 
     @property
     def silenced(self) -> Counter[str]:
-        return self._casebook.allow.silenced
+        return self._log.allow.silenced
 
     def expect(self, records: Records) -> None:
         """Final verdicts come in the order of their records, but maybe later."""
@@ -83,11 +84,11 @@ class RowCauses:
             devices, device_of = np.unique(records.device[hits["row"]], return_inverse=True)
             ends = np.array([self._ends(device) for device in devices.tolist()], DEVICE_KEY)
             hits["ends"]["source"], hits["ends"]["target"] = ends[device_of, 0], ends[device_of, 1]
-        for finding in self._casebook.add([hits], [self._context]):
+        for finding in self._log.add([hits], [self._origin]):
             if finding.kind == VERDICT and self._explained < MAX_EXPLAINED:
                 finding.features = self._detector.features_of(np.array([finding.hit["number"] - 1]))[0]
                 self._explained += 1
-        self._casebook.draw()
+        self._log.draw()
 
     def _ends(self, device: int) -> list[DeviceKey]:
         with suppress(InputError):
@@ -96,15 +97,15 @@ class RowCauses:
         return [DeviceKey(NAMED_DEVICE, device - (device >> 63 << 64)), NOBODY]
 
     def finish(self) -> list[Finding]:
-        findings = [finding for case in self._casebook.tracker.cases.values() for finding in case.findings]
+        findings = [finding for case in self._log.tracker.cases.values() for finding in case.findings]
         for finding in findings:
-            finding.context = None  # it holds the detector, which cannot travel between machines
+            finding.origin = Origin()  # it holds the detector, which cannot travel between machines
         return sorted(findings, key=lambda finding: (finding.first_us, finding.numbers))
 
 
 def incidents_of(causes: list[Finding], name: str, model: Model[Any], devices: dict[int, list[str]]) -> list[Incident]:
-    tracker, describer, context = Tracker(quiet_us(model)), Describer(device_names=devices), _context(name, model)
+    tracker, describer, origin = Tracker(quiet_us(model)), Describer(device_names=devices), _origin(name, model)
     for finding in causes:
-        finding.context = context
+        finding.origin = origin
         tracker.add(finding)
     return describer.incidents(tracker.cases.values())

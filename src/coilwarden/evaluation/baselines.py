@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from coilwarden.base.arrays import Array
+from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.plant import Learner
-from coilwarden.checks.built_in import BuiltInChecks
+from coilwarden.baseline.values.checks import ValueCheck
+from coilwarden.baseline.values.rules import ValueRules
+from coilwarden.checks.registry import BUILT_IN
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.classifiers.stream import OFFLINE_BATCH_ROWS, score_all
-from coilwarden.models.checks import MessageLevels, PlantJudge
+from coilwarden.models.checks import MessageLevels
 from coilwarden.models.table_baseline import CLASS_NAMES, level_judgement
 from coilwarden.models.table_learning import fit_baseline, normal_rows
 from coilwarden.tables.schema import UNLABELLED, Classes, Table
@@ -38,17 +41,15 @@ def judge_rows(model: Any, table: Table) -> Judgement:
     if not model.declines_tables():
         return model.decision.judge(score_all(model.scorer, table.records))
     assert table.traffic
-    judge, checks, levels, parts = (
-        PlantJudge(model, port_map(model.learning.ports)),
-        BuiltInChecks(),
-        MessageLevels(),
-        [],
-    )
-    checks.spare(judge.access.known)
+    access = AccessCheck(model.census, port_map(model.learning.ports))
+    checks = [*(check() for check in BUILT_IN), access, ValueCheck(ValueRules(model.readings))]
+    for check in checks:
+        check.spare(access.known)
+    levels, parts = MessageLevels(), []
     for start in range(0, len(table), OFFLINE_BATCH_ROWS):
         messages = table.traffic.messages[start : start + OFFLINE_BATCH_ROWS]
         batch = replace(table.traffic, messages=messages, clock_us=int(messages["time_us"][-1]))
-        parts.append(levels.of(messages, [checks.feed(batch), *judge.feed(batch)]))
+        parts.append(levels.of(messages, [hits for check in checks for hits in check.feed(batch)]))
     return level_judgement(np.concatenate(parts))
 
 

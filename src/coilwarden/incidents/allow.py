@@ -17,14 +17,18 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError, suggestion
 from coilwarden.base.wording import moment, parse_moment_us
-from coilwarden.incidents.kinds import DANGEROUS
+from coilwarden.checks.sensor import TEST
+from coilwarden.incidents.kinds import KINDS, by_signature
 from coilwarden.traffic.devices import Network
-from coilwarden.traffic.hits import ABOUT_REQUESTS, KINDS, NEW_DEVICE, NEW_LINK, TEST
+from coilwarden.traffic.kinds import Topic
 from coilwarden.traffic.records import AREAS, OPERATIONS, OTHER, SECOND_US
 
 MAX_ENTRIES = 10_000
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MINUTE_US, _DAY_MINUTES = 60 * SECOND_US, 24 * 60
+DANGEROUS = tuple(name for name, kind in KINDS.items() if kind.topic is Topic.COMMAND)
+_IS_REQUEST = by_signature(lambda kind: kind.topic is Topic.REQUEST)
+_IS_CONNECTION = by_signature(lambda kind: kind.topic is Topic.CONNECTION)
 _LISTS = ("source", "target", "operation", "finding", "days")
 
 
@@ -73,11 +77,12 @@ class Allowance:
             raise InputError("the port and the address are whole numbers.")
         self._entry, self.reason = entry, str(entry.reason)
         self._sources, self._targets = [*map(Network, entry.source)], [*map(Network, entry.target)]
-        self._kinds = _codes(entry.finding, KINDS, "a finding")
+        _codes(entry.finding, tuple(KINDS), "a finding")
+        self._kinds = [KINDS[name.lower()] for name in entry.finding]
         _codes(entry.operation, OPERATIONS + DANGEROUS, "an operation")
         names = [name.lower() for name in entry.operation]
         self._operations = [OPERATIONS.index(name) for name in names if name in OPERATIONS]
-        self._commands = [KINDS.index(name) for name in names if name in DANGEROUS]
+        self._commands = [KINDS[name] for name in names if name in DANGEROUS]
         self._area = _codes([str(entry.area)], AREAS, "an area")[0] if entry.area else None
         self._days = _codes(
             [next((day for day in _DAYS if day[:3] == name.lower()), name) for name in entry.days], _DAYS, "a day"
@@ -113,10 +118,8 @@ class Allowance:
         fits = np.isin(kind, self._kinds) if self._kinds else kind != TEST
         if entry.operation:
             # Whoever may do a thing may also connect, and set up a session, to do it.
-            is_request = np.isin(kind, ABOUT_REQUESTS)
-            prepares = (np.isin(kind, (NEW_LINK, NEW_DEVICE)) & (hits["protocol"] > 0)) | (
-                is_request & (hits["operation"] == OTHER)
-            )
+            is_request = _IS_REQUEST[kind]
+            prepares = (_IS_CONNECTION[kind] & (hits["protocol"] > 0)) | (is_request & (hits["operation"] == OTHER))
             fits &= (
                 prepares | np.isin(kind, self._commands) | (is_request & np.isin(hits["operation"], self._operations))
             )

@@ -12,13 +12,15 @@ import numpy as np
 from coilwarden.assets.tags import Tags
 from coilwarden.captures.community import community_ids
 from coilwarden.captures.reading import FrameIndex
+from coilwarden.checks.probes import ProbeCheck
 from coilwarden.incidents.grouping import MAX_TARGETS, Finding
 from coilwarden.incidents.incident import Incident, ValuePlot
-from coilwarden.incidents.kinds import KIND_FACTS
-from coilwarden.incidents.sentences import Wording
+from coilwarden.incidents.naming import Wording
 from coilwarden.incidents.tracker import Case
-from coilwarden.traffic import hits as kinds
+from coilwarden.models.checks import FLOW_VERDICT
 from coilwarden.traffic.devices import ENDS, NOBODY
+from coilwarden.traffic.hits import LOW, NAMED_DEVICE, SEVERITIES
+from coilwarden.traffic.kinds import Topic
 from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, OPERATIONS, PROTOCOLS, TCP, UDP
 from coilwarden.wire.services import transport_name
 
@@ -41,24 +43,24 @@ class Describer:
         return [self._incident(*pair, name) for pair, name in zip(leads.items(), community_ids(ends), strict=True)]
 
     def _incident(self, case: Case, lead: Finding, community_id: bytes) -> Incident:
-        hit, wording, facts = lead.hit, self._wording(lead), KIND_FACTS[lead.kind]
-        sentence, expected, seen = wording.words()
-        counting = [each for each in case.findings if (each.severity > kinds.LOW) == (lead.severity > kinds.LOW)]
+        hit, wording, facts = lead.hit, self._wording(lead), lead.kind
+        sentence, expected, seen, technique = wording.words()
+        counting = [each for each in case.findings if (each.severity > LOW) == (lead.severity > LOW)]
         # A first connection is no news beside what was then done on it.
-        implied = (kinds.NEW_LINK, kinds.NEW_DEVICE) if lead.kind > kinds.NEW_DEVICE else ()
-        others = [each for each in case.findings if each is not lead and each.kind not in implied]
-        others.sort(key=lambda each: (-each.severity, -each.kind, each.first_us))
+        implied = Topic.CONNECTION if lead.kind.rank > 40 else None
+        others = [each for each in case.findings if each is not lead and each.kind.topic is not implied]
+        others.sort(key=lambda each: (-each.severity, -each.kind.rank, each.first_us))
         also = [
             text
             for text in dict.fromkeys(self._wording(each).words()[0] for each in others[: 2 * MAX_ALSO])
             if text != sentence
         ]
         counts = [each.count for each in counting if each.kind == lead.kind]
-        of_values = kinds.is_about_values(lead.kind)  # one reading can be wrong in several points
+        of_values = lead.kind.topic is Topic.VALUE  # one reading can be wrong in several points
         return Incident(
             id=case.id,
-            severity=kinds.SEVERITIES[lead.severity],
-            kind=kinds.KINDS[lead.kind],
+            severity=SEVERITIES[lead.severity],
+            kind=lead.kind.name,
             title=facts.title,
             sentence=sentence,
             first_us=min(each.first_us for each in counting),
@@ -69,7 +71,7 @@ class Describer:
             expected=expected,
             seen=seen,
             also=also[:MAX_ALSO],
-            technique=_technique(lead),
+            technique=technique or facts.technique,
             protocol=PROTOCOLS[hit["protocol"]] or None,
             plot=_plot(lead, wording),
             allowances=_allowances([(each, self._wording(each)) for each in case.findings]),
@@ -94,7 +96,7 @@ class Describer:
 
 
 def _filter(lead: Finding, wording: Wording, frames: list[int]) -> str | None:
-    if frames and lead.count <= len(frames) and lead.kind != kinds.FLOW_VERDICT:
+    if frames and lead.count <= len(frames) and lead.kind != FLOW_VERDICT:
         return (
             f"frame.number == {frames[0]}" if len(frames) == 1 else f"frame.number in {{{', '.join(map(str, frames))}}}"
         )
@@ -110,24 +112,16 @@ def _filter(lead: Finding, wording: Wording, frames: list[int]) -> str | None:
     if ends["transport"] in (TCP, UDP) and not lead.other_ports:
         port = ends["source_port" if lead.hit["from_device"] else "target_port"]
         terms.append(f"{transport_name(int(ends['transport'])).lower()}.port == {port}")
-    if frames and lead.kind not in (kinds.SCAN, kinds.SWEEP, kinds.FLOOD):
+    if frames and lead.kind not in ProbeCheck.kinds:
         terms.append(f"frame.number >= {frames[0]}")
     return " && ".join(terms) or None
-
-
-def _technique(lead: Finding) -> str | None:
-    if lead.kind == kinds.SCAN and lead.other_ports:
-        return "T0846.001"
-    is_written_value = kinds.is_about_values(lead.kind) and not lead.hit["from_device"]
-    return "T0836" if is_written_value and lead.severity > kinds.LOW else KIND_FACTS[lead.kind].technique
 
 
 def _plot(lead: Finding, wording: Wording) -> ValuePlot | None:
     history = [(time_us, value) for time_us, value in lead.history if math.isfinite(value)]
     if not history or not lead.first_us:
         return None
-    tag, rules = wording.tag, lead.context.rules
-    ends = lead.hit if lead.kind == kinds.LIMIT or not rules else rules.channels[lead.hit["detail"]]
+    tag, ends = wording.tag, lead.hit
     low, high = (
         end if math.isfinite(end) else None for end in sorted(float(ends[name]) * tag.scale for name in ("low", "high"))
     )
@@ -145,16 +139,16 @@ def _allowances(findings: list[tuple[Finding, Wording]]) -> list[dict[str, Any]]
     entries: list[dict[str, Any]] = []
     for finding, wording in findings:
         hit, source = finding.hit, wording.host(finding.source)
-        if not source or hit["ends"]["source"]["high"] == kinds.NAMED_DEVICE:
+        if not source or hit["ends"]["source"]["high"] == NAMED_DEVICE:
             continue
-        entry: dict[str, Any] = {"source": [source], "finding": [kinds.KINDS[finding.kind]]}
+        entry: dict[str, Any] = {"source": [source], "finding": [finding.kind.name]}
         if len(finding.targets) < MAX_TARGETS and finding.targets != [NOBODY]:
             entry["target"] = list(filter(None, map(wording.host, finding.targets)))
-        if finding.kind in kinds.ABOUT_REQUESTS:
+        if finding.kind.topic is Topic.REQUEST:
             entry["operation"] = [OPERATIONS[hit["operation"]]]
-        elif finding.kind in (kinds.NEW_LINK, kinds.NEW_DEVICE) and not finding.other_ports:
+        elif finding.kind.topic is Topic.CONNECTION and not finding.other_ports:
             entry["port"] = int(hit["ends"]["target_port"])
-        elif kinds.is_about_values(finding.kind) and hit["area"] not in (ABSENT, COLUMN):
+        elif finding.kind.topic is Topic.VALUE and hit["area"] not in (ABSENT, COLUMN):
             entry |= {"area": AREAS[hit["area"]], "address": int(hit["address"])}
         if entry not in entries:
             entries.append(entry)

@@ -15,7 +15,8 @@ from typing import Any
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted, moment, moment_text, printable
 from coilwarden.incidents.incident import Incident
-from coilwarden.incidents.kinds import ATTACK_VERSION, TECHNIQUES, facts_of
+from coilwarden.incidents.kinds import KINDS
+from coilwarden.traffic.techniques import ATTACK_VERSION, TECHNIQUES
 
 PRODUCT = "coilwarden"
 FIRST_SIGNATURE = 1_900_000
@@ -90,7 +91,7 @@ def as_text(incident: Incident) -> str:
 
 
 def as_eve(incident: Incident) -> str:
-    facts, (source, target) = facts_of(incident.kind), _ends(incident)
+    facts, (source, target) = KINDS[incident.kind], _ends(incident)
     metadata = {"incident_id": incident.id, "description": incident.sentence, **_details(incident)}
     metadata |= {"last_seen": incident.last_us and _eve_time(incident.last_us), "revision": incident.revision}
     if incident.technique:
@@ -127,7 +128,7 @@ def as_eve(incident: Incident) -> str:
 
 
 def as_ecs(incident: Incident) -> str:
-    facts, (source, target) = facts_of(incident.kind), _ends(incident)
+    facts, (source, target) = KINDS[incident.kind], _ends(incident)
     threat: dict[str, Any] = {}
     if incident.technique:
         (name, tactic, tactic_name), (parent, dot, _) = (
@@ -179,7 +180,7 @@ def _cef(signature: int, title: str, severity: int, extension: dict[str, Any]) -
 
 
 def as_cef(incident: Incident) -> str:
-    facts, first_ms = facts_of(incident.kind), (incident.first_us or _now_us()) // 1000
+    facts, first_ms = KINDS[incident.kind], (incident.first_us or _now_us()) // 1000
     extension = {
         "rt": first_ms,
         "start": first_ms,

@@ -10,8 +10,12 @@ import numpy as np
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.checks.probes import FLOOD
+from coilwarden.incidents.kinds import KIND_OF_SIGNATURE, by_signature
+from coilwarden.models.checks import FLOW_VERDICT
 from coilwarden.traffic.devices import DEVICE_KEY, NOBODY, DeviceKey, is_nobody, same_device, with_device
-from coilwarden.traffic.hits import FLOOD, FLOW_VERDICT, LOW, SEVERITIES, is_about_values
+from coilwarden.traffic.hits import LOW, SEVERITIES
+from coilwarden.traffic.kinds import Kind, Origin, Topic
 from coilwarden.traffic.records import SECOND_US
 
 QUIET_US = 3600 * SECOND_US
@@ -34,6 +38,7 @@ _RUN = layout(
     targets=(DEVICE_KEY, MAX_TARGETS),
 )
 _BUDGET = layout(start_us="i8", sources="i8")
+_IS_ABOUT_VALUES = by_signature(lambda kind: kind.topic is Topic.VALUE)
 _POINT = ["function", "unit", "area", "address"]
 
 
@@ -49,18 +54,22 @@ class Finding:
     other_points: bool
     numbers: list[int]
     targets: list[DeviceKey]
-    context: Any = None  # what its model knows
+    origin: Origin = field(default_factory=Origin)
     features: Array | None = None  # of its first record, for a classifier's reasons
     history: list[tuple[int, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         hit = self.hit
-        self.kind, self.first_us = int(hit["kind"]), int(hit["time_us"])
+        self.first_us = int(hit["time_us"])
         self._severity, self._support = int(hit["severity"]), int(hit["support"])
-        point = int(hit["address"]) if is_about_values(self.kind) else 0
+        point = int(hit["address"]) if self.kind.topic is Topic.VALUE else 0
         by_target = self.kind == FLOW_VERDICT or (self.kind == FLOOD and self.source == NOBODY)
         cause = hit[["model", "operation", "detail", "support"]].item()
-        self.key = (self.source, self.kind, self._severity, *cause, point, self.targets[0] if by_target else None)
+        self.key = (self.source, int(self.kind), self._severity, *cause, point, self.targets[0] if by_target else None)
+
+    @property
+    def kind(self) -> Kind:
+        return KIND_OF_SIGNATURE[self.hit["kind"]]
 
     @property
     def severity(self) -> int:
@@ -100,7 +109,7 @@ def _cause(secret: int, hit: Struct, many: bool) -> int:
     """The same parts as `Finding.key`."""
     key = secret if many else with_device(secret, hit.ends.source)
     key = hash_table.mixed(key, hit.detail << 32 | hit.kind << 24 | hit.severity << 16 | hit.model << 8 | hit.operation)
-    key = hash_table.mixed(key, (hit.address if is_about_values(hit.kind) else 0) << 24 ^ hit.support)
+    key = hash_table.mixed(key, (hit.address if _IS_ABOUT_VALUES[hit.kind] else 0) << 24 ^ hit.support)
     return with_device(key, hit.ends.target) if hit.kind == FLOW_VERDICT or (hit.kind == FLOOD and many) else key
 
 

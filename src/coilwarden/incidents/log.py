@@ -11,9 +11,10 @@ from coilwarden.incidents.allow import Allowance, AllowList
 from coilwarden.incidents.describing import Describer
 from coilwarden.incidents.grouping import QUIET_US, Finding, Grouper
 from coilwarden.incidents.incident import Incident, by_severity
-from coilwarden.incidents.sentences import Context
 from coilwarden.incidents.tracker import Tracker
-from coilwarden.traffic.hits import LOW, is_about_values
+from coilwarden.traffic.checks import Check
+from coilwarden.traffic.hits import LOW
+from coilwarden.traffic.kinds import Origin, Topic
 
 POINTS_BEFORE, POINTS_AFTER = 150, 100
 MAX_DRAWINGS = 64  # that wait for later values at one time
@@ -26,22 +27,32 @@ class IncidentLog:
         self._grouper = Grouper()
         self._drawings: list[tuple[Finding, int]] = []  # with how often each has been looked at
 
-    def add(self, parts: list[Array], contexts: Sequence[Context | None] = (None,)) -> list[Finding]:
-        """The findings that are new. `contexts` go by the hits' model numbers."""
+    def add_from(self, found: list[tuple[Check, list[Array]]], values: Array | None = None) -> None:
+        """What each check found in one batch, and the batch's values."""
+        for number, (_, parts) in enumerate(found):
+            for hits in parts:
+                hits["model"] = number
+        origins = [check.origin for check, _ in found]
+        for finding in self.add([hits for _, parts in found for hits in parts], origins):
+            finding.features = found[finding.hit["model"]][0].features_of(finding.hit["number"])
+
+    def add(self, parts: list[Array], origins: Sequence[Origin] = (Check.origin,)) -> list[Finding]:
+        """The findings that are new. `origins` go by the hits' model numbers."""
         new = []
         for finding in self._grouper.findings([self.allow.sift(hits) for hits in parts]):
-            finding.context = contexts[finding.hit["model"]]
+            finding.origin = origins[finding.hit["model"]]
             if self.tracker.add(finding):
                 new.append(finding)
-                if is_about_values(finding.kind) and finding.severity > LOW and len(self._drawings) < MAX_DRAWINGS:
+                if finding.kind.topic is Topic.VALUE and finding.severity > LOW and len(self._drawings) < MAX_DRAWINGS:
                     self._drawings.append((finding, 0))
         return new
 
     def draw(self) -> None:
         """Give each recent value finding the values around its start, while its detector still has them."""
         drawings, self._drawings = self._drawings, []
-        for histories in {finding.context.histories for finding, _ in drawings}:
-            own = [drawing for drawing in drawings if drawing[0].context.histories == histories]
+        for histories in {finding.origin.histories for finding, _ in drawings} - {None}:
+            assert histories
+            own = [drawing for drawing in drawings if drawing[0].origin.histories == histories]
             found = histories([int(finding.hit["detail"]) for finding, _ in own])
             for (finding, looks), recent in zip(own, found, strict=True):
                 start = int(np.searchsorted(recent["time_us"], finding.first_us))

@@ -6,16 +6,16 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
 
+from coilwarden.checks.probes import FLOOD
+from coilwarden.checks.sensor import TEST
 from coilwarden.incidents.grouping import QUIET_US, Finding
-from coilwarden.incidents.kinds import KIND_FACTS
 from coilwarden.traffic.devices import NOBODY, DeviceKey
-from coilwarden.traffic.hits import FLOOD, FLOW_VERDICT, LOW, TEST, VERDICT
+from coilwarden.traffic.hits import LOW
 from coilwarden.traffic.records import SECOND_US
 
 MAX_CASES = 20_000  # of notes, and again of alerts
 MAX_FINDINGS = 64  # of one case at one severity
 NEARBY_US = 300 * SECOND_US
-_ABSORBING = ("requests", "probes", "stop", "restart", "listen-only", "download")
 
 
 @dataclass(eq=False)
@@ -29,7 +29,11 @@ class Case:
 
     @property
     def lead(self) -> Finding:
-        return max(self.findings, key=lambda finding: (finding.severity, finding.kind, -finding.first_us))
+        return max(self.findings, key=lambda finding: (finding.severity, finding.kind.rank, -finding.first_us))
+
+    @property
+    def takes_lead_up(self) -> bool:
+        return isinstance(self.family, str) and self.lead.kind.takes_lead_up
 
     @property
     def newest_us(self) -> int:
@@ -47,10 +51,7 @@ def _id_part(device: DeviceKey) -> tuple[int, ...]:
 
 
 def _family(finding: Finding) -> object:
-    family = KIND_FACTS[finding.kind].family
-    if finding.kind in (VERDICT, FLOW_VERDICT):
-        label = finding.context.class_names[finding.hit["detail"]]
-        return "probes" if finding.kind == FLOW_VERDICT and label in ("PortScan", "DoS") else (family, label)
+    family = finding.kind.family_of(finding.hit, finding.origin)
     return (family, _id_part(finding.targets[0])) if finding.kind == FLOOD and finding.source == NOBODY else family
 
 
@@ -95,11 +96,11 @@ class Tracker:
         self._open[finding.source] = cases
         nearby = [case for case in cases if abs(now_us - case.first_us) <= NEARBY_US]
         if family is None:
-            candidates = [case for case in nearby if case.family in _ABSORBING and case.lead.kind != FLOW_VERDICT]
+            candidates = [case for case in nearby if case.family and case.takes_lead_up]
             candidates += [case for case in cases if case.family is None]
         else:
             candidates = [case for case in cases if case.family == family and case.first_us - now_us <= self._quiet_us]
-            if family in _ABSORBING and finding.kind != FLOW_VERDICT:
+            if finding.kind.takes_lead_up:
                 candidates += [case for case in nearby if case.family is None]
         if candidates:
             candidates[0].family = candidates[0].family or family

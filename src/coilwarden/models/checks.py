@@ -1,20 +1,16 @@
-"""Models as judges of traffic: batches in, hits out. A file and a live link go through the same ones."""
+"""Classifiers as checks of traffic."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
-from coilwarden.baseline.access.checks import AccessChecks
-from coilwarden.baseline.plant import PlantBaseline
-from coilwarden.baseline.values.bounds import MAX_HITS_PER_READING, check_all_bounds, index_bounds
-from coilwarden.baseline.values.checks import ValueChecks
-from coilwarden.baseline.values.recent import RECENT, histories
-from coilwarden.baseline.values.rules import ValueRules
+from coilwarden.base.kernels import Struct
+from coilwarden.base.wording import counted
+from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.captures.features import flow_columns_for, flow_frame, message_frame
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.classifiers.model import SURE_SCORE, Model
@@ -22,9 +18,11 @@ from coilwarden.tables.reader import Encoder
 from coilwarden.tables.records import Verdicts
 from coilwarden.tables.schema import FLOWS
 from coilwarden.tables.tally import Tally
+from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import is_private
-from coilwarden.traffic.hits import FLOW_VERDICT, LOW, MEDIUM, VERDICT, HitBuffer, plain_hits
-from coilwarden.traffic.records import END_OF_TIME_US, MESSAGE, READ, SECOND_US, Flows, Traffic
+from coilwarden.traffic.hits import LOW, MEDIUM, plain_hits
+from coilwarden.traffic.kinds import ATTACK, Facts, Kind, Origin, Words
+from coilwarden.traffic.records import MESSAGE, READ, SECOND_US, Flows, Traffic
 
 # How many sure verdicts against one target it takes, and on which ports. A scan's support is the fan-out that the
 # built-in check sees.
@@ -37,54 +35,57 @@ _SUPPORT: dict[str, tuple[int, tuple[int, ...] | None]] = {
 ScoreSink = Callable[[Array, Judgement], None]  # frame numbers, and the final verdicts on their records
 
 
-class Judge:
-    dialect: str | None = None  # of the flows that it needs
-
-    def feed(self, traffic: Traffic) -> list[Array]:
-        return []
-
-    def feed_flows(self, flows: Flows) -> list[Array]:
-        return []
-
-    def interrupt(self) -> None:
-        """Learn that traffic was missed, so that the pause is not the plant's."""
-
-    def features_of(self, number: int) -> Array | None:
-        """What the record of a frame in the last batch was judged on."""
-        return None
-
-    def counters(self) -> dict[str, int]:
-        return {}
-
-
-class LimitJudge(Judge):
-    def __init__(self, bounds: Array) -> None:
-        self._index, self._buffer = index_bounds(bounds, len(bounds)), HitBuffer()
-        self._recent = np.zeros(1, RECENT)
-
-    def histories(self, channels: list[int]) -> list[Array]:
-        return histories(self._recent[0], channels)
-
-    def feed(self, traffic: Traffic) -> list[Array]:
-        hits = self._buffer.room(MAX_HITS_PER_READING * len(traffic.spans) + 1)
-        return [
-            hits[: check_all_bounds(self._index, self._recent, traffic.messages, traffic.spans, traffic.values, hits)]
-        ]
+def _verdict(facts: Facts) -> Words:
+    origin = facts.origin
+    label = int(facts.hit["detail"])
+    model = "T" + origin.name[1:] if origin.name.startswith("the ") else origin.name
+    whose = f" from {facts.source.removesuffix(',')}" if facts.has_source else ""
+    if facts.has_target:
+        whose += f" to {facts.target}"
+    sentence = f"{model} calls {counted(facts.count, origin.unit)}{whose} {origin.class_names[label]}"
+    if facts.withdrawn:
+        sentence += f", but on a longer look it cleared {facts.withdrawn:,} of them"
+    elif facts.severity == LOW:
+        sentence += ", but nothing else supports that"
+    reasons = []
+    if facts.severity > LOW and facts.features is not None and origin.explain:
+        reasons = origin.explain(facts.features, label)
+    seen = "; ".join(map(str, reasons)) or f"scores up to {facts.worst:.2f}"
+    return Words(sentence, "traffic that the model calls normal", seen)
 
 
-class PlantJudge(Judge):
-    def __init__(self, baseline: PlantBaseline, ports: Array, tags: Tags | None = None) -> None:
-        self.access, self.values = (
-            AccessChecks(baseline.census, ports),
-            ValueChecks(ValueRules(baseline.readings, tags)),
-        )
+def _class_family(hit: Struct, origin: Origin) -> Hashable:
+    return "verdict", origin.class_names[hit["detail"]]
 
-    def feed(self, traffic: Traffic) -> list[Array]:
-        # The end of a file is no silence.
-        return [] if traffic.clock_us == END_OF_TIME_US else [self.access.feed(traffic), self.values.feed(traffic)]
 
-    def interrupt(self) -> None:
-        self.access.interrupt()
+def _flow_family(hit: Struct, origin: Origin) -> Hashable:
+    """A verdict on what the built-in checks see too joins their incident."""
+    return "probes" if origin.class_names[hit["detail"]] in ("PortScan", "DoS") else _class_family(hit, origin)
+
+
+VERDICT = Kind(
+    signature=40,
+    name="verdict",
+    title="Attack named by a classifier",
+    severity=MEDIUM,
+    rank=80,
+    words=_verdict,
+    family=_class_family,
+    takes_lead_up=False,
+    category=ATTACK,
+)
+FLOW_VERDICT = Kind(
+    signature=41,
+    name="flow-verdict",
+    title="Attack named by a flow classifier",
+    severity=MEDIUM,
+    rank=10,
+    words=_verdict,
+    family=_flow_family,
+    takes_lead_up=False,
+    supported_by_target=True,
+    category=ATTACK,
+)
 
 
 class MessageLevels:
@@ -116,8 +117,11 @@ def cannot_judge_traffic(model: Model[Any]) -> str | None:
     return None
 
 
-class _ClassifierJudge(Judge):
-    def __init__(self, model: Model[Any], scores: ScoreSink | None) -> None:
+class _ClassifierCheck(Check):
+    def __init__(self, name: str, model: Model[Any], scores: ScoreSink | None) -> None:
+        unit = "flow" if model.dialect else "message"
+        # The explainer is made when it is first asked.
+        self.origin = Origin(name, model.classes.names, unit, explain=lambda *asked: model.explainer.reasons(*asked))
         self._model, self._scores, self._detector = model, scores, model.scorer.start()
         self._encoder, self._seen = Encoder(None, model.schema if model.capture else model.needs, Tally()), 0
         self._examples: tuple[Array, Array] = np.zeros(0), np.zeros(0)
@@ -130,9 +134,13 @@ class _ClassifierJudge(Judge):
         return self._detector.counters()
 
 
-class FlowJudge(_ClassifierJudge):
-    def __init__(self, model: Model[Any], ports: Array, known: list[AccessChecks], scores: ScoreSink | None) -> None:
-        super().__init__(model, scores)
+class FlowClassifierCheck(_ClassifierCheck):
+    kinds = (FLOW_VERDICT,)
+
+    def __init__(
+        self, name: str, model: Model[Any], ports: Array, known: list[AccessCheck], scores: ScoreSink | None
+    ) -> None:
+        super().__init__(name, model, scores)
         self.dialect, self._ports, self._known = str(model.dialect), ports, known
         self._columns = flow_columns_for([column.name for column in model.schema.features], self.dialect)
 
@@ -182,11 +190,13 @@ class FlowJudge(_ClassifierJudge):
         return [hits]
 
 
-class MessageJudge(_ClassifierJudge):
+class MessageClassifierCheck(_ClassifierCheck):
     """A first verdict raises a hit at once. If the one with look-ahead differs, that hit is taken back."""
 
-    def __init__(self, model: Model[Any], scores: ScoreSink | None) -> None:
-        super().__init__(model, scores)
+    kinds = (VERDICT,)
+
+    def __init__(self, name: str, model: Model[Any], scores: ScoreSink | None) -> None:
+        super().__init__(name, model, scores)
         self._waiting, self._called = (
             np.zeros(0, MESSAGE),
             np.zeros(0, np.int64),
@@ -202,12 +212,20 @@ class MessageJudge(_ClassifierJudge):
             self._waiting = np.concatenate([self._waiting, traffic.messages])
             self._called = np.append(self._called, np.full(len(records), -1))
             parts += self._take(self._detector.feed(records), examples)
-        ended = traffic.clock_us == END_OF_TIME_US
-        parts += self._take(
-            self._detector.finish() if ended else self._detector.advance(traffic.clock_us / SECOND_US), examples
-        )
-        self._examples = tuple(map(np.concatenate, zip(*examples, strict=True))) if examples else self._examples  # type: ignore[assignment]
+        parts += self._take(self._detector.advance(traffic.clock_us / SECOND_US), examples)
+        self._keep(examples)
         return parts
+
+    def finish(self) -> list[Array]:
+        examples: list[tuple[Array, Array]] = []
+        parts = self._take(self._detector.finish(), examples)
+        self._keep(examples)
+        return parts
+
+    def _keep(self, examples: list[tuple[Array, Array]]) -> None:
+        if examples:
+            frames, features = zip(*examples, strict=True)
+            self._examples = np.concatenate(frames), np.concatenate(features)
 
     def _take(self, verdicts: Verdicts, examples: list[Any]) -> list[Array]:
         parts, first = [], self._seen - len(self._waiting)

@@ -10,7 +10,8 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.wording import listed, number_text
-from coilwarden.baseline.values.checks import ValueChecks
+from coilwarden.baseline.values.checks import ValueCheck
+from coilwarden.baseline.values.kinds import COMBINATION, LEAP, NEW_KIND, OFF_STEP, RELATION, STUCK, UNSEEN_VALUE
 from coilwarden.baseline.values.readings import Readings
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.classifiers.decision import Judgement
@@ -18,18 +19,7 @@ from coilwarden.classifiers.reasons import Reason
 from coilwarden.classifiers.stream import Detector, Scorer
 from coilwarden.tables.records import Records, Verdicts
 from coilwarden.tables.schema import Schema
-from coilwarden.traffic.hits import (
-    COMBINATION,
-    LEAP,
-    MEDIUM,
-    NAMED_DEVICE,
-    NEW_KIND,
-    OFF_STEP,
-    RELATION,
-    STUCK,
-    UNSEEN_VALUE,
-    plain_hits,
-)
+from coilwarden.traffic.hits import MEDIUM, NAMED_DEVICE, plain_hits
 from coilwarden.traffic.records import COLUMN, MESSAGE, SECOND_US, SPAN, Traffic
 
 CLASS_NAMES = ["normal", "anomaly"]
@@ -104,7 +94,7 @@ class TableBaseline(Scorer):
 class _TableDetector(Detector):
     def __init__(self, baseline: TableBaseline) -> None:
         super().__init__(2)
-        self._baseline, self._checks = baseline, ValueChecks(baseline.rules)
+        self._baseline, self._checks = baseline, ValueCheck(baseline.rules)
         self._devices = np.unique(baseline.readings.groups["ends"]["target"]["low"])
         self._last_variant, self._last_alarmed = -1, False
         self._hits = plain_hits(0, 0, 0, 0)
@@ -128,7 +118,7 @@ class _TableDetector(Detector):
             messages["number"][strangers],
             messages["ends"]["target"][strangers],
         )
-        hits = self._hits = np.concatenate([self._checks.feed(traffic), new])
+        hits = self._hits = np.concatenate([*self._checks.feed(traffic), new])
 
         levels, causes = np.zeros(len(records), np.int64), np.zeros((len(records), 6), np.float32)
         worst = hits[::-1][np.argsort(hits["severity"][::-1], kind="stable")]  # so the first of the worst is put last

@@ -11,8 +11,8 @@ from coilwarden.assets.inventory import Inventory
 from coilwarden.base.files import write_text
 from coilwarden.base.wording import counted, duration_text, moment_text, number_text
 from coilwarden.incidents.incident import Incident
-from coilwarden.incidents.kinds import TECHNIQUES
 from coilwarden.report import drawings, inventory_tables
+from coilwarden.traffic.techniques import TECHNIQUES
 
 MAX_SHOWN = 500  # of incidents, of notes, and of the rows of each table
 

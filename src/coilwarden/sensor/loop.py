@@ -16,6 +16,7 @@ from coilwarden.assets.inventory import take_inventory
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted
 from coilwarden.captures.reading import FrameIndex
+from coilwarden.checks.sensor import PACKETS_DROPPED, TAP_SILENT, TEST
 from coilwarden.engine.monitor import CheckSet, Monitor
 from coilwarden.incidents.allow import Allowance
 from coilwarden.sensor.delivery import Sender
@@ -24,7 +25,7 @@ from coilwarden.sensor.health import Health
 from coilwarden.sensor.learning import LiveLearner
 from coilwarden.sensor.publisher import Publisher
 from coilwarden.sensor.store import Store
-from coilwarden.traffic.hits import HIGH, MEDIUM, PACKETS_DROPPED, TAP_SILENT, TEST, plain_hits
+from coilwarden.traffic.hits import HIGH, MEDIUM, plain_hits
 from coilwarden.traffic.records import SECOND_US, Flows, Traffic
 
 log = logging.getLogger("coilwarden")

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from coilwarden.checks.sensor import TEST
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
 from coilwarden.incidents.tracker import Case
 from coilwarden.sensor.evidence import RecentPackets
 from coilwarden.sensor.store import Store
-from coilwarden.traffic.hits import SEVERITIES, TEST
+from coilwarden.traffic.hits import SEVERITIES
 
 HOLD_S = 0.2  # a connection and the command on it are one alert
 UPDATE_S = 2.0

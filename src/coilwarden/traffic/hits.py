@@ -1,36 +1,20 @@
-"""A hit is one detector's verdict against one message, connection, flow or row. Incidents are made of them."""
+"""A hit is one check's verdict against one message, connection, flow or row. Events are made of them."""
 
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.errors import InputError
 from coilwarden.base.kernels import Struct, subkernel
-from coilwarden.traffic.devices import ENDS, copy_ends
+from coilwarden.traffic.devices import DEVICE_KEY, ENDS, copy_ends, set_device
 from coilwarden.traffic.records import ABSENT
 
 SEVERITIES = ("low", "medium", "high", "critical")
 LOW, MEDIUM, HIGH, CRITICAL = range(4)
-# Where two findings of an incident are equally severe, the later kind gives it its sentence.
-KINDS = (
-    *("flow-verdict", "new-request", "new-link", "new-device", "new-kind", "malformed", "new-master", "verdict"),
-    *("stuck", "leap", "relation", "combination", "off-step", "unseen-value", "out-of-range", "limit"),
-    *("exceptions", "rate", "silence", "all-silent", "new-command", "sweep", "flood", "scan"),
-    *("restart", "listen-only", "download", "stop", "tap-silent", "packets-dropped", "test"),
-)
-(
-    FLOW_VERDICT, NEW_REQUEST, NEW_LINK, NEW_DEVICE, NEW_KIND, MALFORMED, NEW_MASTER, VERDICT,
-    STUCK, LEAP, RELATION, COMBINATION, OFF_STEP, UNSEEN_VALUE, OUT_OF_RANGE, LIMIT,
-    EXCEPTIONS, RATE, SILENCE, ALL_SILENT, NEW_COMMAND, SWEEP, FLOOD, SCAN,
-    RESTARTED, SILENCED, DOWNLOADED, STOPPED, TAP_SILENT, PACKETS_DROPPED, TEST,
-) = range(len(KINDS))  # fmt: skip
-ABOUT_REQUESTS = (NEW_REQUEST, NEW_MASTER, NEW_COMMAND)
-# How far a request departs from its sender's role, in `detail`.
-NEW_POINTS, NEW_FUNCTION, NEW_TARGET, NEW_OPERATION, STRANGER = range(5)
-OF_CONNECTIONS, OF_PACKETS, OF_REQUESTS = range(3)  # what a flood is made of, in `detail`
 NAMED_DEVICE = 0x0100 << 48  # from IPv6's discard prefix: the other half of such an address is a table's device
 
 HIT = layout(
     ends=ENDS,  # from whoever caused it; an address of zero is "many" or "none"
+    posed_as=DEVICE_KEY,  # whose address the source used, if not its own
     number="i8",  # a frame, or a table's row
     time_us="i8",
     due_us="i8",  # when it could be known, which orders hits however they were batched
@@ -38,9 +22,10 @@ HIT = layout(
     value="f8",
     low="f8",  # with `high`, what was expected
     high="f8",
-    weight="i4",  # records that it stands for; -1 takes one back
-    support="i4",  # records that its finding needs to be more than a note
+    weight="i4",  # records that it stands for; -1 takes one back; 0 says that its cause goes on, or has ended
+    support="i4",  # records that its event needs to be more than a note
     row="i4",  # its message's place in the batch
+    first_written="i4",  # the place in the batch of the `count` values that it wrote, or ABSENT
     detail="i4",  # a class, a channel, a fault or a departure, by kind
     subfunction="i4",
     unit="i4",
@@ -49,12 +34,13 @@ HIT = layout(
     function="i2",
     area="i2",
     step="u1",
-    kind="u1",
+    kind="u1",  # its signature
     severity="u1",
-    model="u1",
+    model="u1",  # the place of its check among those that run
     protocol="u1",
     operation="u1",
     from_device="u1",
+    ended="u1",
 )
 
 
@@ -66,14 +52,11 @@ def parse_severity(name: str, option: str) -> int:
 
 def plain_hits(count: int, kind: int, severity: int | Array, time_us: int | Array) -> Array:
     hits = np.zeros(count, HIT)
-    hits["kind"], hits["severity"], hits["time_us"], hits["due_us"], hits["weight"] = (
-        kind,
-        severity,
-        time_us,
-        time_us,
-        1,
-    )
-    for name in ("row", "function", "unit", "area"):
+    hits["kind"] = kind
+    hits["severity"] = severity
+    hits["time_us"] = hits["due_us"] = time_us
+    hits["weight"] = 1
+    for name in ("row", "first_written", "function", "unit", "area"):
         hits[name] = ABSENT
     return hits
 
@@ -91,23 +74,16 @@ class HitBuffer:
 
 
 @subkernel
-def is_about_values(kind: int) -> bool:
-    return STUCK <= kind <= LIMIT
-
-
-@subkernel
 def start_hit(hit: Struct, kind: int, severity: int, ends: Struct, number: int, time_us: int) -> None:
     copy_ends(hit.ends, ends, False)
-    hit.kind, hit.severity, hit.number, hit.time_us, hit.due_us, hit.weight = (
-        kind,
-        severity,
-        number,
-        time_us,
-        time_us,
-        1,
-    )
-    hit.row = hit.function = hit.subfunction = hit.unit = hit.area = ABSENT
-    hit.support = hit.detail = hit.model = hit.protocol = hit.operation = hit.from_device = 0
+    set_device(hit.posed_as, 0, 0, 0)
+    hit.kind = kind
+    hit.severity = severity
+    hit.number = number
+    hit.time_us = hit.due_us = time_us
+    hit.weight = 1
+    hit.row = hit.first_written = hit.function = hit.subfunction = hit.unit = hit.area = ABSENT
+    hit.support = hit.detail = hit.model = hit.protocol = hit.operation = hit.from_device = hit.ended = 0
     hit.address = hit.block = hit.count = hit.step = 0
     hit.value = hit.low = hit.high = np.nan
 
@@ -119,18 +95,35 @@ def blame_device(hit: Struct) -> None:
 
 
 @subkernel
+def mark_ended(hit: Struct) -> None:
+    """Turn a hit into the news that its cause is over. It counts for nothing, and is against no record."""
+    hit.weight = 0
+    hit.row = ABSENT
+    hit.ended = True
+
+
+@subkernel
+def set_points(hit: Struct, span: Struct) -> None:
+    hit.area = span.area
+    hit.block = span.block
+    hit.address = span.address
+    hit.count = span.count
+    hit.step = span.step
+    hit.first_written = span.first_value if span.written else ABSENT
+
+
+@subkernel
 def start_message_hit(hit: Struct, kind: int, severity: int, message: Struct, row: int, spans: Array) -> None:
+    """Its points are the message's last if they are written, and else its first."""
     start_hit(hit, kind, severity, message.ends, message.number, message.time_us)
     if not message.from_master:
         blame_device(hit)
-    hit.row, hit.protocol, hit.operation, hit.unit = row, message.protocol, message.operation, message.unit
-    hit.function, hit.subfunction = message.function, message.subfunction
+    hit.row = row
+    hit.protocol = message.protocol
+    hit.operation = message.operation
+    hit.unit = message.unit
+    hit.function = message.function
+    hit.subfunction = message.subfunction
     if message.spans:
-        span = spans[message.first_span + (message.spans - 1) * spans[message.first_span + message.spans - 1].written]
-        hit.area, hit.block, hit.address, hit.count, hit.step = (
-            span.area,
-            span.block,
-            span.address,
-            span.count,
-            span.step,
-        )
+        last = message.first_span + message.spans - 1
+        set_points(hit, spans[last if spans[last].written else message.first_span])

@@ -22,13 +22,10 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT, find
 from coilwarden.base.kernels import Struct, kernel, subkernel
-from coilwarden.traffic.devices import set_device, targets_group
-from coilwarden.traffic.hits import (
+from coilwarden.baseline.access.kinds import (
+    ACCESS_KINDS,
     ALL_SILENT,
     EXCEPTIONS,
-    HIGH,
-    LOW,
-    MEDIUM,
     NEW_COMMAND,
     NEW_DEVICE,
     NEW_FUNCTION,
@@ -41,11 +38,11 @@ from coilwarden.traffic.hits import (
     RATE,
     SILENCE,
     STRANGER,
-    HitBuffer,
-    blame_device,
-    start_hit,
-    start_message_hit,
 )
+from coilwarden.traffic.checks import Check
+from coilwarden.traffic.commands import IS_DANGEROUS
+from coilwarden.traffic.devices import set_device, targets_group
+from coilwarden.traffic.hits import HIGH, LOW, MEDIUM, HitBuffer, blame_device, start_hit, start_message_hit
 from coilwarden.traffic.records import (
     ABSENT,
     BURST,
@@ -56,7 +53,6 @@ from coilwarden.traffic.records import (
     MODBUS,
     OPENED,
     SECOND_US,
-    STOP,
     WRITE,
     Traffic,
 )
@@ -216,7 +212,7 @@ def _check(state: tuple, clock_us: int, contacts: Array, messages: Array, spans:
                 _start_pace_hit(hits[count], EXCEPTIONS, message, seen, limit, REFUSALS)
                 hits[count].protocol, hits[count].row = message.protocol, row - 1
                 count += 1
-        if message.request and message.from_master and not message.fault and message.effect < STOP:
+        if message.request and message.from_master and not message.fault and not IS_DANGEROUS[message.effect]:
             function = keys.function_key(pair, message)
             if not knows_request(known, function, message, spans):
                 kind, severity, detail = _departure(known, watch.mature, pair, function, message)
@@ -232,7 +228,9 @@ def _mark_known(known: Array, heads: Array, out: Array) -> None:
         out[row] = knows_link(known, head.ends)
 
 
-class AccessChecks:
+class AccessCheck(Check):
+    kinds = ACCESS_KINDS
+
     def __init__(self, census: Census, ports: Array) -> None:
         self.known = known_keys(census, ports)
         # Every device that answers may begin to refuse, so each gets a tempo for that.
@@ -253,9 +251,10 @@ class AccessChecks:
     def interrupt(self) -> None:
         self._watch["heard_us"] = self._watch["due_us"] = 0
 
-    def feed(self, traffic: Traffic) -> Array:
+    def feed(self, traffic: Traffic) -> list[Array]:
         hits = self._buffer.room(len(traffic.contacts) * 2 + len(traffic.messages) * 5 + len(self._paces))
-        return hits[: _check(self._state, traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans, hits)]
+        count = _check(self._state, traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans, hits)
+        return [hits[:count]]
 
     def knows_any_of(self, census: Census) -> bool:
         heads = np.zeros(len(census.links), FLOW)

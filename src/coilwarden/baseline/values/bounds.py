@@ -6,11 +6,14 @@ from coilwarden.assets import keys
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.baseline.values.kinds import LIMIT
 from coilwarden.baseline.values.readings import differs, is_reading
-from coilwarden.baseline.values.recent import note_change
+from coilwarden.baseline.values.recent import RECENT, histories, note_change
+from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import DEVICE_KEY
-from coilwarden.traffic.hits import LOW, start_message_hit
-from coilwarden.traffic.records import ABSENT
+from coilwarden.traffic.hits import LOW, HitBuffer, start_message_hit
+from coilwarden.traffic.kinds import Origin
+from coilwarden.traffic.records import ABSENT, Traffic
 from coilwarden.traffic.views import view_points, viewed, word_points
 
 MAX_HITS_PER_READING = 4
@@ -63,6 +66,7 @@ def start_value_hit(
 ) -> None:
     start_message_hit(hit, kind, severity, message, row, spans)
     hit.area, hit.block, hit.count, hit.step = span.area, span.block, 1, 1
+    hit.first_written = ABSENT  # it has its own value
 
 
 @subkernel
@@ -106,3 +110,23 @@ def check_all_bounds(index: tuple, recents: Array, messages: Array, spans: Array
                 own = values[span.first_value : span.first_value + span.count]
                 count += check_bounds(index, recents[0], message, row, spans, span, own, hits[count:])
     return count
+
+
+class LimitCheck(Check):
+    """The limits that the tags give."""
+
+    kinds = (LIMIT,)
+
+    def __init__(self, bounds: Array) -> None:
+        self.origin = Origin("the tags", histories=self._histories)
+        self._index = index_bounds(bounds, len(bounds))
+        self._recent = np.zeros(1, RECENT)
+        self._buffer = HitBuffer()
+
+    def _histories(self, channels: list[int]) -> list[Array]:
+        return histories(self._recent[0], channels)
+
+    def feed(self, traffic: Traffic) -> list[Array]:
+        hits = self._buffer.room(MAX_HITS_PER_READING * len(traffic.spans) + 1)
+        count = check_all_bounds(self._index, self._recent, traffic.messages, traffic.spans, traffic.values, hits)
+        return [hits[:count]]

@@ -16,21 +16,22 @@ from coilwarden.baseline.values.bounds import (
     index_bounds,
     start_value_hit,
 )
-from coilwarden.baseline.values.readings import differs, group_key, is_odd, is_reading, variant_of
-from coilwarden.baseline.values.recent import RECENT, histories, note_change
-from coilwarden.baseline.values.rules import ValueRules, values_key, with_value
-from coilwarden.traffic.hits import (
+from coilwarden.baseline.values.kinds import (
     COMBINATION,
     LEAP,
-    LOW,
-    MEDIUM,
     OFF_STEP,
     OUT_OF_RANGE,
     RELATION,
     STUCK,
     UNSEEN_VALUE,
-    HitBuffer,
+    VALUE_KINDS,
 )
+from coilwarden.baseline.values.readings import differs, group_key, is_odd, is_reading, variant_of
+from coilwarden.baseline.values.recent import RECENT, histories, note_change
+from coilwarden.baseline.values.rules import ValueRules, values_key, with_value
+from coilwarden.traffic.checks import Check
+from coilwarden.traffic.hits import LOW, MEDIUM, HitBuffer
+from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.records import ABSENT, Traffic
 from coilwarden.traffic.views import FLOAT, viewed, word_points
 
@@ -198,9 +199,12 @@ def _bounds_of(groups: Array, channels: Array) -> tuple[Array, Array, Array]:
     return index_bounds(bounds, len(groups))
 
 
-class ValueChecks:
+class ValueCheck(Check):
+    kinds = VALUE_KINDS
+
     def __init__(self, rules: ValueRules) -> None:
         self.rules = rules
+        self.origin = Origin(rules=rules, histories=self.histories)
         self._arrays = (
             rules.table,
             rules.known,
@@ -215,14 +219,14 @@ class ValueChecks:
         self._memory = self._states, np.zeros(len(rules.relations)), self._recent
         self._buffer = HitBuffer()
 
-    def feed(self, traffic: Traffic) -> Array:
+    def feed(self, traffic: Traffic) -> list[Array]:
         hits = self._buffer.room(MAX_HITS_PER_READING * len(traffic.spans) + 1)
         batch = traffic.messages, traffic.spans, traffic.values
         count, stopped = _check(self._arrays, self._bounds, self._memory, batch, hits, 0, 0)
         if stopped != ABSENT:
             self._bounds = _bounds_of(self.rules.groups, self.rules.channels)
             count, _ = _check(self._arrays, self._bounds, self._memory, batch, hits, count, stopped)
-        return hits[:count]
+        return [hits[:count]]
 
     def histories(self, channels: list[int]) -> list[Array]:
         return histories(self._recent[0], channels)

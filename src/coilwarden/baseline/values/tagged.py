@@ -7,9 +7,9 @@ import numpy as np
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.baseline.values.bounds import BOUND
+from coilwarden.baseline.values.kinds import LIMIT
 from coilwarden.baseline.values.readings import Readings
 from coilwarden.traffic.devices import device_text, parse_device
-from coilwarden.traffic.hits import HIGH, LIMIT
 from coilwarden.traffic.records import ABSENT
 from coilwarden.traffic.views import RAW
 
@@ -52,7 +52,7 @@ def tagged_bounds(tags: Tags) -> Array:
                     area,
                     tag.view or RAW,
                     LIMIT,
-                    HIGH,
+                    LIMIT.severity,
                 )
             )
     return np.array(rows, BOUND)

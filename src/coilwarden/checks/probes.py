@@ -1,4 +1,4 @@
-"""What is wrong on any plant: scans, sweeps, floods, malformed messages and dangerous commands.
+"""Scans, sweeps and floods.
 
 A master may open a hundred connections at once, so fan-out alone is no scan. Each first attempt waits a moment, and
 counts only if nothing has come of it.
@@ -14,35 +14,16 @@ from coilwarden.assets.known import knows_link, knows_request
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import DEVICE_KEY, same_device, set_device, with_device
-from coilwarden.traffic.hits import (
-    CRITICAL,
-    DOWNLOADED,
-    FLOOD,
-    HIGH,
-    HIT,
-    MALFORMED,
-    MEDIUM,
-    OF_PACKETS,
-    OF_REQUESTS,
-    RESTARTED,
-    SCAN,
-    SILENCED,
-    STOPPED,
-    SWEEP,
-    HitBuffer,
-    start_hit,
-    start_message_hit,
-)
+from coilwarden.traffic.hits import HIGH, HIT, MEDIUM, HitBuffer, start_hit, start_message_hit
+from coilwarden.traffic.kinds import DENIAL, Facts, Kind, Words, template
 from coilwarden.traffic.records import (
     ABSENT,
     BURST,
     BURST_PACKETS,
     ESTABLISHED,
-    LISTEN_ONLY,
-    RESTART,
     SECOND_US,
-    STOP,
     Traffic,
 )
 
@@ -50,15 +31,71 @@ MAX_TRIED, MAX_TALLIES, MAX_WAITING = 262_144, 65_536, 32_768
 GRACE_US = 2 * SECOND_US
 PROBE_WINDOW_US, PROBES = 300 * SECOND_US, 20
 FLOOD_WINDOW_US, FLOOD_CONNECTIONS, FLOOD_REQUESTS = 5 * SECOND_US, 1000, 10_000
-BAD_ANSWERS = 3  # a device that garbles one is more often broken than hostile
 FORGET_US = 3600 * SECOND_US
 # What a new request counts towards PROBES: for a new function or unit, then for new points.
 _IN_VAIN, _ANSWERED = (1.0, 0.2), (0.09, 0.02)
 _UNHEARD = 0.3  # in vain, where the tap does not see the answers
+OF_CONNECTIONS, OF_PACKETS, OF_REQUESTS = range(3)  # what a flood is made of, in its hits' `detail`
+_FLOODS = {OF_CONNECTIONS: "connection attempts", OF_PACKETS: "packets", OF_REQUESTS: "requests"}
+
+
+def _scan(facts: Facts) -> Words:
+    where = "many ports" if facts.other_ports else facts.service
+    return Words(
+        f"{facts.source} scanned {where} on {facts.target}",
+        "connections that are answered and used",
+        f"{facts.count:,} first attempts that came to nothing",
+        "T0846.001" if facts.other_ports else None,
+    )
+
+
+def _flood(facts: Facts) -> Words:
+    what = _FLOODS[facts.hit["detail"]]
+    sentence = f"{facts.source} flooded {facts.service} on {facts.target} with {what}"
+    return Words(sentence, "the pace of polling", f"up to {facts.worst:,.0f} {what} a second")
+
+
+SCAN = Kind(
+    signature=20,
+    name="scan",
+    title="Scan",
+    severity=MEDIUM,
+    rank=240,
+    words=_scan,
+    family="probes",
+    technique="T0846",
+    category="Detection of a Network Scan",
+)
+FLOOD = Kind(
+    signature=21,
+    name="flood",
+    title="Flood",
+    severity=HIGH,
+    rank=230,
+    words=_flood,
+    family="probes",
+    technique="T0814",
+    category=DENIAL,
+)
+SWEEP = Kind(
+    signature=22,
+    name="sweep",
+    title="Sweep of functions, units or points",
+    severity=MEDIUM,
+    rank=220,
+    words=template(
+        "{source} swept through the {protocol} functions, units or points of {target}",
+        "the same few requests, again and again",
+        "{count:,} different requests",
+    ),
+    family="requests",
+    technique="T0888",
+    category="Attempted Information Leak",
+)
 
 _TALLY = layout(start_us="i8", weight="f8", count="i8", leader=DEVICE_KEY, lead="i8")
 _ATTEMPT = layout(hit=HIT, proof="i8", actor="i8", in_vain="f8", answered="f8")
-_QUEUE = layout(first="i8", end="i8", hits="i8", attempts=(_ATTEMPT, MAX_WAITING))
+_QUEUE = layout(first="i8", end="i8", room="i8", hits="i8", attempts=(_ATTEMPT, MAX_WAITING))
 
 
 @subkernel
@@ -107,10 +144,10 @@ def _prove(state: tuple, key: int, now_us: int) -> None:
 
 @subkernel
 def _settle(state: tuple, queue: Struct, now_us: int, hits: Array) -> None:
-    """Count the attempts whose wait is over, and one more if the queue is full."""
+    """Count the attempts whose wait is over, and those for which the queue has no room."""
     while queue.first < queue.end:
         attempt = queue.attempts[queue.first % MAX_WAITING]
-        if abs(now_us - attempt.hit.time_us) <= GRACE_US and queue.end - queue.first < MAX_WAITING:
+        if abs(now_us - attempt.hit.time_us) <= GRACE_US and queue.end - queue.first < queue.room:
             return
         queue.first += 1
         slot = hash_table.find(state[1], attempt.proof)
@@ -120,7 +157,9 @@ def _settle(state: tuple, queue: Struct, now_us: int, hits: Array) -> None:
             if tally.weight >= PROBES:
                 hits[queue.hits] = attempt.hit
                 hit = hits[queue.hits]
-                hit.due_us, hit.row, queue.hits = hit.time_us + GRACE_US, ABSENT, queue.hits + 1
+                hit.due_us = hit.time_us + GRACE_US
+                hit.row = hit.first_written = ABSENT
+                queue.hits += 1
                 _stand_for_earlier(hit, tally, weight, PROBES)
 
 
@@ -195,24 +234,7 @@ def _check_request(state: tuple, queue: Struct, message: Struct, row: int, spans
 
 @subkernel
 def _check_message(state: tuple, queue: Struct, message: Struct, row: int, spans: Array, hits: Array) -> None:
-    if message.fault:
-        hit, queue.hits = hits[queue.hits], queue.hits + 1
-        start_message_hit(hit, MALFORMED, MEDIUM, message, row, spans)
-        hit.detail, hit.support = message.fault, 0 if message.from_master else BAD_ANSWERS
     if message.request and message.from_master:
-        effect = message.effect
-        if effect >= STOP:
-            kind = (
-                STOPPED
-                if effect == STOP
-                else RESTARTED
-                if effect == RESTART
-                else SILENCED
-                if effect == LISTEN_ONLY
-                else DOWNLOADED
-            )
-            hit, queue.hits = hits[queue.hits], queue.hits + 1
-            start_message_hit(hit, kind, CRITICAL if effect == STOP else HIGH, message, row, spans)
         _check_request(state, queue, message, row, spans, hits)
     elif message.request_number and message.exception == ABSENT and queue.first < queue.end:
         pair = keys.pair_key(hash_table.seed(state[0]), message.ends)
@@ -238,21 +260,29 @@ def _check(
     return queue.hits
 
 
-class BuiltInChecks:
+class ProbeCheck(Check):
+    kinds = SCAN, FLOOD, SWEEP
+
     def __init__(self) -> None:
         self.spare(None)
         tried, tallied = hash_table.new_slots(MAX_TRIED), hash_table.new_slots(MAX_TALLIES)
         self._tables = tried, np.zeros(len(tried), bool), tallied, np.zeros(len(tallied), _TALLY)
-        self._queue, self._buffer = np.zeros(1, _QUEUE), HitBuffer()
+        self._queue = np.zeros(1, _QUEUE)
+        self._queue["room"] = MAX_WAITING
+        self._buffer = HitBuffer()
 
     def spare(self, known: Array | None) -> None:
         """Take the links and requests that a baseline knows for no probes."""
         self._known = hash_table.new_slots(0) if known is None else known
 
-    def feed(self, traffic: Traffic) -> Array:
-        hits = self._buffer.room(MAX_WAITING + 2 * len(traffic.contacts) + 4 * len(traffic.messages))
+    def feed(self, traffic: Traffic) -> list[Array]:
+        hits = self._buffer.room(MAX_WAITING + 2 * len(traffic.contacts) + 2 * len(traffic.messages))
         batch = traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans
-        return hits[: _check((self._known, *self._tables), self._queue, *batch, hits)]
+        return [hits[: _check((self._known, *self._tables), self._queue, *batch, hits)]]
+
+    def finish(self) -> list[Array]:
+        self._queue["room"] = 0
+        return self.feed(Traffic.of(0))
 
     def counters(self) -> dict[str, int]:
         forgotten = hash_table.overflows(self._tables[0]) + hash_table.overflows(self._tables[2])

@@ -1,0 +1,156 @@
+"""What the access check raises, and its words."""
+
+from __future__ import annotations
+
+from coilwarden.assets.census import CONNECTIONS
+from coilwarden.base.wording import duration_text
+from coilwarden.traffic.hits import HIGH, MEDIUM
+from coilwarden.traffic.kinds import ATTACK, Facts, Kind, Topic, Words
+from coilwarden.traffic.records import CONTROL, IEC104, PROGRAM, READ, WRITE
+
+# How far a request departs from its sender's role, in a hit's `detail`.
+NEW_POINTS, NEW_FUNCTION, NEW_TARGET, NEW_OPERATION, STRANGER = range(5)
+_VERBS = {READ: "read", WRITE: "wrote", CONTROL: "operated"}
+_PARTICIPLES = {WRITE: "written", CONTROL: "sent a control command", PROGRAM: "moved a program"}
+
+
+def _contacted(facts: Facts) -> str:
+    others = " and other services" if facts.other_ports else ""
+    return f"contacted {facts.target} on {facts.service}{others}"
+
+
+def _new_link(facts: Facts) -> Words:
+    return Words(f"{facts.source} {_contacted(facts)} for the first time", "no such connection", facts.service)
+
+
+def _new_device(facts: Facts) -> Words:
+    sentence = f"{facts.source_with('never seen before')} {_contacted(facts)}"
+    return Words(sentence, "only the devices in the baseline", facts.service)
+
+
+def _requested(facts: Facts) -> str:
+    hit = facts.hit
+    operation = hit["operation"]
+    more = " and more" if facts.other_points else ""
+    is_interrogation = operation == READ and hit["address"] <= 0 and hit["protocol"] == IEC104
+    if operation in _VERBS and facts.points and not is_interrogation:
+        return f"{_VERBS[operation]} {facts.points}{more} on {facts.target}"
+    block = f" for {facts.points}" if facts.points and operation == PROGRAM else ""
+    return f"sent {facts.function!r}{block}{more} to {facts.target}"
+
+
+def _departure(facts: Facts) -> Words:
+    done = _PARTICIPLES.get(facts.hit["operation"], "done so")
+    aside, expected = {
+        STRANGER: ("never a master before", "no requests from it"),
+        NEW_OPERATION: (f"which had never {done} before", "only other operations from it"),
+        NEW_TARGET: ("never a master of that device before", "requests to other devices only"),
+        NEW_FUNCTION: ("for the first time", "other functions or units"),
+        NEW_POINTS: ("for the first time", "other points"),
+    }[facts.hit["detail"]]
+    return Words(f"{facts.source_with(aside)} {_requested(facts)}", expected, facts.request)
+
+
+def _too_many(sentence: str, what: str, facts: Facts) -> Words:
+    return Words(sentence, f"at most {facts.hit['high']:,.1f} {what} a second", f"up to {facts.worst:,.1f} a second")
+
+
+def _rate(facts: Facts) -> Words:
+    what = "connections" if facts.hit["detail"] == CONNECTIONS else "requests"
+    return _too_many(f"{facts.source} made far more {what} to {facts.target} than it ever had", what, facts)
+
+
+def _exceptions(facts: Facts) -> Words:
+    sentence = f"{facts.source} had far more requests refused by {facts.target} than ever before"
+    return _too_many(sentence, "refusals", facts)
+
+
+def _quiet(sentence: str, facts: Facts) -> Words:
+    expected = f"pauses of at most {duration_text(facts.hit['high'])}"
+    return Words(sentence, expected, f"nothing for over {duration_text(facts.hit['value'])}")
+
+
+def _silence(facts: Facts) -> Words:
+    doing = "answering" if facts.hit["from_device"] else "polling"
+    return _quiet(f"{facts.source} stopped {doing} {facts.target}", facts)
+
+
+def _all_silent(facts: Facts) -> Words:
+    return _quiet("All industrial traffic stopped: the plant, the network or the tap is down", facts)
+
+
+NEW_LINK = Kind(
+    signature=1,
+    name="new-link",
+    title="New connection",
+    severity=MEDIUM,
+    rank=30,
+    words=_new_link,
+    topic=Topic.CONNECTION,
+)
+NEW_DEVICE = Kind(
+    signature=2,
+    name="new-device",
+    title="New device",
+    severity=MEDIUM,
+    rank=40,
+    words=_new_device,
+    topic=Topic.CONNECTION,
+)
+NEW_REQUEST = Kind(
+    signature=3,
+    name="new-request",
+    title="New request",
+    severity=MEDIUM,
+    rank=20,
+    words=_departure,
+    topic=Topic.REQUEST,
+)
+NEW_MASTER = Kind(
+    signature=4,
+    name="new-master",
+    title="New master",
+    severity=MEDIUM,
+    rank=70,
+    words=_departure,
+    topic=Topic.REQUEST,
+    technique="T0848",
+    category=ATTACK,
+)
+NEW_COMMAND = Kind(
+    signature=5,
+    name="new-command",
+    title="Command from a device that gives none",
+    severity=HIGH,
+    rank=210,
+    words=_departure,
+    topic=Topic.REQUEST,
+    family="requests",
+    technique="T1692.001",
+    category=ATTACK,
+)
+RATE = Kind(signature=23, name="rate", title="Unusual rate", severity=MEDIUM, rank=180, words=_rate, family="probes")
+EXCEPTIONS = Kind(
+    signature=24, name="exceptions", title="Unusual rate of refusals", severity=MEDIUM, rank=170, words=_exceptions
+)
+SILENCE = Kind(
+    signature=25,
+    name="silence",
+    title="Silence",
+    severity=MEDIUM,
+    rank=190,
+    words=_silence,
+    family="silence",
+    takes_lead_up=False,
+)
+ALL_SILENT = Kind(
+    signature=26,
+    name="all-silent",
+    title="All polling stopped",
+    severity=MEDIUM,
+    rank=200,
+    words=_all_silent,
+    family="silence",
+    takes_lead_up=False,
+)
+ACCESS_KINDS = (NEW_LINK, NEW_DEVICE, NEW_REQUEST, NEW_MASTER, NEW_COMMAND, RATE, EXCEPTIONS, SILENCE, ALL_SILENT)

@@ -1,0 +1,58 @@
+"""What is wrong with a single message on any plant: it is malformed, or a dangerous command."""
+
+from __future__ import annotations
+
+from coilwarden.base.arrays import Array
+from coilwarden.base.kernels import kernel
+from coilwarden.traffic.checks import Check
+from coilwarden.traffic.commands import COMMAND_OF_EFFECT, IS_DANGEROUS, KIND_OF_EFFECT, SEVERITY_OF_EFFECT
+from coilwarden.traffic.hits import MEDIUM, HitBuffer, start_message_hit
+from coilwarden.traffic.kinds import Facts, Kind, Words
+from coilwarden.traffic.records import ABSENT, FAULTS, UNFRAMED, Traffic
+
+BAD_ANSWERS = 3  # a device that garbles one is more often broken than hostile
+
+
+def _malformed(facts: Facts) -> Words:
+    fault = int(facts.hit["detail"])
+    what = f"bytes that are not {facts.protocol}" if fault == UNFRAMED else f"a malformed {facts.protocol} message"
+    seen = FAULTS[fault] if facts.hit["function"] == ABSENT else f"{FAULTS[fault]} in {facts.function!r}"
+    return Words(f"{facts.source} sent {what} to {facts.target}", "messages that follow the specification", seen)
+
+
+MALFORMED = Kind(
+    signature=6,
+    name="malformed",
+    title="Malformed message",
+    severity=MEDIUM,
+    rank=60,
+    words=_malformed,
+    category="Generic Protocol Command Decode",
+)
+
+
+@kernel
+def _check(messages: Array, spans: Array, hits: Array) -> int:
+    count = 0
+    for row, message in enumerate(messages):
+        if message.fault:
+            start_message_hit(hits[count], MALFORMED, MEDIUM, message, row, spans)
+            hits[count].detail = message.fault
+            hits[count].support = 0 if message.from_master else BAD_ANSWERS
+            count += 1
+        effect = message.effect
+        if IS_DANGEROUS[effect] and message.request and message.from_master:
+            start_message_hit(hits[count], KIND_OF_EFFECT[effect], SEVERITY_OF_EFFECT[effect], message, row, spans)
+            count += 1
+    return count
+
+
+class MessageCheck(Check):
+    kinds = (MALFORMED, *COMMAND_OF_EFFECT.values())
+
+    def __init__(self) -> None:
+        self._buffer = HitBuffer()
+
+    def feed(self, traffic: Traffic) -> list[Array]:
+        hits = self._buffer.room(2 * len(traffic.messages))
+        return [hits[: _check(traffic.messages, traffic.spans, hits)]]

@@ -1,0 +1,41 @@
+"""A check judges traffic: batches in, hits out. A file and a live link go through the same ones."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from coilwarden.base.arrays import Array
+from coilwarden.traffic.kinds import Kind, Origin
+from coilwarden.traffic.records import Flows, Traffic
+
+
+class Check:
+    """The arrays of hits that it returns may be reused by its next call."""
+
+    kinds: ClassVar[tuple[Kind, ...]] = ()  # all that it can raise
+    origin = Origin()
+    dialect: str | None = None  # of the flows that it needs
+
+    def feed(self, traffic: Traffic) -> list[Array]:
+        return []
+
+    def feed_flows(self, flows: Flows) -> list[Array]:
+        return []
+
+    def interrupt(self) -> None:
+        """Learn that traffic was missed, so that the pause is not the plant's."""
+
+    def finish(self) -> list[Array]:
+        """The hits that still wait when the input ends."""
+        return []
+
+    def counters(self) -> dict[str, int]:
+        """What it had to leave out at its limits, by cause."""
+        return {}
+
+    def spare(self, known: Array | None) -> None:
+        """Learn which links and requests a baseline knows, as `assets.known` has them."""
+
+    def features_of(self, number: int) -> Array | None:
+        """What the record of a frame in the last batch was judged on."""
+        return None
