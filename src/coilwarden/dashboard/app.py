@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import time
 from typing import Any
-from urllib.parse import parse_qs, urlencode
+from urllib.parse import urlencode
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
@@ -35,12 +36,12 @@ def _is_dangerous(entries: list[dict[str, Any]]) -> bool:
     return any(entry["finding"][0] in DANGEROUS for entry in entries)
 
 
-async def _form_field(request: Request, name: str) -> str:
-    body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > MAX_FORM_BYTES:
-            raise HTTPException(413)
-    return parse_qs(body.decode(errors="replace")).get(name, [""])[0]
+async def _form(request: Request) -> FormData:
+    if "transfer-encoding" in request.headers:
+        raise HTTPException(411)
+    if int(request.headers.get("content-length", 0)) > MAX_FORM_BYTES:
+        raise HTTPException(413)
+    return await request.form(max_files=0)
 
 
 class _Pages:
@@ -95,7 +96,7 @@ class _Pages:
         return Response(capture, headers=headers, media_type="application/vnd.tcpdump.pcap")
 
     async def act(self, request: Request) -> Response:
-        await run_in_threadpool(self._act, request, await _form_field(request, "reason"))
+        await run_in_threadpool(self._act, request, str((await _form(request)).get("reason", "")))
         back = "/expected" if "back" in request.query_params else f"/incident/{request.path_params['id']}"
         return RedirectResponse(back, 303)
 
@@ -137,7 +138,7 @@ class _Pages:
 
     async def sign_in(self, request: Request) -> Response:
         posted = request.method == "POST"
-        if posted and self._guard.accepts(await _form_field(request, "token")):
+        if posted and self._guard.accepts(str((await _form(request)).get("token", ""))):
             return self._guard.welcome(request)
         page = templates().get_template("dashboard.html").render(view="sign in", refused=posted)
         return HTMLResponse(page, 403 if posted else 200)

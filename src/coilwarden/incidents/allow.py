@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import tomllib
 from collections import Counter
@@ -13,6 +12,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
+import tomli_w
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError, suggestion
@@ -169,12 +169,8 @@ def read_allowances(path: str | Path | None) -> list[Allowance]:
 
 
 def as_toml(entries: list[dict[str, Any]]) -> str:
-    """JSON's strings, numbers and lists are TOML's too."""
-    lines = (
-        ["[[allow]]", *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items()), ""]
-        for entry in entries
-    )
-    return "\n".join(line for entry in lines for line in entry).replace("\x7f", " ")
+    """With a header for each entry, so that the text can be pasted at the end of a file."""
+    return "\n".join(f"[[allow]]\n{tomli_w.dumps(entry)}" for entry in entries)
 
 
 class AllowList:

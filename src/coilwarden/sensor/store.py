@@ -16,29 +16,12 @@ import msgspec
 
 from coilwarden.base.errors import InputError
 from coilwarden.incidents.incident import Incident
+from coilwarden.sensor.schema import APPLICATION_ID, SCHEMA_VERSION, migrate
 
-SCHEMA_VERSION, APPLICATION_ID = 1, 0x434F494C
 MAX_INCIDENTS = 200_000
 OPEN, ACKNOWLEDGED, EXPECTED = STATES = ("open", "acknowledged", "expected")
 Fact = TypeVar("Fact")
 _OWED = "FROM outbox WHERE number > (SELECT number FROM delivered WHERE sink = ?)"
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS incidents (
-    id TEXT PRIMARY KEY, level INTEGER, last_us INTEGER, count INTEGER, state TEXT, stored_s REAL, sentence TEXT,
-    words TEXT
-);
-CREATE INDEX IF NOT EXISTS by_time ON incidents (last_us, level, state);
-CREATE TABLE IF NOT EXISTS bodies (id TEXT PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, body TEXT);
-CREATE TABLE IF NOT EXISTS evidence (id TEXT PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, pcap BLOB);
-CREATE TABLE IF NOT EXISTS outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT);
-CREATE TABLE IF NOT EXISTS delivered (sink TEXT PRIMARY KEY, number INTEGER);
-CREATE TABLE IF NOT EXISTS allowances (number INTEGER PRIMARY KEY AUTOINCREMENT, incident TEXT, body TEXT);
-CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, body TEXT);
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
 
 
 class StoreError(InputError):
@@ -79,7 +62,9 @@ class Store:
                 )
             if not tables:
                 database.execute("PRAGMA journal_mode = WAL")
-                database.executescript(_SCHEMA)
+        if version < SCHEMA_VERSION:
+            with self._writing() as database:
+                migrate(database)
 
     @contextmanager
     def _explaining(self) -> Iterator[sqlite3.Connection]:

@@ -1,0 +1,47 @@
+"""The store's format, as the migrations that lead to it. A new store goes through them all.
+
+A release's migration is never edited. Bodies are JSON, with fields by name, so a new field needs only a default.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable
+
+APPLICATION_ID = 0x434F494C
+
+
+def _run(database: sqlite3.Connection, script: str) -> None:
+    """One statement at a time, because `executescript` would end the transaction."""
+    for statement in script.split(";"):
+        database.execute(statement)
+
+
+def _create(database: sqlite3.Connection) -> None:
+    script = f"""
+    CREATE TABLE incidents (
+        id TEXT PRIMARY KEY, level INTEGER, last_us INTEGER, count INTEGER, state TEXT, stored_s REAL, sentence TEXT,
+        words TEXT
+    );
+    CREATE INDEX by_time ON incidents (last_us, level, state);
+    CREATE TABLE bodies (id TEXT PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, body TEXT);
+    CREATE TABLE evidence (id TEXT PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, pcap BLOB);
+    CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT);
+    CREATE TABLE delivered (sink TEXT PRIMARY KEY, number INTEGER);
+    CREATE TABLE allowances (number INTEGER PRIMARY KEY AUTOINCREMENT, incident TEXT, body TEXT);
+    CREATE TABLE facts (name TEXT PRIMARY KEY, body TEXT);
+    PRAGMA application_id = {APPLICATION_ID}
+    """
+    _run(database, script)
+
+
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _create}  # by the version that each makes
+SCHEMA_VERSION = max(MIGRATIONS)
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    """Inside a transaction, so that a store is never left between two versions."""
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    for later in range(version + 1, SCHEMA_VERSION + 1):
+        MIGRATIONS[later](database)
+        database.execute(f"PRAGMA user_version = {later}")
