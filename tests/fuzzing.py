@@ -14,6 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import samples
+from protocol_examples import BY_NAME, datagram, example, is_streamed
+from protocol_examples import frames as frames_of
 
 from coilwarden import InputError
 from coilwarden.assets.tags import Tags
@@ -24,7 +26,7 @@ from coilwarden.engine.monitor import CheckSet, Monitor
 from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
 from coilwarden.simulator.network import Connection
-from coilwarden.traffic.records import Flows
+from coilwarden.traffic.records import UDP, Flows
 
 HANG_S = 120  # long enough to compile
 ROUNDS_PER_MONITOR = 200
@@ -56,30 +58,12 @@ def mutated(rng, data, corpus):
     return bytes(data[:20_000])
 
 
-def reframed(protocol, data):
-    """With its outer lengths and checksums made right, so that a mutation gets past them."""
-    if protocol == "modbus":
-        return data[:2] + b"\0\0" + (len(data[6:260]) & 0xFFFF).to_bytes(2) + data[6:260]
-    if protocol == "iec104":
-        return bytes([0x68, len(data[2:255])]) + data[2:255]
-    if protocol == "dnp3":
-        user = b"".join(data[at : min(at + 16, len(data) - 2)] for at in range(10, len(data), 18))
-        return samples.dnp3(user[1:5000], data[3:4] == b"\xc4")
-    pdu = data[7:2000]
-    rest = len(pdu) - (12 if pdu[1:2] in (b"\2", b"\3") else 10) - int.from_bytes(pdu[6:8])
-    return samples.tpkt(pdu[:8] + rest.to_bytes(2) + pdu[10:] if rest >= 0 else pdu)
-
-
 class Inputs:
     """Each round is a capture, and the corpus entry behind each of its frames."""
 
     def __init__(self, target, rng):
         self.target, self.rng = target, rng
-        frames = [
-            frame
-            for name, turns in samples.EXCHANGES.items()
-            for frame in samples.conversation(turns[:4], samples.PORTS[name])
-        ]
+        frames = [frame for name in BY_NAME if is_streamed(name) for frame in frames_of(name, example(name).TURNS[:4])]
         frames += [
             samples.udp(samples.MASTER, samples.DEVICE, 20000, 20000, samples.dnp3("c001")),
             samples.ip_frame("10.0.0.1", "10.0.0.2", 1, bytes(8)),
@@ -93,7 +77,7 @@ class Inputs:
                 wrap(frame) for link, wrap in samples.WRAPPINGS.values() for frame in frames[3::9] if link == 1
             ]
         else:
-            self.corpus = [data for _, data in samples.EXCHANGES[target]]
+            self.corpus = [data for _, data in example(target).TURNS]
         self.seeds = list(self.corpus)
 
     def _draw(self):
@@ -114,13 +98,18 @@ class Inputs:
                 for each in cut
             )
             return samples.pcap.file_header(link) + b"".join(records), frames
-        return self._streams()
+        return self._streams() if is_streamed(self.target) else self._datagrams()
+
+    def _datagrams(self):
+        rng, reframed = self.rng, example(self.target).reframed
+        origins = [reframed(self._draw()) if rng.random() < 0.75 else self._draw() for _ in range(400)]
+        return samples.capture([datagram(self.target, rng.random() < 0.5, data) for data in origins]), origins
 
     def _streams(self):
         rng, frames, origins = self.rng, [], []
         for _ in range(10):
             connection, start = (
-                Connection(samples.MASTER, samples.DEVICE, samples.PORTS[self.target], 40_000 + rng.randrange(30)),
+                Connection(samples.MASTER, samples.DEVICE, BY_NAME[self.target].ports[0], 40_000 + rng.randrange(30)),
                 len(frames),
             )
             connection.sequences = [rng.choice((5, 2**32 - 40, rng.randrange(2**32))) for _ in range(2)]
@@ -129,7 +118,7 @@ class Inputs:
             rough = rng.random() < 0.5
             for _ in range(40):
                 data, by_client = self._draw(), rng.random() < 0.5
-                data = reframed(self.target, data) if rng.random() < 0.75 else data
+                data = example(self.target).reframed(data) if rng.random() < 0.75 else data
                 sent = data * rng.choice((1,) * 200 + (3, 60_000 // (len(data) + 1)))
                 cuts = sorted({0, len(sent), *(rng.randrange(len(sent) + 1) for _ in range(rough * rng.randrange(4)))})
                 for piece in itertools.pairwise(cuts):
@@ -138,8 +127,8 @@ class Inputs:
                     )
                     frames.append(connection.segment(by_client, sent[slice(*piece)]))
                     origins.append(data)
-                if self.target == "dnp3" and rng.random() < 0.1:
-                    frames.append(samples.udp(samples.MASTER, samples.DEVICE, 20000, 20000, data))
+                if UDP in BY_NAME[self.target].transports and rng.random() < 0.1:
+                    frames.append(datagram(self.target, by_client, data))
                     origins.append(data)
             for _ in range(10 * rough):
                 one, other = (rng.randrange(start, len(frames)) for _ in range(2))
@@ -210,7 +199,7 @@ def fuzz(target, seconds=None, seed=0, rounds=None):
     return frames, len(kinds)
 
 
-TARGETS = ("container", "packets", *samples.EXCHANGES)
+TARGETS = ("container", "packets", *BY_NAME)
 
 if __name__ == "__main__":
     if len(sys.argv) < 3 or sys.argv[1] not in TARGETS:

@@ -11,7 +11,6 @@ from coilwarden.wire import pcap
 
 START_US = 1_767_225_600_000_000
 MASTER, DEVICE, STRANGER = "10.0.0.1", "10.0.0.2", "10.0.0.66"
-PORTS = {"modbus": 502, "dnp3": 20000, "iec104": 2404, "s7comm": 102}
 
 
 def modbus(pdu, transaction=1, unit=1):
@@ -67,49 +66,6 @@ def s7(kind, parameters, data="", reference=1):
 
 FLOAT_12 = "41400000"
 S7_STOP = s7(1, "290000000000" + "09" + b"P_PROGRAM".hex())
-# Each is whether the master sends it, and its bytes.
-EXCHANGES = {
-    "modbus": [
-        *((True, read_registers(100, 3)), (False, registers([1, 2, 65535]))),
-        *((True, modbus("010013000a", 2)), (False, modbus("0102cd01", 2))),
-        *((True, modbus("050002ff00", 3)), (False, modbus("050002ff00", 3))),
-        *((True, modbus("1000010002" + "04000a0102", 4)), (False, modbus("1000010002", 4))),
-        *((True, modbus("0f00130003" + "0105", 5)), (False, modbus("8f02", 5))),
-        *((True, modbus("170003000100" + "0e000102" + "00ff", 6)), (False, modbus("170200fe", 6))),
-        *((True, modbus("1407" + "06000400010002", 7)), (False, modbus("1406" + "05060dfe0020", 7))),
-        *((True, modbus("1509" + "0600040007000106af", 8)), (True, modbus("16000400f20025", 9))),
-        *((True, modbus("1804de", 10)), (False, modbus("180006000201b81284", 10))),
-        *((True, modbus("2b0e0100", 11)), (True, modbus("080000a537", 12)), (True, modbus("5a000200", 13))),
-    ],
-    "dnp3": [
-        (True, dnp3("c001" + "3c0206" + "3c0106" + "1e01000307")),
-        (False, dnp3("c0810000" + "1e0100" + "0304" + "01e8030000" + "01ffffffff" + "0101000009" + "5502", False)),
-        *((True, dnp3("c105" + "0c0128" + "01000700" + "0301640000006400000000")), (False, dnp3("c1810000", False))),
-        *((True, dnp3("c205" + "290317" + "0102" + "0000404100")), (False, dnp3("c2810004", False))),
-        (False, dnp3("f3820000" + "1e0201" + "0000c700" + "010700" * 200, False)),
-        (True, dnp3("d300")),
-    ],
-    "iec104": [
-        *((True, bytes.fromhex("680407000000")), (False, bytes.fromhex("68040b000000"))),
-        *((True, iec104(100, 6, "00000014")), (False, iec104(100, 7, "00000014"))),
-        (False, iec104(13, 20, "140500" + "0000404100" + "150500" + "0000f04100", 2)),
-        (False, iec104(1, 20, "0a0000" + "010001", 0x83)),
-        *((True, iec104(45, 6, "941100" + "01")), (False, iec104(45, 0x47, "941100" + "01"))),
-        *((True, iec104(49, 6, "9c1300" + "feff00")), (True, bytes.fromhex("680401000200"))),
-    ],
-    "s7comm": [
-        *((True, s7(1, "f0000001000101e0")), (False, s7(3, "f0000001000100f0"))),
-        (True, s7(1, "0402" + "120a1002000300058400" + "0010" + "120a1008000100008300" + "0030", reference=2)),
-        (False, s7(3, "0402", "ff040018" + "010203" + "00" + "ff070004" + FLOAT_12, reference=2)),
-        *((True, s7(1, "0501" + "120a1001000100008200" + "000b", "0003000101", 3)), (False, s7(3, "0501", "ff", 3))),
-        (
-            True,
-            tpkt(s7(7, "0001120411440100", "ff09000400110000", 4)[7:15], last=False)
-            + tpkt(s7(7, "0001120411440100", "ff09000400110000", 4)[15:]),
-        ),
-        (True, s7(1, "1d00000000000000" + "09" + b"_0A00001A".hex(), reference=5)),
-    ],
-}
 
 
 def conversation(turns, port=502, client=MASTER, server=DEVICE, handshake=True, client_port=49_200):

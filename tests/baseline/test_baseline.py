@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 import samples
-from samples import DEVICE, EXCHANGES, MASTER, PORTS, STRANGER, at, conversation, merged, polling, saved
+from protocol_examples import EXCHANGES, PORTS
+from samples import DEVICE, MASTER, STRANGER, at, conversation, merged, polling, saved
 
 import coilwarden
 from coilwarden import InputError

@@ -5,13 +5,14 @@ import logging
 import polars as pl
 import pytest
 import samples
+from protocol_examples import EXCHANGES
 from samples import DEVICE, MASTER, STRANGER, conversation, saved
 
 import coilwarden
 from coilwarden import InputError
 from coilwarden.simulator.capture import simulate_frames, write_capture
 
-READ = samples.EXCHANGES["modbus"][:2]
+READ = EXCHANGES["modbus"][:2]
 FRAMES = samples.at(0, conversation(READ)) + samples.at(100, conversation(READ, client=STRANGER))
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 import samples
 from conftest import program, run
+from protocol_examples import EXCHANGES
 from samples import DEVICE, MASTER, STRANGER, Connection, at, conversation, merged, modbus, saved
 
 import coilwarden
@@ -61,7 +62,7 @@ def test_the_summary_names_devices_that_were_not_decoded(captures):
 
 
 def test_a_master_that_opens_many_connections_at_once_is_no_scan(tmp_path):
-    polls = [conversation(samples.EXCHANGES["modbus"][:2], server=f"10.0.1.{host}") for host in range(1, 120)]
+    polls = [conversation(EXCHANGES["modbus"][:2], server=f"10.0.1.{host}") for host in range(1, 120)]
     assert found(tmp_path, [poll[step] for step in range(5) for poll in polls]) == []
     assert found(tmp_path, [poll[step] for step in range(3) for poll in polls]) == [("scan", MASTER)]
 

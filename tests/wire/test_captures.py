@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 import samples
 from conftest import program, run
-from samples import EXCHANGES, capture, conversation, flows_of, messages_of, saved, without_places
+from protocol_examples import EXCHANGES
+from samples import capture, conversation, flows_of, messages_of, saved, without_places
 
 import coilwarden
 from coilwarden import InputError

@@ -12,9 +12,10 @@ from coilwarden.base.arrays import Array
 from coilwarden.base.wording import counted, listed, moment_text
 from coilwarden.traffic.commands import IS_DANGEROUS
 from coilwarden.traffic.devices import DeviceKey, device_text, is_group, mac_text
-from coilwarden.traffic.names import area_name, function_name
+from coilwarden.traffic.names import area_name
 from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, OPERATIONS, SECOND_US, WRITE
-from coilwarden.wire.services import TITLES, service_name
+from coilwarden.wire.protocols.registry import function_name, protocol_title
+from coilwarden.wire.services import service_name
 
 RARE_COMMANDS = 20
 
@@ -77,8 +78,8 @@ def take_inventory(census: Census, ports: Array, tags: Tags, with_permissions: b
 
     spoken = set()
     for (master, target, *_), protocol in census.tempos[census.tempos["protocol"] > 0][["ends", "protocol"]].tolist():
-        add(device(master).roles, f"{TITLES[protocol]} master")
-        add(device(target).roles, f"{TITLES[protocol]} device")
+        add(device(master).roles, f"{protocol_title(protocol)} master")
+        add(device(target).roles, f"{protocol_title(protocol)} device")
         spoken |= {(master, target), (target, master)}
     links = []
     for (
@@ -147,7 +148,7 @@ def _permissions(census: Census) -> list[Permission]:
             has_span,
             leads,
         ) = row
-        key = (*pair, TITLES[protocol], None if unit == ABSENT else unit, OPERATIONS[operation])
+        key = (*pair, protocol_title(protocol), None if unit == ABSENT else unit, OPERATIONS[operation])
         permission = found.setdefault(key, Permission(*key, [], "", 0, every_s.get(pair)))
         permission.functions = sorted({*permission.functions, function_name(protocol, function, subfunction)})
         permission.requests += requests * leads

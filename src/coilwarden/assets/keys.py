@@ -6,9 +6,11 @@ from coilwarden.base.arrays import Array
 from coilwarden.base.hash_table import add, find, mixed, new_slots
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.devices import with_device
-from coilwarden.traffic.records import IEC104
+from coilwarden.traffic.records import NAMED_POINT
+from coilwarden.wire.protocols.registry import PROTOCOLS
 
 DEVICE, INDUSTRIAL, MASTER, MAY, SOMEONE_MAY, PEERS, LINK, ASKS, FUNCTION, TEMPO, AREA = range(11)
+_WITH_CAUSES = sum(1 << protocol.code for protocol in PROTOCOLS if protocol.subfunction_is_cause)
 
 
 @subkernel
@@ -32,9 +34,15 @@ def link_key(pair: int, ends: Struct) -> int:
 
 
 @subkernel
+def _has_cause(request: Struct) -> bool:
+    """Whether its subfunction says why it was sent, and not what is asked."""
+    return request.function != 0 and _WITH_CAUSES >> request.protocol & 1 != 0
+
+
+@subkernel
 def function_key(pair: int, request: Struct) -> int:
-    """Of a message or a grant. IEC-104's subfunction is only the cause of transmission."""
-    subfunction = 0 if request.protocol == IEC104 and request.function else request.subfunction & 0x1FFFF
+    """Of a message or a grant."""
+    subfunction = 0 if _has_cause(request) else request.subfunction & 0x1FFFF
     return tagged(
         pair,
         FUNCTION,
@@ -44,7 +52,8 @@ def function_key(pair: int, request: Struct) -> int:
 
 @subkernel
 def span_key(key: int, span: Struct) -> int:
-    return mixed(mixed(key, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count)
+    place = mixed(key, span.address) if span.area == NAMED_POINT else key  # its address needs all the bits
+    return mixed(mixed(place, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count)
 
 
 @subkernel

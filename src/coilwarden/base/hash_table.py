@@ -3,6 +3,8 @@
 Keys are 64-bit hashes under a secret seed, so nobody can aim collisions at it. Slots and evictions follow the order of
 use alone, so the seed changes no result. Each entry waits in one of three queues, and a full table gives up dormant
 entries first, then new ones. Established ones fill at most three quarters of it, and no flood can push them out.
+
+A table starts with a few buckets and spreads out as it fills. The rows beyond are not touched, and take no memory.
 """
 
 import secrets
@@ -10,11 +12,13 @@ import secrets
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
-from coilwarden.base.kernels import Struct, subkernel
+from coilwarden.base.kernels import Struct, subkernel, subroutine
 
 # Row 0 is "no slot" and rows 1 to 3 head the queues. Their `key` holds a count, and their `touched_us` the seed.
+# Row 0 also holds the first free slot in `chain`, and the number of buckets in `queue`. A free slot's queue is 0.
 _TABLE, NEW, ESTABLISHED, DORMANT = range(4)
 FIRST_SLOT = 4
+_FIRST_BUCKETS, _GROWTH = 256, 4
 TOUCH_US = 1_000_000  # an entry moves up its queue at most this often
 NODE = layout(key="i8", touched_us="i8", chain="i4", bucket="i4", older="i4", newer="i4", queue="i4")
 SECRET = secrets.randbits(63)
@@ -24,6 +28,7 @@ def reset_slots(table: Array) -> Array:
     queues = np.arange(FIRST_SLOT)
     table["older"][queues] = table["newer"][queues] = queues
     table["key"][_TABLE], table["touched_us"][NEW] = FIRST_SLOT, SECRET
+    table["queue"][_TABLE] = min(len(table), _FIRST_BUCKETS)
     return table
 
 
@@ -54,7 +59,7 @@ def mixed(key: int, part: int) -> np.int64:
 
 @subkernel
 def _bucket(table: Array, key: int) -> Struct:
-    return table[((key >> 32) & 0x7FFFFFFF) * len(table) >> 31]
+    return table[((key >> 32) & 0x7FFFFFFF) * table[_TABLE].queue >> 31]
 
 
 @subkernel
@@ -81,7 +86,7 @@ def _join_queue(table: Array, slot: int, queue: int, now_us: int) -> None:
     head.key += 1
 
 
-@subkernel
+@subroutine
 def move(table: Array, slot: int, queue: int, now_us: int) -> None:
     _leave_queue(table, slot)
     _join_queue(table, slot, queue, now_us)
@@ -99,7 +104,7 @@ def establish(table: Array, slot: int, now_us: int) -> None:
         move(table, slot, ESTABLISHED, now_us)
 
 
-@subkernel
+@subroutine
 def remove(table: Array, slot: int) -> None:
     node = table[slot]
     bucket = _bucket(table, node.key)
@@ -111,7 +116,7 @@ def remove(table: Array, slot: int) -> None:
             before = table[before.chain]
         before.chain = node.chain
     _leave_queue(table, slot)
-    node.chain = table[_TABLE].chain
+    node.chain, node.queue = table[_TABLE].chain, 0
     table[_TABLE].chain = slot
 
 
@@ -143,6 +148,24 @@ def victim(table: Array) -> int:
 
 
 @subkernel
+def _chain(table: Array, slot: int) -> None:
+    bucket = _bucket(table, table[slot].key)
+    table[slot].chain = bucket.bucket
+    bucket.bucket = slot
+
+
+@subroutine
+def _spread(table: Array) -> None:
+    head = table[_TABLE]
+    for row in range(head.queue):
+        table[row].bucket = 0
+    head.queue = min(len(table), _GROWTH * head.queue)
+    for slot in range(FIRST_SLOT, head.key):
+        if table[slot].queue:
+            _chain(table, slot)
+
+
+@subroutine
 def add(table: Array, key: int, now_us: int) -> int:
     """A slot for a key that is not in the table, or 0 if it is full."""
     head = table[_TABLE]
@@ -154,14 +177,15 @@ def add(table: Array, key: int, now_us: int) -> int:
         head.chain = table[slot].chain
     else:
         head.key += 1
-    bucket = _bucket(table, key)
-    table[slot].key, table[slot].chain = key, bucket.bucket
-    bucket.bucket = slot
+    table[slot].key = key
+    _chain(table, slot)
     _join_queue(table, slot, NEW, now_us)
+    if head.queue < min(2 * head.key, len(table)):
+        _spread(table)
     return slot
 
 
-@subkernel
+@subroutine
 def claim(table: Array, key: int, now_us: int) -> int:
     """As `add`, but it makes room."""
     slot = victim(table)

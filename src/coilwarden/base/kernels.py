@@ -25,9 +25,9 @@ def njit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return compiled(function) if function else compiled
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """A loop over traffic that Python calls. Every index is checked."""
-    return njit(function, nogil=True, pipeline_class=KernelCompiler, **_CHECKED)
+    return njit(function, nogil=True, pipeline_class=KernelCompiler, **_CHECKED, **options)
 
 
 def subkernel(function: Callable[..., Any]) -> Any:
@@ -38,3 +38,8 @@ def subkernel(function: Callable[..., Any]) -> Any:
 def subroutine(function: Callable[..., Any]) -> Any:
     """A subkernel that is large or seldom runs, so that copies of it would cost more compiling than they save."""
     return register_jitable(**_CHECKED)(function)
+
+
+def slicer(function: Callable[..., Any]) -> Any:
+    """A subkernel that returns a part of an array field of a Struct. Numba allows that only with its runtime on."""
+    return register_jitable(forceinline=True, **_CHECKED | {"_nrt": True})(function)

@@ -26,7 +26,7 @@ def _fill(secret: int, messages: Array, spans: Array, keys: Array, wide: Array, 
         keys[2, row], key = hash_table.mixed(function, message.subfunction), secret
         own = spans[message.first_span : message.first_span + message.spans]
         for span in own:
-            key = hash_table.mixed(key, span.address << 16 | span.area << 8 | span.step)
+            key = hash_table.mixed(hash_table.mixed(key, span.address), span.area << 8 | span.step)
             key = hash_table.mixed(key, span.block << 32 | span.count)
         keys[3, row] = key
         number[row], time_us[row], request_number[row] = message.number, message.time_us, message.request_number

@@ -16,10 +16,11 @@ from coilwarden.captures.community import ID_LETTERS, community_ids
 from coilwarden.captures.dictionaries import Dictionaries
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.traffic.devices import device_text
-from coilwarden.traffic.names import function_name, points_name
-from coilwarden.traffic.records import ABSENT, FAULTS, FLOW, MESSAGE, OPERATIONS, PROTOCOLS, SECOND_US, SPAN, Flows
+from coilwarden.traffic.names import points_name
+from coilwarden.traffic.records import ABSENT, FAULTS, FLOW, MESSAGE, OPERATIONS, SECOND_US, SPAN, Flows
 from coilwarden.wire.flows.columns import AS_2017, CITING_COLUMNS, ENDPOINT_COLUMNS
 from coilwarden.wire.flows.columns import DIALECTS as FEATURES
+from coilwarden.wire.protocols.registry import PROTOCOLS, function_name, protocol_name
 
 MAX_NAMED_SPANS = 128
 _MAY_BE_EMPTY = (
@@ -109,10 +110,13 @@ class Exporter:
         source, destination, names, named = map(self._dictionaries.encode, keys, spellers)
         paired, (files, frames) = own["request_number"] > 0, self._files(own["number"])
         offsets = _numbers(np.append(own["first_value"], np.int32(len(values))))
+        protocol_names = [
+            protocol_name(code) or str(code) for code in range(1, max(each.code for each in PROTOCOLS) + 1)
+        ]
         item = pa.field("item", pa.float64(), nullable=False)
         columns = {
             "frame": _numbers(frames),
-            "protocol": _coded(own["protocol"], PROTOCOLS[1:]),
+            "protocol": _coded(own["protocol"], protocol_names),
             "function": _optional(own["function"]),
             "subfunction": _optional(own["subfunction"]),
             "function_name": _coded(*names),

@@ -21,7 +21,8 @@ from coilwarden.models.checks import FLOW_VERDICT
 from coilwarden.traffic.devices import ENDS, NOBODY
 from coilwarden.traffic.hits import LOW, NAMED_DEVICE, SEVERITIES
 from coilwarden.traffic.kinds import Topic
-from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, OPERATIONS, PROTOCOLS, TCP, UDP
+from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, OPERATIONS, TCP, UDP
+from coilwarden.wire.protocols.registry import protocol_name
 from coilwarden.wire.services import transport_name
 
 MAX_ALSO = 5
@@ -72,7 +73,7 @@ class Describer:
             seen=seen,
             also=also[:MAX_ALSO],
             technique=technique or facts.technique,
-            protocol=PROTOCOLS[hit["protocol"]] or None,
+            protocol=protocol_name(hit["protocol"]) or None,
             plot=_plot(lead, wording),
             allowances=_allowances([(each, self._wording(each)) for each in case.findings]),
             **self._whereabouts(lead, wording, community_id),

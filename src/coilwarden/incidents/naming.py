@@ -10,9 +10,10 @@ from coilwarden.incidents.grouping import MAX_TARGETS, Finding
 from coilwarden.traffic.devices import NOBODY, DeviceKey, device_text
 from coilwarden.traffic.hits import NAMED_DEVICE
 from coilwarden.traffic.kinds import Facts, Words
-from coilwarden.traffic.names import function_name, points_name
+from coilwarden.traffic.names import points_name
 from coilwarden.traffic.records import ABSENT, COLUMN
-from coilwarden.wire.services import TITLES, service_name
+from coilwarden.wire.protocols.registry import function_name, protocol_title
+from coilwarden.wire.services import service_name
 
 _NO_TAG = Tag()
 
@@ -85,7 +86,7 @@ class Wording:
 
     def words(self) -> Words:
         finding, hit = self.finding, self.hit
-        protocol = TITLES[hit["protocol"]]
+        protocol = protocol_title(hit["protocol"])
         function = function_name(*hit[["protocol", "function", "subfunction"]].item()) if protocol else ""
         unit = "" if hit["unit"] == ABSENT else f", unit {hit['unit']}"
         posed_as = hit["posed_as"].item()

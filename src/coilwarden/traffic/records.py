@@ -11,14 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
-from coilwarden.traffic.devices import ENDS
+from coilwarden.traffic.devices import DEVICE_KEY, ENDS
 
 SECOND_US = 1_000_000
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
+ETHERNET = 255  # as a transport: a frame that is not IP. Its ends are MAC addresses, and both ports its EtherType
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
 
-PROTOCOLS = ("", "modbus", "dnp3", "iec104", "s7comm")
-MODBUS, DNP3, IEC104, S7COMM = range(1, 5)
 OPERATIONS = ("other", "read", "write", "control", "program")
 OTHER, READ, WRITE, CONTROL, PROGRAM = range(5)
 # What a request does beyond its operation. Housekeeping is setting a clock or clearing a restart flag.
@@ -31,14 +30,14 @@ AREAS = (
     *("binary input", "double-bit input", "binary output", "counter", "frozen counter", "analog input"),
     *("frozen analog input", "analog output", "class", "object group", "information object"),
     *("input byte", "output byte", "flag byte", "data block byte", "input bit", "output bit", "flag bit"),
-    *("data block bit", "timer", "program block", "other area"),
+    *("data block bit", "timer", "program block", "other area", "named point"),
 )
 (
     COLUMN, COIL, DISCRETE_INPUT, HOLDING_REGISTER, INPUT_REGISTER, FILE_RECORD,
     BINARY_INPUT, DOUBLE_BIT_INPUT, BINARY_OUTPUT, COUNTER, FROZEN_COUNTER, ANALOG_INPUT,
     FROZEN_ANALOG_INPUT, ANALOG_OUTPUT, DATA_CLASS, OBJECT_GROUP, INFORMATION_OBJECT,
     INPUT_BYTE, OUTPUT_BYTE, FLAG_BYTE, DATA_BLOCK_BYTE, INPUT_BIT, OUTPUT_BIT, FLAG_BIT,
-    DATA_BLOCK_BIT, TIMER, PROGRAM_BLOCK, OTHER_AREA,
+    DATA_BLOCK_BIT, TIMER, PROGRAM_BLOCK, OTHER_AREA, NAMED_POINT,
 ) = range(len(AREAS))  # fmt: skip
 ABSENT = -1
 
@@ -48,7 +47,8 @@ PACKET = layout(
     number="i8",
     time_us="i8",
     key="i8",  # the same for both directions of a connection
-    ethernet_at="i4",
+    ethernet_at="i4",  # ABSENT if it has no Ethernet header
+    ip_at="i4",  # ABSENT if it is not IP
     sequence="u4",
     acknowledged="u4",
     payload_at="i4",
@@ -56,6 +56,7 @@ PACKET = layout(
     captured_bytes="i4",
     padding_bytes="i4",
     window="u2",
+    vlan="u2",  # the innermost; 0 if untagged
     mark="u2",  # set by whoever labels packets, and handed on to their messages and flows
     header_bytes="u1",
     flags="u1",
@@ -107,8 +108,23 @@ MESSAGE = layout(
     operation="u1",
     effect="u1",
     fault="u1",
+    maintenance="u1",  # its function is for looking after the device, and no part of everyday polling
     two_way="u1",  # the tap sees both directions of its connection
 )
+ATTRIBUTES = ("name", "vendor", "model", "order number", "serial number", "firmware", "description")
+NAME, VENDOR, MODEL, ORDER_NUMBER, SERIAL_NUMBER, FIRMWARE, DESCRIPTION = range(len(ATTRIBUTES))
+MAX_STATEMENT_BYTES = 128
+
+# What a device says about itself.
+STATEMENT = layout(
+    device=DEVICE_KEY,
+    number="i8",
+    time_us="i8",
+    about="u1",  # one of ATTRIBUTES
+    length="u1",
+    letters=("u1", MAX_STATEMENT_BYTES),
+)
+
 FLOW = layout(
     ends=ENDS,
     first_number="i8",
@@ -123,7 +139,7 @@ FLOW = layout(
 
 
 _KINDS = {"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "messages": MESSAGE, "spans": SPAN}
-_NOTHING = {name: np.zeros(0, kind) for name, kind in (_KINDS | {"values": "f8"}).items()}
+_NOTHING = {name: np.zeros(0, kind) for name, kind in (_KINDS | {"values": "f8", "statements": STATEMENT}).items()}
 END_OF_TIME_US = 1 << 61
 
 
@@ -139,6 +155,7 @@ class Traffic:
     messages: Array
     spans: Array
     values: Array
+    statements: Array
 
     @classmethod
     def of(cls, clock_us: int, **arrays: Array) -> Traffic:
@@ -149,7 +166,7 @@ class Traffic:
         """Before the first frame at or after this time, and from it on."""
         later = self.frames["time_us"] >= time_us
         number = self.frames["number"][later.argmax()] if later.any() else END_OF_TIME_US
-        parts = {name: getattr(self, name) for name in ("frames", "packets", "contacts", "messages")}
+        parts = {name: getattr(self, name) for name in ("frames", "packets", "contacts", "messages", "statements")}
         cuts = {name: np.searchsorted(rows["number"], number) for name, rows in parts.items()}
         before = replace(self, clock_us=time_us, **{name: rows[: cuts[name]] for name, rows in parts.items()})
         return before, replace(self, **{name: rows[cuts[name] :] for name, rows in parts.items()})

@@ -7,6 +7,7 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.devices import copy_ends, targets_group
 from coilwarden.traffic.records import (
+    ABSENT,
     ACK,
     BURST,
     BURST_PACKETS,
@@ -22,7 +23,8 @@ from coilwarden.traffic.records import (
     TCP,
     UDP,
 )
-from coilwarden.wire.octets import big16, big32
+from coilwarden.wire.packets import mac_of
+from coilwarden.wire.servers import sent_by_server
 
 MAX_CONNECTIONS = 262_144
 _NEW_IDLE_US, _ESTABLISHED_IDLE_US = 120 * SECOND_US, 3600 * SECOND_US
@@ -38,29 +40,6 @@ _CONNECTION = layout(
 
 
 @subkernel
-def _sent_by_server(packet: Struct, ports: Array) -> bool:
-    """For the first packet that is seen. Past the handshake only the ports can tell."""
-    ends = packet.ends
-    if ends.transport in (ICMP, ICMP6):
-        return ends.source_port == (0 if ends.transport == ICMP else 129)  # an echo reply
-    if packet.flags & SYN:
-        return packet.flags & ACK != 0
-    if targets_group(ends):
-        return False
-    source_serves = ends.source_port < 1024 or ports[ends.source_port] != 0
-    target_serves = ends.target_port < 1024 or ports[ends.target_port] != 0
-    if source_serves != target_serves:
-        return source_serves
-    return (source_serves or ends.transport == TCP) and ends.source_port < ends.target_port
-
-
-@subkernel
-def _mac(data: Array, packet: Struct, of_sender: bool) -> int:
-    at = packet.ethernet_at + 6 * of_sender
-    return big16(data, at) << 32 | big32(data, at + 2) if packet.ethernet_at >= 0 else 0
-
-
-@subkernel
 def _report(contact: Struct, event: int, connection: Struct, packet: Struct, data: Array) -> int:
     by_server = packet.way != connection.client_way
     copy_ends(contact.ends, packet.ends, by_server)
@@ -68,13 +47,13 @@ def _report(contact: Struct, event: int, connection: Struct, packet: Struct, dat
         contact.ends.source_port = contact.ends.target_port = 0
     contact.number, contact.time_us, contact.event = packet.number, packet.time_us, event
     contact.attempt, contact.took_us = connection.attempt, packet.time_us - connection.burst_us
-    contact.source_mac, contact.target_mac = _mac(data, packet, not by_server), _mac(data, packet, by_server)
+    contact.source_mac, contact.target_mac = mac_of(data, packet, not by_server), mac_of(data, packet, by_server)
     return 1
 
 
 @subkernel
 def _open(connection: Struct, packet: Struct, ports: Array) -> None:
-    ends, by_server = packet.ends, _sent_by_server(packet, ports)
+    ends, by_server = packet.ends, sent_by_server(packet, ports)
     connection.client_way = packet.way ^ by_server
     connection.first_sequence = packet.sequence if packet.flags & SYN and not by_server else -1
     connection.established = connection.closed = False
@@ -95,6 +74,8 @@ def _came_to_something(connection: Struct, packet: Struct) -> bool:
 def _track(table: Array, connections: Array, ports: Array, data: Array, packets: Array, contacts: Array) -> int:
     count = 0
     for packet in packets:
+        if packet.ip_at == ABSENT:
+            continue
         now_us, opens = packet.time_us, packet.flags & (SYN | ACK) == SYN
         slot = hash_table.find(table, packet.key)
         known = slot != 0 and abs(now_us - table[slot].touched_us) <= _ESTABLISHED_IDLE_US

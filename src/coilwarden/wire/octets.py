@@ -37,6 +37,11 @@ def little32(data: Array, at: int) -> int:
 
 
 @subkernel
+def little64(data: Array, at: int) -> int:
+    return little32(data, at) | little32(data, at + 4) << 32
+
+
+@subkernel
 def signed(value: int, bits: int) -> int:
     return (value << (64 - bits)) >> (64 - bits)
 
@@ -44,6 +49,11 @@ def signed(value: int, bits: int) -> int:
 @subkernel
 def float32(bits: int) -> np.float64:
     return np.float64(np.uint32(bits).view(np.float32))
+
+
+@subkernel
+def float64(bits: int) -> np.float64:
+    return np.int64(bits).view(np.float64)
 
 
 @subkernel

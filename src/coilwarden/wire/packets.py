@@ -1,13 +1,13 @@
-"""Frames to IP packets: link layers, tags, tunnels and fragments are taken off.
+"""Frames to packets: link layers, tags, tunnels and fragments are taken off.
 
 Each layer reads at a cursor, and returns the next layer or a negative outcome.
 """
 
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import mixed, seed
-from coilwarden.base.kernels import Struct, kernel, subkernel
-from coilwarden.traffic.devices import IPV4_MAPPED, with_device
-from coilwarden.traffic.records import ICMP, ICMP6, SCTP, TCP, UDP
+from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
+from coilwarden.traffic.devices import IPV4_MAPPED, set_device, with_device
+from coilwarden.traffic.records import ABSENT, ETHERNET, ICMP, ICMP6, SCTP, TCP, UDP
 from coilwarden.wire.fragments import FRAGMENTS, MAX_DATAGRAM_BYTES, join_fragment
 from coilwarden.wire.octets import big16, big32, big64, byte, copy_bytes
 
@@ -19,13 +19,14 @@ SKIPS = (
     "frames with impossible headers",
     f"frames with more than {MAX_LAYERS} layers",
 )
-_NOT_IP, _UNKNOWN_LINK, _CUT, _IMPOSSIBLE, _TOO_DEEP, _FRAGMENT, _DONE = range(-1, -8, -1)
-UNKNOWN_LINK = -1 - _UNKNOWN_LINK  # its place in SKIPS
+NOT_IP, UNKNOWN_LINK = 0, 1  # their places in SKIPS. An outcome is -1 less its place
+_UNKNOWN_LINK, _CUT, _IMPOSSIBLE, _TOO_DEEP, _FRAGMENT, _DONE = range(-2, -8, -1)
 # Layers are EtherTypes, or an IP protocol number above this.
 _IP_PROTOCOL, _ANY_IP = 1 << 16, 1 << 17
 _IPV4, _IPV6, _ETHERNET, _ERSPAN2, _ERSPAN3 = 0x0800, 0x86DD, 0x6558, 0x88BE, 0x22EB
 _VLANS, _MPLS = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848)
 _GRE, _IPV6_FRAGMENT, _AUTHENTICATION = 47, 44, 51
+_FIRST_ETHER_TYPE = 0x0600
 _VXLAN_PORTS = (4789, 8472)
 
 UNWRAPPER = layout(
@@ -84,7 +85,7 @@ def _limit(cursor: Struct, packet: Struct, length: int) -> None:
     cursor.wire_end, cursor.captured_end = end, min(cursor.captured_end, end)
 
 
-@subkernel
+@subroutine
 def _reassemble(cursor: Struct, data: Array, packet: Struct, name: int, offset: int, last: bool, transport: int) -> int:
     state, ends = cursor.fragments, packet.ends
     key = mixed(with_device(with_device(seed(state.table[:]), ends.source), ends.target), name)
@@ -109,8 +110,9 @@ def _ipv4(cursor: Struct, data: Array, packet: Struct) -> int:
     _limit(cursor, packet, big16(data, at + 2))
     if byte(data, at) >> 4 != 4 or not 20 <= header <= cursor.wire_end - at:
         return _IMPOSSIBLE
-    ends.source.high, ends.source.low = 0, IPV4_MAPPED | big32(data, at + 12)
-    ends.target.high, ends.target.low = 0, IPV4_MAPPED | big32(data, at + 16)
+    packet.ip_at = at
+    set_device(ends.source, 0, IPV4_MAPPED | big32(data, at + 12), 0)
+    set_device(ends.target, 0, IPV4_MAPPED | big32(data, at + 16), 0)
     cursor.at += header
     if fragment:
         name = transport << 32 | big16(data, at + 4)
@@ -125,8 +127,9 @@ def _ipv6(cursor: Struct, data: Array, packet: Struct) -> int:
     at, ends = cursor.at, packet.ends
     if byte(data, at) >> 4 != 6:
         return _IMPOSSIBLE
-    ends.source.high, ends.source.low = big64(data, at + 8), big64(data, at + 16)
-    ends.target.high, ends.target.low = big64(data, at + 24), big64(data, at + 32)
+    packet.ip_at = at
+    set_device(ends.source, big64(data, at + 8), big64(data, at + 16), 0)
+    set_device(ends.target, big64(data, at + 24), big64(data, at + 32), 0)
     cursor.at += 40
     _limit(cursor, packet, big16(data, at + 4))
     return _IP_PROTOCOL + byte(data, at + 6)
@@ -209,9 +212,41 @@ def _ip_payload(cursor: Struct, data: Array, packet: Struct, protocol: int) -> i
 
 
 @subkernel
+def _vlan(cursor: Struct, data: Array, packet: Struct) -> int:
+    if not _lacks(cursor, 2):
+        packet.vlan = big16(data, cursor.at) & 0xFFF or packet.vlan  # 0 gives only a priority
+    return _ether_type(cursor, data, 2, 4)
+
+
+@subkernel
+def mac_of(data: Array, packet: Struct, of_sender: bool) -> int:
+    """0 if the capture has no Ethernet headers."""
+    if packet.ethernet_at == ABSENT:
+        return 0
+    at = packet.ethernet_at + (6 if of_sender else 0)
+    return big16(data, at) << 32 | big32(data, at + 2)
+
+
+@subroutine
+def _link_payload(cursor: Struct, data: Array, packet: Struct, ether_type: int) -> int:
+    """A frame that is not IP. In 802.3's own frames the field is a length, and their EtherType is given as 0."""
+    ends = packet.ends
+    set_device(ends.source, 0, 0, mac_of(data, packet, True))
+    set_device(ends.target, 0, 0, mac_of(data, packet, False))
+    ends.transport = ETHERNET
+    ends.source_port = ends.target_port = ether_type if ether_type >= _FIRST_ETHER_TYPE else 0
+    packet.ip_at, packet.payload_at = ABSENT, cursor.at
+    packet.flags = packet.window = packet.header_bytes = packet.padding_bytes = 0
+    packet.payload_bytes = max(0, cursor.wire_end - cursor.at)
+    packet.captured_bytes = max(0, cursor.captured_end - cursor.at)
+    cursor.skipped[NOT_IP] += 1
+    return _DONE
+
+
+@subkernel
 def _next_layer(cursor: Struct, data: Array, packet: Struct, layer: int) -> int:
     if layer == _ETHERNET:
-        packet.ethernet_at = cursor.at
+        packet.ethernet_at, packet.vlan = cursor.at, 0
         return _ether_type(cursor, data, 12, 14)
     if layer == _IPV4:
         return _ipv4(cursor, data, packet)
@@ -222,16 +257,16 @@ def _next_layer(cursor: Struct, data: Array, packet: Struct, layer: int) -> int:
     if layer == _IPV6:
         return _ipv6(cursor, data, packet)
     if layer in _VLANS:
-        return _ether_type(cursor, data, 2, 4)
-    return _mpls(cursor, data, layer) if layer in _MPLS else _NOT_IP
+        return _vlan(cursor, data, packet)
+    return _mpls(cursor, data, layer) if layer in _MPLS else _link_payload(cursor, data, packet, layer)
 
 
 @subkernel
 def connection_key(secret: int, ends: Struct, transport: int) -> tuple[int, bool]:
-    """A key that both directions share, and which of the two this is."""
-    ported = transport in (TCP, UDP, SCTP)
-    one = (ends.source.high, ends.source.low, ends.source_port * ported)
-    other = (ends.target.high, ends.target.low, ends.target_port * ported)
+    """A key that both directions share, and which of the two this is. A packet's ends are IP or MAC, never both."""
+    ported = transport in (TCP, UDP, SCTP, ETHERNET)
+    one = (ends.source.high, ends.source.low | ends.source.link, ends.source_port if ported else 0)
+    other = (ends.target.high, ends.target.low | ends.target.link, ends.target_port if ported else 0)
     way = one > other
     if way:
         one, other = other, one
@@ -252,7 +287,8 @@ def unwrap_frames(states: Array, data: Array, frames: Array, packets: Array) -> 
         frame, packet = frames[taken], packets[cursor.packets]
         cursor.at = frame.at
         cursor.captured_end, cursor.wire_end = frame.at + frame.captured_bytes, frame.at + frame.wire_bytes
-        packet.number, packet.time_us, packet.ethernet_at, packet.mark = frame.number, frame.time_us, -1, 0
+        packet.number, packet.time_us = frame.number, frame.time_us
+        packet.ethernet_at, packet.mark, packet.vlan = ABSENT, 0, 0
         layer, layers = _link(cursor, data, frame.link), 0
         while layer >= 0:
             layers += 1

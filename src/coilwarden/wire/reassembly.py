@@ -4,90 +4,114 @@ A monitor cannot wait for a lost segment, so whole frames beyond a gap are decod
 bytes are missing, held or done, and a segment that comes late still fills its gap. The first copy of a byte wins.
 """
 
-from coilwarden.base.arrays import Array, layout
-from coilwarden.base.kernels import Struct, subkernel
-from coilwarden.traffic.records import S7COMM, UNFRAMED
-from coilwarden.wire.decoding import BAD, MORE
-from coilwarden.wire.octets import copy_bytes, signed
-from coilwarden.wire.protocols.dispatch import MAX_FRAME_BYTES, add_message, decode_frame, measure
+from typing import NamedTuple
 
-WINDOW_BYTES = 4096
-_PIECE_BYTES = 1024  # also how far before a connection's first seen segment an earlier one may lie
+from coilwarden.base.arrays import Array
+from coilwarden.base.kernels import Struct, subkernel, subroutine
+from coilwarden.traffic.records import UNFRAMED
+from coilwarden.wire.dispatch import decode, measure
+from coilwarden.wire.messages import add_message
+from coilwarden.wire.octets import copy_bytes, signed
+from coilwarden.wire.protocols.interface import BAD, LONG_FRAME_BYTES, MORE, SHORT_FRAME_BYTES
+
+_WINDOW_BYTES = 4096
+_LEAD_BYTES = 1024  # how far before a connection's first seen segment an earlier one may lie
 _MAX_PASSED_BYTES = 1 << 20
+_SEQUENCE_MASK = 0xFFFFFFFF
 _MISSING, _HELD, _DONE = range(3)
 _BYTES, _STATES, _ASSEMBLY = range(3)
-BUFFER_SHAPE = (3, WINDOW_BYTES)
-
-SIDE = layout(
-    base="i8",  # the sequence number at the start of the window
-    first_sequence="i8",
-    passed_bytes="i4",  # how far before the base every byte is known to have been seen
-    extent="i4",
-    assembled="i4",  # of a message that spans frames
-    next_segment="u1",
-    started="?",
-    at_boundary="?",  # a frame starts at the base
-    lost="?",  # bad bytes were recorded, and no frame has been found since
-)
+BUFFERS_SHAPE, LONG_BUFFERS_SHAPE = (3, _WINDOW_BYTES), (3, 2 * LONG_FRAME_BYTES)
 
 
-def held_bytes(buffers: Array, extent: int) -> int:
-    return int((buffers[_STATES, :extent] == _HELD).sum())
+class Arrival(NamedTuple):
+    """A packet, with all that belongs to its direction of its stream."""
+
+    packet: Struct
+    stream: Struct
+    side: Struct
+    protocol: Struct  # its entry in the dispatch table
+    out: Struct
+    from_client: bool
 
 
 @subkernel
-def decode_run(
-    stream: Struct, side: Struct, buffers: Array, packet: Struct, data: Array, stop: int, out: Struct
-) -> int:
+def decode_run(arrival: Arrival, buffers: Array, data: Array, stop: int) -> int:
     """Decode the frames that start before `stop`, and return where the first unfinished one starts."""
-    at, from_client = 0, packet.way == stream.client_way
+    packet, stream, side, protocol, out, _ = arrival
+    at = 0
     while at < stop:
-        length = measure(stream.protocol, data[at:], from_client, side.lost)
+        length = measure(protocol, data[at:], packet.way == stream.client_way, side.lost)
         if length == MORE:
             break
         if length != BAD:
-            decode_frame(stream, side, buffers[_ASSEMBLY], packet, data[at : at + length], out)
-        elif not side.lost and (stream.spoke or stream.protocol != S7COMM):
-            add_message(stream, packet, 0, UNFRAMED, out)
+            decode(protocol, data[at : at + length], packet, stream, buffers[_ASSEMBLY], out)
+        elif not side.lost and (stream.spoke or not protocol.shares_port):
+            _add_unframed(arrival)
         side.lost = length == BAD
         out.lost_bytes += side.lost
         at += max(length, 1)
     return at
 
 
-@subkernel
+@subroutine
+def _add_unframed(arrival: Arrival) -> None:
+    add_message(arrival.stream, arrival.packet, 0, UNFRAMED, arrival.out)
+
+
+@subroutine
 def _slide(side: Struct, buffers: Array, count: int, out: Struct) -> None:
     states = buffers[_STATES]
     for at in range(count):
         state = states[at] if at < side.extent else _MISSING
         side.passed_bytes = 0 if state == _MISSING else min(side.passed_bytes + 1, _MAX_PASSED_BYTES)
         side.at_boundary = state == _DONE
+        side.held_bytes -= state == _HELD
         out.lost_bytes += state == _HELD
-    for row in (_BYTES, _STATES):
-        copy_bytes(buffers[row], 0, buffers[row, count : side.extent])
-    side.base, side.extent = side.base + count & 0xFFFFFFFF, max(0, side.extent - count)
+    for row in range(_ASSEMBLY):
+        copy_bytes(buffers[row], 0, buffers[row][count : side.extent])
+    side.base = side.base + count & _SEQUENCE_MASK
+    side.extent = max(0, side.extent - count)
 
 
-@subkernel
+@subroutine
 def _drop_done(side: Struct, buffers: Array, out: Struct) -> None:
-    count = 0
-    while count < side.extent and buffers[_STATES, count] == _DONE:
+    states, count = buffers[_STATES], 0
+    while count < side.extent and states[count] == _DONE:
         count += 1
     if count:
         _slide(side, buffers, count, out)
 
 
 @subkernel
-def restart(side: Struct, buffers: Array, sequence: int, at_boundary: bool, out: Struct) -> None:
-    _slide(side, buffers, side.extent, out)
-    side.base = sequence - (0 if at_boundary else _PIECE_BYTES) & 0xFFFFFFFF
-    side.started, side.at_boundary, side.lost = True, at_boundary, False
-    side.passed_bytes, side.assembled = at_boundary, 0
+def forget(side: Struct, out: Struct) -> None:
+    """Drop all that it holds. It starts again at its next segment."""
+    out.lost_bytes += side.held_bytes
+    side.extent = side.held_bytes = side.assembled = 0
+    side.started = False
 
 
 @subkernel
-def _guess_start(protocol: int, data: Array, from_client: bool, segment_at: int, last: int) -> int:
+def restart(side: Struct, sequence: int, at_boundary: bool, out: Struct) -> None:
+    forget(side, out)
+    side.base = sequence - (0 if at_boundary else _LEAD_BYTES) & _SEQUENCE_MASK
+    side.unfinished_sequence = side.base - 1
+    side.started, side.lost = True, False
+    side.at_boundary = side.passed_bytes = at_boundary
+
+
+@subroutine
+def move_buffers(side: Struct, old: Array, new: Array, out: Struct) -> None:
+    """Between its own buffers and long ones."""
+    if side.extent > len(new[_BYTES]):
+        _slide(side, old, side.extent - len(new[_BYTES]) // 2, out)
+    for row in range(len(new)):
+        copy_bytes(new[row], 0, old[row][: max(0, side.assembled) if row == _ASSEMBLY else side.extent])
+
+
+@subkernel
+def _guess_start(arrival: Arrival, data: Array, segment_at: int, last: int) -> int:
     """The first place where a whole frame stands, with nothing bad after it. Else -1."""
+    protocol, from_client = arrival.protocol, arrival.from_client
     for at in range(last):
         length = measure(protocol, data[at:], from_client, True)
         if length == BAD and at == segment_at and measure(protocol, data[at:], from_client, False) == len(data) - at:
@@ -98,9 +122,21 @@ def _guess_start(protocol: int, data: Array, from_client: bool, segment_at: int,
 
 
 @subkernel
-def _decode_held(stream: Struct, side: Struct, buffers: Array, packet: Struct, at: int, new: int, out: Struct) -> int:
-    """Decode the run of held bytes that includes `at`, and return its end. Bytes up to `new` have just come."""
-    window, states, longest = buffers[_BYTES], buffers[_STATES], MAX_FRAME_BYTES[stream.protocol]
+def _guess_long_start(arrival: Arrival, window: Array, start: int, at: int) -> int:
+    """Trying every byte of a long run again and again would be too slow, so one segment's start is followed."""
+    side = arrival.side
+    followed = signed(side.unfinished_sequence - side.base, 32)
+    length = measure(arrival.protocol, window[followed:], arrival.from_client, True) if start <= followed < at else BAD
+    if length == BAD:
+        side.unfinished_sequence = side.base + at
+    return followed if length > 0 else -1
+
+
+@subkernel
+def _run_around(side: Struct, states: Array, at: int, longest: int) -> tuple[int, int, int]:
+    """The start and end of the held bytes around `at`, and how far a frame that starts among them may go."""
+    if side.held_bytes == side.extent > SHORT_FRAME_BYTES:
+        return 0, side.extent, side.extent
     start = stop = at
     while start > max(0, at - longest) and states[start - 1] == _HELD:
         start -= 1
@@ -109,52 +145,71 @@ def _decode_held(stream: Struct, side: Struct, buffers: Array, packet: Struct, a
     end = stop  # a frame may run on over bytes that were taken for frames while its start was missing
     while end < min(side.extent, stop + longest) and states[end] != _MISSING:
         end += 1
-    if not (states[start - 1] == _DONE if start else side.at_boundary):
-        from_client = packet.way == stream.client_way
-        found = _guess_start(stream.protocol, window[start:end], from_client, at - start, min(stop, new) - start)
+    return start, stop, end
+
+
+@subkernel
+def _decode_held(arrival: Arrival, buffers: Array, at: int, new: int) -> int:
+    """Decode the run of held bytes that includes `at`, and return its end. Bytes up to `new` have just come."""
+    side, states, longest = arrival.side, buffers[_STATES], arrival.protocol.max_frame_bytes
+    start, stop, end = _run_around(side, states, at, longest)
+    window = buffers[_BYTES][:end]
+    follows_frame = states[start - 1] == _DONE if start else side.at_boundary
+    if not follows_frame:
+        found = _guess_long_start(arrival, window, start, at) if longest > SHORT_FRAME_BYTES else -1
         if found < 0:
-            return stop
-        start, side.lost, side.assembled = start + found, False, 0
-    states[start : start + decode_run(stream, side, buffers, packet, window[start:end], stop - start, out)] = _DONE
+            start = max(start, at - SHORT_FRAME_BYTES)
+            found = _guess_start(arrival, window[start:], at - start, min(stop, new) - start)
+            if found < 0:
+                return stop
+            found += start
+        start, side.lost, side.assembled = found, False, 0
+    for place in range(start, start + decode_run(arrival, buffers, window[start:], stop - start)):
+        side.held_bytes -= states[place] == _HELD
+        states[place] = _DONE
     return stop
 
 
-@subkernel
-def _hold(stream: Struct, side: Struct, buffers: Array, packet: Struct, offset: int, data: Array, out: Struct) -> None:
-    window, states, end = buffers[_BYTES], buffers[_STATES], offset + len(data)
-    states[side.extent : end] = _MISSING
-    side.extent, at = max(side.extent, end), end
+@subroutine
+def _hold(arrival: Arrival, buffers: Array, offset: int, data: Array) -> None:
+    side, window, states, end = arrival.side, buffers[_BYTES], buffers[_STATES], offset + len(data)
+    for place in range(side.extent, end):
+        states[place] = _MISSING
+    side.extent = max(side.extent, end)
+    at = end  # comes to be the first new byte
     for place in range(end - 1, offset - 1, -1):
         if states[place] == _MISSING:
-            window[place], states[place], at = data[place - offset], _HELD, place
-    out.repeated_segments += at == end
+            window[place], states[place] = data[place - offset], _HELD
+            side.held_bytes += 1
+            at = place
+    arrival.out.repeated_segments += at == end
     while at < end:
-        at = _decode_held(stream, side, buffers, packet, at, end, out) if states[at] == _HELD else at + 1
-    _drop_done(side, buffers, out)
+        at = _decode_held(arrival, buffers, at, end) if states[at] == _HELD else at + 1
+    _drop_done(side, buffers, arrival.out)
 
 
 @subkernel
-def take_segment(
-    stream: Struct, side: Struct, buffers: Array, packet: Struct, sequence: int, data: Array, out: Struct
-) -> None:
+def take_segment(arrival: Arrival, buffers: Array, sequence: int, data: Array) -> None:
+    side, out, window_bytes = arrival.side, arrival.out, buffers.shape[1]
+    piece_bytes = window_bytes // 4
     offset = signed(sequence - side.base, 32)
     # Following a wild number, and following back, means that one forged segment cannot blind it.
-    if not side.started or not -side.passed_bytes <= offset <= 2 * WINDOW_BYTES:
-        restart(side, buffers, sequence, False, out)
+    if not side.started or not -side.passed_bytes <= offset <= 2 * window_bytes:
+        restart(side, sequence, False, out)
     at = max(0, -signed(sequence - side.base, 32))
     out.repeated_segments += at >= len(data)
     while at < len(data):
         offset = signed(sequence + at - side.base, 32)
         if not offset and not side.extent and side.at_boundary:
-            taken = decode_run(stream, side, buffers, packet, data[at:], len(data) - at, out)
-            side.base = side.base + taken & 0xFFFFFFFF
+            taken = decode_run(arrival, buffers, data[at:], len(data) - at)
+            side.base = side.base + taken & _SEQUENCE_MASK
             side.passed_bytes = min(side.passed_bytes + taken, _MAX_PASSED_BYTES)
             at += taken
-        piece = data[at : at + _PIECE_BYTES]
-        if offset + len(piece) > WINDOW_BYTES:
-            _slide(side, buffers, max(offset + len(piece) - WINDOW_BYTES, _PIECE_BYTES), out)
+        piece = data[at : at + piece_bytes]
+        if offset + len(piece) > window_bytes:
+            _slide(side, buffers, max(offset + len(piece) - window_bytes, piece_bytes), out)
             _drop_done(side, buffers, out)
         elif len(piece):
-            _hold(stream, side, buffers, packet, offset, piece, out)
+            _hold(arrival, buffers, offset, piece)
             at += len(piece)
         at = max(at, -signed(sequence - side.base, 32))

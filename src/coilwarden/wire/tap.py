@@ -11,11 +11,12 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.hash_table import overflows, reset_slots, slots_used
-from coilwarden.traffic.records import FRAME, PACKET, PROTOCOLS, UNFRAMED, Flows, Traffic
+from coilwarden.traffic.records import FRAME, PACKET, UNFRAMED, Flows, Traffic
 from coilwarden.wire.connections import ConnectionTracker
 from coilwarden.wire.container import CONTAINER, DAMAGED, NOT_A_CAPTURE, read_frames
 from coilwarden.wire.flows.meter import MAX_FLOWS, FlowMeter
-from coilwarden.wire.packets import SKIPS, SPARE_BYTES_PER_FRAME, UNKNOWN_LINK, UNWRAPPER, unwrap_frames
+from coilwarden.wire.packets import NOT_IP, SKIPS, SPARE_BYTES_PER_FRAME, UNKNOWN_LINK, UNWRAPPER, unwrap_frames
+from coilwarden.wire.protocols.registry import PROTOCOLS
 from coilwarden.wire.services import Ports, port_map
 from coilwarden.wire.streams import StreamDecoder
 
@@ -54,7 +55,7 @@ class Tap:
         self.configure(dialects, self._ports)
         self._decoder = StreamDecoder(self._ports) if messages else None
         self._tracker = ConnectionTracker(self._ports, BATCH_FRAMES) if contacts else None
-        self._messages = np.zeros((len(PROTOCOLS), 2), np.int64)
+        self._messages = np.zeros((256, 2), np.int64)  # by protocol: whole ones, and runs of bytes that are none
         self.name, self._packets_before, self._unknown_before = "the capture", 0, 0
         self.packets = self.shed_packets = self.flows = self.clock_us = 0
 
@@ -63,6 +64,11 @@ class Tap:
         running = {meter.dialect: meter for meter in self._meters}
         self._meters = [running.get(name) or FlowMeter(name, self._max_flows) for name in dict.fromkeys(dialects)]
         self._ports[:] = ports
+
+    def load_protocols(self) -> None:
+        """Now, and not each when it is first seen."""
+        if self._decoder:
+            self._decoder.dispatcher.load_all()
 
     @property
     def number(self) -> int:
@@ -129,16 +135,16 @@ class Tap:
         parts: Any = (
             self._decoder.decode(self._data, packets)
             if self._decoder
-            else [(packets, _QUIET.messages, _QUIET.spans, _QUIET.values)]
+            else [(packets, _QUIET.messages, _QUIET.spans, _QUIET.values, _QUIET.statements)]
         )
-        for part, messages, spans, values in parts:
+        for part, messages, spans, values, statements in parts:
             contacts = self._tracker.track(self._data, part) if self._tracker else _QUIET.contacts
-            kinds = 2 * messages["protocol"] + (messages["fault"] == UNFRAMED)
+            kinds = 2 * messages["protocol"].astype(np.intp) + (messages["fault"] == UNFRAMED)
             self._messages += np.bincount(kinds, minlength=self._messages.size).reshape(-1, 2)
             packets = packets[len(part) :]
             own = np.searchsorted(frames["number"], packets["number"][0]) if len(packets) else len(frames)
             clock_us = int(frames["time_us"][own - 1])
-            yield Traffic(clock_us, self._data, frames[:own], part, contacts, messages, spans, values)
+            yield Traffic(clock_us, self._data, frames[:own], part, contacts, messages, spans, values, statements)
             frames = frames[own:]
 
     def _counted(self, batches: Iterable[Flows]) -> Iterator[Flows]:
@@ -183,7 +189,8 @@ class Tap:
 
     def message_counts(self) -> dict[str, int]:
         """Of whole messages."""
-        return {name: int(count) for name, count in zip(PROTOCOLS, self._messages[:, 0], strict=True) if count}
+        counts = {protocol.name: int(self._messages[protocol.code, 0]) for protocol in PROTOCOLS}
+        return {name: count for name, count in counts.items() if count}
 
     def evictions(self) -> Counter[str]:
         tables = [("flows", meter.table) for meter in self._meters]
@@ -191,7 +198,7 @@ class Tap:
         if self._tracker:
             tables.append(("connections", self._tracker.table))
         if self._decoder:
-            tables += [("streams", self._decoder.table), ("unanswered requests", self._decoder.out["requests"])]
+            tables += self._decoder.tables().items()
         return sum((Counter({name: overflows(table)}) for name, table in tables), Counter())
 
     def counters(self) -> Counter[str]:
@@ -204,7 +211,7 @@ class Tap:
         counts[LONE_PACKETS] = sum(meter.lone_packets for meter in self._meters)
         counts["runs of bytes that are no message"] = int(self._messages[:, 1].sum())
         if self._decoder:
-            counts["retransmitted segments"] = int(self._decoder.out["repeated_segments"])
-            counts["bytes on industrial ports that are in no whole message"] = self._decoder.undecoded_bytes()
+            counts[SKIPS[NOT_IP]] -= int(self._decoder.out["link_frames"])
+            counts.update(self._decoder.counters())
         counts.update({f"{name} pushed out of a full table": count for name, count in self.evictions().items()})
         return +counts

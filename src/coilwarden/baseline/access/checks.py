@@ -50,7 +50,6 @@ from coilwarden.traffic.records import (
     ESTABLISHED,
     FLOW,
     HOUSEKEEPING,
-    MODBUS,
     OPENED,
     SECOND_US,
     WRITE,
@@ -111,13 +110,7 @@ def _departure(known: Array, mature: bool, pair: int, function: int, message: St
         return NEW_COMMAND if commands and mature else NEW_REQUEST, MEDIUM if mature else LOW, NEW_TARGET
     if find(known, function):
         return NEW_REQUEST, LOW, NEW_POINTS
-    return NEW_REQUEST, MEDIUM if mature and _is_intrusive(message) else LOW, NEW_FUNCTION
-
-
-@subkernel
-def _is_intrusive(message: Struct) -> bool:
-    """Modbus beyond its everyday reads and writes. Other protocols have many functions that are merely rare."""
-    return message.protocol == MODBUS and message.function not in (1, 2, 3, 4, 5, 6, 15, 16, 22, 23)
+    return NEW_REQUEST, MEDIUM if mature and message.maintenance else LOW, NEW_FUNCTION
 
 
 @subkernel

@@ -6,7 +6,7 @@ from coilwarden.assets.census import CONNECTIONS
 from coilwarden.base.wording import duration_text
 from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.kinds import ATTACK, Facts, Kind, Topic, Words
-from coilwarden.traffic.records import CONTROL, IEC104, PROGRAM, READ, WRITE
+from coilwarden.traffic.records import CONTROL, INFORMATION_OBJECT, PROGRAM, READ, WRITE
 
 # How far a request departs from its sender's role, in a hit's `detail`.
 NEW_POINTS, NEW_FUNCTION, NEW_TARGET, NEW_OPERATION, STRANGER = range(5)
@@ -32,7 +32,7 @@ def _requested(facts: Facts) -> str:
     hit = facts.hit
     operation = hit["operation"]
     more = " and more" if facts.other_points else ""
-    is_interrogation = operation == READ and hit["address"] <= 0 and hit["protocol"] == IEC104
+    is_interrogation = operation == READ and hit["address"] <= 0 and hit["area"] == INFORMATION_OBJECT
     if operation in _VERBS and facts.points and not is_interrogation:
         return f"{_VERBS[operation]} {facts.points}{more} on {facts.target}"
     block = f" for {facts.points}" if facts.points and operation == PROGRAM else ""

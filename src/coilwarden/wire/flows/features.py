@@ -1,4 +1,4 @@
-"""A flow's state to its features, in the column order of `records.flow_columns`. The dialects' quirks are kept."""
+"""A flow's state to its features, in the column order of `columns.py`. The dialects' quirks are kept."""
 
 import math
 

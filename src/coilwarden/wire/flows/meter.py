@@ -13,6 +13,7 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.devices import copy_ends, same_device
 from coilwarden.traffic.records import (
+    ABSENT,
     ACK,
     END_OF_TIME_US,
     FIN,
@@ -145,6 +146,8 @@ def _measure(meters: Array, table: Array, flows: Array, packets: Array, clock_us
     """How many packets it took before its batch was full; -1 if it took all, and the clock."""
     meter = meters[0]
     for taken in range(len(packets)):
+        if packets[taken].ip_at == ABSENT:
+            continue
         now_us = packets[taken].time_us
         due = abs(now_us - meter.swept_us) >= SECOND_US
         if meter.written == BATCH_FLOWS or (due and not _sweep(meter, table, flows, now_us)):

@@ -4,7 +4,6 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct, subkernel
-from coilwarden.traffic.devices import copy_ends
 from coilwarden.traffic.records import (
     ABSENT,
     ANALOG_INPUT,
@@ -27,12 +26,16 @@ from coilwarden.traffic.records import (
     READ,
     RESTART,
     STOP,
+    TCP,
+    UDP,
     WRITE,
 )
-from coilwarden.wire.decoding import BAD, MORE, add_value, give_points, name_points
-from coilwarden.wire.octets import big16, byte, copy_bytes, float32, little16, little32, signed
+from coilwarden.wire.messages import add_message, read_message, set_sender
+from coilwarden.wire.octets import big16, byte, copy_bytes, float32, float64, little16, little32, little64, signed
+from coilwarden.wire.points import add_value, give_points, name_points
+from coilwarden.wire.protocols.interface import BAD, FROM_EITHER, MORE, NOT_THIS, Protocol
 
-MAX_FRAME_BYTES = 292
+_MAX_FRAME_BYTES = 292
 _HEADER, _BLOCK = 10, 16
 _ADDRESSES = 4  # the link addresses, which are put before the fragment
 _RESPONSE, _UNSOLICITED = 129, 130
@@ -116,7 +119,7 @@ def measure(data: Array, from_client: bool, wary: bool) -> int:
 
 
 @subkernel
-def assemble(frame: Array, side: Struct, assembly: Array) -> int:
+def _assemble(frame: Array, side: Struct, assembly: Array) -> int:
     """The length of the fragment in `assembly` if this frame ends one, 0 if not, or minus a fault."""
     if len(frame) == _HEADER:
         return 0
@@ -162,7 +165,7 @@ def _classify(message: Struct, first_group: int) -> None:
 
 
 @subkernel
-def describe(pdu: Array, message: Struct) -> int:
+def _describe(pdu: Array, message: Struct) -> int:
     fragment = pdu[_ADDRESSES:]
     message.length = len(fragment)
     if len(fragment) < 2:
@@ -170,9 +173,8 @@ def describe(pdu: Array, message: Struct) -> int:
         return ABSENT
     function = message.function = byte(fragment, 1)
     request = function < _RESPONSE
-    if request != message.from_master:  # an outstation may be the one that connects
-        copy_ends(message.ends, message.ends, True)
-    message.request = message.from_master = request
+    set_sender(message, request)  # an outstation may be the one that connects
+    message.request = request
     message.unit, message.transaction = little16(pdu, 0 if request else 2), byte(fragment, 0) & 15
     if 33 < function < _RESPONSE or function > 131:
         message.fault = BAD_FUNCTION
@@ -198,7 +200,7 @@ def _value(data: Array, at: int, kind: int) -> float:
         return little16(data, at) if kind == _U16 else signed(little16(data, at), 16)
     bits = little32(data, at)
     if kind == _F64:
-        return np.int64(little32(data, at + 4) << 32 | bits).view(np.float64)
+        return float64(little64(data, at))
     return float32(bits) if kind == _F32 else bits if kind == _U32 else signed(bits, 32)
 
 
@@ -253,7 +255,7 @@ def _read_objects(data: Array, at: int, message: Struct, out: Struct) -> int:
 
 
 @subkernel
-def read_points(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None:
+def _read_points(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None:
     if message.fault or message.function in (11, 12):  # those mix objects with bare headers
         return
     at = _ADDRESSES + (2 if message.request else 4)
@@ -264,3 +266,73 @@ def read_points(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None
     elif asked.operation in (WRITE, CONTROL):  # the response repeats the command
         for place in range(message.first_span, out.span_count):
             out.spans[place].written = True
+
+
+@subkernel
+def probe(data: Array) -> int:
+    """The header's checksum is proof enough, and each message says who sent it."""
+    return FROM_EITHER if len(data) >= _HEADER and measure(data, True, True) != BAD else NOT_THIS
+
+
+@subkernel
+def decode(frame: Array, packet: Struct, stream: Struct, assembly: Array, out: Struct) -> None:
+    length = _assemble(frame, stream.sides[packet.way], assembly)
+    if length < 0:
+        add_message(stream, packet, len(frame), -length, out)
+    elif length:
+        read_message(assembly[:length], packet, stream, out, _describe, _read_points)
+
+
+_FUNCTIONS = {
+    0: "confirm",
+    1: "read",
+    2: "write",
+    3: "select",
+    4: "operate",
+    5: "direct operate",
+    6: "direct operate, no reply",
+    7: "freeze",
+    8: "freeze, no reply",
+    9: "freeze and clear",
+    10: "freeze and clear, no reply",
+    11: "freeze at time",
+    12: "freeze at time, no reply",
+    13: "cold restart",
+    14: "warm restart",
+    15: "initialize data",
+    16: "initialize application",
+    17: "start application",
+    18: "stop application",
+    19: "save configuration",
+    20: "enable unsolicited",
+    21: "disable unsolicited",
+    22: "assign class",
+    23: "measure delay",
+    24: "record time",
+    25: "open file",
+    26: "close file",
+    27: "delete file",
+    28: "get file information",
+    29: "authenticate file",
+    30: "abort file",
+    31: "activate configuration",
+    32: "authenticate",
+    33: "authenticate, no reply",
+    129: "response",
+    130: "unsolicited response",
+    131: "authentication response",
+}
+
+PROTOCOL = Protocol(
+    name="dnp3",
+    code=2,
+    title="DNP3",
+    ports=(20000,),
+    measure=measure,
+    decode=decode,
+    probe=probe,
+    openings=("05 64",),
+    max_frame_bytes=_MAX_FRAME_BYTES,
+    functions=_FUNCTIONS,
+    transports=(TCP, UDP),
+)

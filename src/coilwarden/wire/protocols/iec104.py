@@ -19,10 +19,13 @@ from coilwarden.traffic.records import (
     RESTART,
     WRITE,
 )
-from coilwarden.wire.decoding import BAD, MORE, add_value, name_points
-from coilwarden.wire.octets import byte, float32, little16, little32, signed
+from coilwarden.wire.messages import read_message
+from coilwarden.wire.octets import big32, byte, float32, little16, little32, signed
+from coilwarden.wire.points import add_value, name_points
+from coilwarden.wire.protocols.interface import BAD, FROM_CLIENT, FROM_EITHER, FROM_SERVER, MORE, NOT_THIS, Protocol
 
-MAX_FRAME_BYTES = 255
+_MAX_FRAME_BYTES = 255
+_START = 0x68
 _HEADER, _OBJECTS_AT, _ADDRESS_BYTES = 6, 12, 3
 _UNNUMBERED = (0x07, 0x0B, 0x13, 0x23, 0x43, 0x83)
 _UNKNOWN, _OPAQUE, _SINGLE, _DOUBLE, _POSITION, _BITS, _FRACTION, _SCALED, _FLOAT, _TOTAL = range(10)
@@ -63,7 +66,7 @@ def _fault(frame: Array) -> int:
 
 @subkernel
 def measure(data: Array, from_client: bool, wary: bool) -> int:
-    if byte(data, 0) != 0x68 or (len(data) > 1 and not 4 <= byte(data, 1) <= MAX_FRAME_BYTES - 2):
+    if byte(data, 0) != _START or (len(data) > 1 and not 4 <= byte(data, 1) <= _MAX_FRAME_BYTES - 2):
         return BAD
     if len(data) < 2 or len(data) < 2 + byte(data, 1):
         return MORE
@@ -77,7 +80,7 @@ def _address(frame: Array, at: int) -> int:
 
 
 @subkernel
-def describe(frame: Array, message: Struct) -> int:
+def _describe(frame: Array, message: Struct) -> int:
     control = byte(frame, 2)
     message.request, message.fault, message.function = message.from_master, _fault(frame), 0
     if control & 1 or len(frame) < _OBJECTS_AT:
@@ -114,7 +117,7 @@ def _value(frame: Array, at: int, kind: int) -> float:
 
 
 @subkernel
-def read_points(frame: Array, message: Struct, asked: Struct, out: Struct) -> None:
+def _read_points(frame: Array, message: Struct, asked: Struct, out: Struct) -> None:
     kind, size = _ELEMENTS[message.function]
     if message.fault or kind == _UNKNOWN:
         return
@@ -128,3 +131,68 @@ def read_points(frame: Array, message: Struct, asked: Struct, out: Struct) -> No
         if kind != _OPAQUE:
             add_value(out, _value(frame, at, kind))
         at += size
+
+
+@subkernel
+def probe(data: Array) -> int:
+    length = measure(data, True, True)
+    if length <= 0 or (length < len(data) and byte(data, length) != _START):
+        return NOT_THIS
+    control = byte(data, 2)
+    if control == 1:
+        return FROM_EITHER if not byte(data, 3) and not byte(data, 4) & 1 else NOT_THIS
+    if control & 1:
+        return NOT_THIS if big32(data, 2) & 0xFFFFFF else FROM_CLIENT if control in (0x07, 0x13) else FROM_EITHER
+    if _ELEMENTS[byte(data, 6), 0] == _UNKNOWN:
+        return NOT_THIS
+    is_activation = byte(data, 8) & 0x3F in (6, 8)
+    return FROM_CLIENT if is_activation else FROM_SERVER
+
+
+@subkernel
+def decode(frame: Array, packet: Struct, stream: Struct, assembly: Array, out: Struct) -> None:
+    read_message(frame, packet, stream, out, _describe, _read_points)
+
+
+_MONITORED = ("single point", "double point", "step position", "bit string", "normalized value", "scaled value")
+_MONITORED_ALL = (*_MONITORED, "float value", "integrated total")
+_COMMANDS = (
+    *("single command", "double command", "step command", "normalized set point", "scaled set point"),
+    *("float set point", "bit string command"),
+)
+_FUNCTIONS = {
+    **{1 + 2 * at: name for at, name in enumerate(_MONITORED_ALL)},
+    **{code: f"{name} with time" for at, name in enumerate(_MONITORED_ALL) for code in (2 + 2 * at, 30 + at)},
+    **dict(enumerate(_COMMANDS, 45)),
+    **{code: f"{name} with time" for code, name in enumerate(_COMMANDS, 58)},
+    **{70: "end of initialization", 100: "interrogation", 101: "counter interrogation", 102: "read"},
+    **{103: "clock synchronization", 104: "test", 105: "reset process", 107: "test with time"},
+    **dict.fromkeys(range(110, 114), "parameter"),
+    **dict.fromkeys(range(120, 128), "file transfer"),
+}
+_SUBFUNCTIONS = {
+    0: {
+        0x01: "acknowledge",
+        0x07: "start data transfer",
+        0x0B: "data transfer started",
+        0x13: "stop data transfer",
+        0x23: "data transfer stopped",
+        0x43: "test frame",
+        0x83: "test frame confirmed",
+    },
+}
+
+PROTOCOL = Protocol(
+    name="iec104",
+    code=3,
+    title="IEC-104",
+    ports=(2404,),
+    measure=measure,
+    decode=decode,
+    probe=probe,
+    openings=("68",),
+    max_frame_bytes=_MAX_FRAME_BYTES,
+    functions=_FUNCTIONS,
+    subfunctions=_SUBFUNCTIONS,
+    subfunction_is_cause=True,
+)

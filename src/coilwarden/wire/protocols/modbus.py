@@ -1,7 +1,7 @@
 """Modbus/TCP. The gateway protocols RTU over TCP and ASCII are not read."""
 
 from coilwarden.base.arrays import Array
-from coilwarden.base.kernels import Struct, subkernel
+from coilwarden.base.kernels import Struct, subkernel, subroutine
 from coilwarden.traffic.records import (
     ABSENT,
     BAD_FUNCTION,
@@ -19,13 +19,17 @@ from coilwarden.traffic.records import (
     READ,
     RESTART,
     STOP,
+    TCP,
+    UDP,
     UPLOAD,
     WRITE,
 )
-from coilwarden.wire.decoding import BAD, MORE, add_value, give_points, name_asked_points, name_points
+from coilwarden.wire.messages import asked_spans, read_message
 from coilwarden.wire.octets import big16, byte
+from coilwarden.wire.points import add_value, add_values, give_points, name_asked_points, name_points
+from coilwarden.wire.protocols.interface import BAD, FROM_CLIENT, FROM_EITHER, FROM_SERVER, MORE, NOT_THIS, Protocol
 
-MAX_FRAME_BYTES = 262  # 260 by the specification; some devices answer for 126 registers
+_MAX_FRAME_BYTES = 262  # 260 by the specification; some devices answer for 126 registers
 _HEADER = 7
 _DIAGNOSTICS, _ENCAPSULATED, _UMAS = 8, 43, 90
 _ANY_LENGTH, _NOT_YET = -1, -2
@@ -59,7 +63,7 @@ def _claimed_length(data: Array, from_client: bool) -> tuple[int, bool]:
     for at in range(2, min(len(data), 4)):
         if data[at]:
             return BAD, False
-    if len(data) >= 6 and not 2 <= big16(data, 4) <= MAX_FRAME_BYTES - 6:
+    if len(data) >= 6 and not 2 <= big16(data, 4) <= _MAX_FRAME_BYTES - 6:
         return BAD, False
     if len(data) <= _HEADER:
         return MORE, True
@@ -87,6 +91,7 @@ def measure(data: Array, from_client: bool, wary: bool) -> int:
 @subkernel
 def _classify(pdu: Array, message: Struct) -> None:
     function = message.function
+    message.maintenance = function not in (1, 2, 3, 4, 5, 6, 15, 16, 22, 23)
     if function in (1, 2, 3, 4, 7, 11, 12, 17, 20, 24):
         message.operation = READ
     elif function in (5, 6, 15, 16, 21, 22, 23):
@@ -109,7 +114,7 @@ def _classify(pdu: Array, message: Struct) -> None:
 
 
 @subkernel
-def describe(frame: Array, message: Struct) -> int:
+def _describe(frame: Array, message: Struct) -> int:
     pdu, request = frame[_HEADER:], message.from_master != 0
     code, due = byte(pdu, 0), _due_length(pdu, request)
     message.request, message.transaction, message.unit = request, big16(frame, 0), byte(frame, 6)
@@ -136,16 +141,15 @@ def _bytes_for(area: int, count: int) -> int:
     return (count + 7) // 8 if area in (COIL, DISCRETE_INPUT) else 2 * count
 
 
-@subkernel
+@subroutine
 def _give(out: Struct, area: int, block: int, address: int, count: int, written: bool, data: Array) -> None:
     give_points(out, area, block, address, count, written)
-    values = out.values[out.value_count : out.value_count + count]
-    out.value_count += count
+    values = add_values(out, count)
     if area in (COIL, DISCRETE_INPUT):
-        for at in range(count):
+        for at in range(len(values)):
             values[at] = byte(data, at >> 3) >> (at & 7) & 1
     else:
-        for at in range(count):
+        for at in range(len(values)):
             values[at] = big16(data, 2 * at)
 
 
@@ -175,9 +179,9 @@ def _read_single(pdu: Array, message: Struct, out: Struct, area: int) -> None:
 
 @subkernel
 def _read_reply(data: Array, asked: Struct, out: Struct, area: int) -> None:
-    span = asked.spans[0]
-    if asked.span_count and len(data) == _bytes_for(area, span.count):
-        _give(out, area, 0, span.address, span.count, False, data)
+    spans = asked_spans(asked, out)
+    if len(spans) and len(data) == _bytes_for(area, spans[0].count):
+        _give(out, area, 0, spans[0].address, spans[0].count, False, data)
     else:  # better on no register than on the wrong one
         _give(out, area, 0, ABSENT, len(data) * 8 if area in (COIL, DISCRETE_INPUT) else len(data) // 2, False, data)
 
@@ -195,8 +199,7 @@ def _read_files(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None
                 name_points(out, FILE_RECORD, file, record, count, written)
             at += 2 * count * written
         return
-    for item in range(asked.span_count):
-        span = asked.spans[item]
+    for span in asked_spans(asked, out):
         if at + 2 + 2 * span.count > len(pdu) or byte(pdu, at) != 1 + 2 * span.count:
             return
         _give(out, FILE_RECORD, span.block, span.address, span.count, False, pdu[at + 2 :])
@@ -204,7 +207,7 @@ def _read_files(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None
 
 
 @subkernel
-def read_points(frame: Array, message: Struct, asked: Struct, out: Struct) -> None:
+def _read_points(frame: Array, message: Struct, asked: Struct, out: Struct) -> None:
     pdu, function = frame[_HEADER:], message.function
     area, reads = _area(function), 1 <= function <= 4 or function == 23
     if message.exception != ABSENT:
@@ -228,3 +231,83 @@ def read_points(frame: Array, message: Struct, asked: Struct, out: Struct) -> No
         name_points(out, area, 0, big16(pdu, 1), 1, True)
     elif function == 24 and not message.request:  # a queue's values have no addresses
         _give(out, area, 0, ABSENT, (len(pdu) - 5) // 2, False, pdu[5:])
+
+
+@subkernel
+def probe(data: Array) -> int:
+    """A standard function, of just its right length, that fills the payload or is followed by another header."""
+    length = 6 + byte(data, 5)
+    if not _HEADER < length <= len(data):
+        return NOT_THIS
+    if length < len(data) and (len(data) <= length + _HEADER or big16(data, length + 2)):
+        return NOT_THIS
+    pdu = data[_HEADER:length]
+    if byte(pdu, 0) in (_DIAGNOSTICS, _ENCAPSULATED, _UMAS):
+        return FROM_EITHER if len(pdu) > 2 else NOT_THIS
+    may_ask, may_answer = _due_length(pdu, True) == len(pdu), _due_length(pdu, False) == len(pdu)
+    if may_ask and may_answer:
+        return FROM_EITHER
+    if may_answer and byte(pdu, 0) & 0x7F <= 24:
+        return FROM_SERVER
+    return FROM_CLIENT if may_ask else NOT_THIS
+
+
+@subkernel
+def decode(frame: Array, packet: Struct, stream: Struct, assembly: Array, out: Struct) -> None:
+    read_message(frame, packet, stream, out, _describe, _read_points)
+
+
+_FUNCTIONS = {
+    1: "read coils",
+    2: "read discrete inputs",
+    3: "read holding registers",
+    4: "read input registers",
+    5: "write single coil",
+    6: "write single register",
+    7: "read exception status",
+    8: "diagnostics",
+    11: "get event counter",
+    12: "get event log",
+    15: "write multiple coils",
+    16: "write multiple registers",
+    17: "report server ID",
+    20: "read file record",
+    21: "write file record",
+    22: "mask write register",
+    23: "read and write registers",
+    24: "read FIFO queue",
+    43: "encapsulated interface",
+    90: "UMAS",
+}
+_SUBFUNCTIONS = {
+    8: {
+        0: "echo",
+        1: "restart communications",
+        4: "force listen-only mode",
+        10: "clear counters",
+    },
+    43: {
+        14: "read device identification",
+    },
+    90: {
+        0x30: "UMAS begin download",
+        0x31: "UMAS download",
+        0x40: "UMAS start",
+        0x41: "UMAS stop",
+    },
+}
+
+PROTOCOL = Protocol(
+    name="modbus",
+    code=1,
+    title="Modbus",
+    ports=(502,),
+    measure=measure,
+    decode=decode,
+    probe=probe,
+    openings=("?? ?? 00 00 00 ??",),
+    max_frame_bytes=_MAX_FRAME_BYTES,
+    functions=_FUNCTIONS,
+    subfunctions=_SUBFUNCTIONS,
+    transports=(TCP, UDP),
+)

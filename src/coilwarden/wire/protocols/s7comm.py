@@ -26,11 +26,14 @@ from coilwarden.traffic.records import (
     UPLOAD,
     WRITE,
 )
-from coilwarden.wire.decoding import BAD, MORE, add_value, name_asked_points, name_points
+from coilwarden.wire.messages import read_message
 from coilwarden.wire.octets import big16, big32, byte, copy_bytes, float32, signed
+from coilwarden.wire.points import add_value, name_asked_points, name_points
+from coilwarden.wire.protocols.interface import BAD, FROM_CLIENT, FROM_EITHER, MORE, NOT_THIS, Protocol
 
-MAX_FRAME_BYTES = 2052  # the largest TPDU of COTP's class 0, and its header
+_MAX_FRAME_BYTES = 2052  # the largest TPDU of COTP's class 0, and its header
 _MAGIC = 0x32
+_COTP_DATA_AT = 7
 _JOB, _ACK, _ACK_DATA, _USER_DATA = 1, 2, 3, 7
 _READ, _WRITE, _INVOKE, _STOP = 4, 5, 0x28, 0x29
 _START, _ACTIVATE, _DELETE = 1, 2, 3
@@ -45,7 +48,7 @@ def measure(data: Array, from_client: bool, wary: bool) -> int:
     if len(data) < 6:
         return MORE
     length = big16(data, 2)
-    if not 7 <= length <= MAX_FRAME_BYTES or not 2 <= byte(data, 4) <= length - 5:
+    if not 7 <= length <= _MAX_FRAME_BYTES or not 2 <= byte(data, 4) <= length - 5:
         return BAD
     if wary and byte(data, 5) & 0xF0 not in (0xF0, 0xE0, 0xD0, 0x80):
         return BAD
@@ -53,7 +56,7 @@ def measure(data: Array, from_client: bool, wary: bool) -> int:
 
 
 @subkernel
-def assemble(frame: Array, side: Struct, assembly: Array) -> int:
+def _assemble(frame: Array, side: Struct, assembly: Array) -> int:
     """The length of the PDU in `assembly` if this frame ends one, else 0."""
     if byte(frame, 5) != 0xF0:
         return 0
@@ -118,7 +121,7 @@ def _classify_user_data(parameters: Array, message: Struct) -> None:
 
 
 @subkernel
-def describe(pdu: Array, message: Struct) -> int:
+def _describe(pdu: Array, message: Struct) -> int:
     message.request, message.function = message.from_master, 0
     if len(pdu) < 10 or len(pdu) < _header_bytes(pdu):
         message.fault = BAD_LENGTH
@@ -196,7 +199,7 @@ def _name_block(name: Array, written: bool, out: Struct) -> None:
 
 
 @subkernel
-def read_points(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None:
+def _read_points(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None:
     if message.fault or byte(pdu, 1) == _USER_DATA:
         return
     data_at = _header_bytes(pdu) + big16(pdu, 6)
@@ -222,3 +225,72 @@ def read_points(pdu: Array, message: Struct, asked: Struct, out: Struct) -> None
         _read_items(data, message, out)
     elif 0x1A <= message.function <= 0x1D and len(parameters) >= 18:
         _name_block(parameters[9:18], message.function != 0x1D, out)
+
+
+@subkernel
+def probe(data: Array) -> int:
+    length, pdu = measure(data, True, True), data[_COTP_DATA_AT:]
+    if length < _COTP_DATA_AT + 12 or _header_bytes(pdu) + big16(pdu, 6) + big16(pdu, 8) != length - _COTP_DATA_AT:
+        return NOT_THIS
+    if byte(pdu, 1) == _JOB and byte(pdu, 10) not in (0x1B, 0x1C):  # during a download the PLC asks
+        return FROM_CLIENT
+    return FROM_EITHER
+
+
+@subkernel
+def decode(frame: Array, packet: Struct, stream: Struct, assembly: Array, out: Struct) -> None:
+    length = _assemble(frame, stream.sides[packet.way], assembly)
+    if length:
+        read_message(assembly[:length], packet, stream, out, _describe, _read_points)
+
+
+_FUNCTIONS = {
+    0x00: "user data",
+    0x04: "read variable",
+    0x05: "write variable",
+    0x1A: "request download",
+    0x1B: "download block",
+    0x1C: "download ended",
+    0x1D: "start upload",
+    0x1E: "upload",
+    0x1F: "end upload",
+    0x28: "program invocation",
+    0x29: "PLC stop",
+    0xF0: "set up communication",
+}
+_SUBFUNCTIONS = {
+    0: {
+        0x102: "variable table",
+        0x108: "modify variable",
+        0x109: "force",
+        0x10C: "erase",
+        0x301: "list blocks",
+        0x302: "list blocks of a type",
+        0x303: "get block information",
+        0x401: "read system status",
+        0x403: "diagnostic message",
+        0x501: "password",
+        0x701: "read clock",
+        0x702: "set clock",
+    },
+    0x28: {
+        1: "PLC start",
+        2: "activate block",
+        3: "delete block",
+    },
+}
+
+PROTOCOL = Protocol(
+    name="s7comm",
+    code=4,
+    title="S7comm",
+    ports=(102,),
+    measure=measure,
+    decode=decode,
+    probe=probe,
+    openings=("03 00 ?? ?? 02 f0 80 32",),
+    max_frame_bytes=_MAX_FRAME_BYTES,
+    functions=_FUNCTIONS,
+    subfunctions=_SUBFUNCTIONS,
+    shares_port=True,
+)

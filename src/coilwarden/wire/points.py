@@ -1,0 +1,50 @@
+"""For protocol modules: the points of the current message, and their values."""
+
+from coilwarden.base.arrays import Array
+from coilwarden.base.kernels import Struct, slicer, subkernel
+from coilwarden.traffic.records import ABSENT
+from coilwarden.wire.messages import asked_spans
+
+
+@subkernel
+def name_points(out: Struct, area: int, block: int, address: int, count: int, written: bool) -> Struct:
+    if out.span_count == len(out.spans):
+        out.span_count -= 1
+        out.is_overfull = True
+    span = out.spans[out.span_count]
+    out.span_count += 1
+    span.area, span.block, span.address, span.count = area, block, address, count
+    span.step, span.written, span.first_value = 1, written, ABSENT
+    return span
+
+
+@subkernel
+def give_points(out: Struct, area: int, block: int, address: int, count: int, written: bool) -> Struct:
+    """Points whose values are added next, exactly `count` of them."""
+    span = name_points(out, area, block, address, count, written)
+    span.first_value = out.value_count
+    return span
+
+
+@subkernel
+def add_value(out: Struct, value: float) -> None:
+    if out.value_count == len(out.values):
+        out.is_overfull = True
+        return
+    out.values[out.value_count] = value
+    out.value_count += 1
+
+
+@slicer
+def add_values(out: Struct, count: int) -> Array:
+    """Room for so many values, to be filled in. It is shorter if the batch has no more."""
+    values = out.values[out.value_count : out.value_count + count]
+    out.value_count += len(values)
+    out.is_overfull |= len(values) < count
+    return values
+
+
+@subkernel
+def name_asked_points(out: Struct, asked: Struct) -> None:
+    for span in asked_spans(asked, out):
+        name_points(out, span.area, span.block, span.address, span.count, span.written != 0).step = span.step

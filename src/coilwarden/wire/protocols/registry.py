@@ -1,0 +1,34 @@
+"""Every protocol that is decoded. To add one, add its line here."""
+
+from coilwarden.traffic.records import ABSENT
+from coilwarden.wire.protocols import dnp3, iec104, modbus, s7comm
+from coilwarden.wire.protocols.interface import Protocol
+
+PROTOCOLS: list[Protocol] = [
+    modbus.PROTOCOL,
+    dnp3.PROTOCOL,
+    iec104.PROTOCOL,
+    s7comm.PROTOCOL,
+]
+
+
+def protocol_of(code: int) -> Protocol | None:
+    return next((protocol for protocol in PROTOCOLS if protocol.code == code), None)
+
+
+def protocol_name(code: int) -> str:
+    """Empty for 0, which is no protocol."""
+    protocol = protocol_of(code)
+    return protocol.name if protocol else ""
+
+
+def protocol_title(code: int) -> str:
+    protocol = protocol_of(code)
+    return protocol.title if protocol else ""
+
+
+def function_name(code: int, function: int, subfunction: int = ABSENT) -> str:
+    if function == ABSENT:
+        return "bytes that are no message"
+    protocol = protocol_of(code)
+    return protocol.function_name(function, subfunction) if protocol else f"function {function}"

@@ -1,0 +1,70 @@
+"""For protocol modules: text from the wire, put together piece by piece, as a point's name or a device's statement."""
+
+from typing import Any
+
+from coilwarden.base import hash_table
+from coilwarden.base.kernels import Struct, subkernel, subroutine
+from coilwarden.traffic.devices import set_device
+from coilwarden.traffic.point_names import MAX_ELEMENTS, hash_name
+from coilwarden.wire.octets import copy_bytes
+
+_DIGITS = tuple(b"0123456789abcdef")
+
+
+@subkernel
+def start_text(out: Struct) -> None:
+    out.text_length = 0
+
+
+@subkernel
+def add_letter(out: Struct, letter: int) -> None:
+    if out.text_length < len(out.text):
+        out.text[out.text_length] = letter
+        out.text_length += 1
+
+
+@subroutine
+def add_letters(out: Struct, letters: Any) -> None:
+    """From an array, or from a literal such as b"ns="."""
+    for at in range(len(letters)):
+        add_letter(out, letters[at])
+
+
+@subroutine
+def add_digits(out: Struct, number: int, base: int, least_digits: int) -> None:
+    """Of a number that is not negative."""
+    weight, digits = 1, 1
+    while number // weight >= base or digits < least_digits:
+        weight *= base
+        digits += 1
+    while weight:
+        add_letter(out, _DIGITS[number // weight % base])
+        weight //= base
+
+
+@subroutine
+def text_as_address(out: Struct, now_us: int) -> int:
+    """The address, in the area NAMED_POINT, of the point that the text names."""
+    address, length = hash_name(out.text[: out.text_length])
+    first, names = address - address % MAX_ELEMENTS, out.names[:]
+    key = hash_table.mixed(hash_table.seed(names), first)
+    if not hash_table.find(names, key) and out.name_count < len(out.new_names):
+        hash_table.claim(names, key, now_us)
+        new = out.new_names[out.name_count]
+        out.name_count += 1
+        new.address, new.length = first, length
+        copy_bytes(new.letters[:], 0, out.text[:length])
+    return address
+
+
+@subroutine
+def text_as_statement(out: Struct, packet: Struct, about: int) -> None:
+    """Report that the packet's sender says this of itself. `about` is such as MODEL or FIRMWARE."""
+    if not out.text_length or out.statement_count == len(out.statements):
+        return
+    statement, sender = out.statements[out.statement_count], packet.ends.source
+    out.statement_count += 1
+    set_device(statement.device, sender.high, sender.low, sender.link)
+    statement.number, statement.time_us, statement.about = packet.number, packet.time_us, about
+    statement.length = min(out.text_length, len(statement.letters))
+    copy_bytes(statement.letters[:], 0, out.text[: statement.length])
