@@ -17,6 +17,11 @@ def _all(name):
     return lambda row: [row[name]] * (row[name] is not None)
 
 
+def _frames_that_match(path, display_filter):
+    command = [program("tshark"), "-r", path, "-Y", display_filter, "-Tfields", "-e", "frame.number"]
+    return set(map(int, subprocess.check_output(command, stderr=subprocess.DEVNULL).split()))
+
+
 TSHARK = [
     ("modbus_plant_polling", "mbtcp.trans_id", _all("transaction")),
     ("modbus_plant_polling", "modbus.regval_uint16", lambda row: row["values"] * (row["function"] in (3, 4, 16))),
@@ -66,5 +71,7 @@ def test_fields_equal_tsharks(name, field, ours, captures):
         found[row["frame"]] += ours(row)
     assert theirs
     ours = {frame: values for frame, values in found.items() if values}
-    assert sorted(ours.keys() - theirs.keys()) == []
+    if only_ours := ours.keys() - theirs.keys():
+        # Where the tap saw an acknowledgement before its data, tshark passes over the first copy of that data.
+        assert only_ours <= _frames_that_match(path, "tcp.analysis.spurious_retransmission")
     assert [frame for frame, values in theirs.items() if found[frame] != pytest.approx(values, rel=1e-5)] == []

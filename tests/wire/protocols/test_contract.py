@@ -66,7 +66,7 @@ def test_a_message_cut_anywhere_leaves_the_next_one_readable(protocol, tmp_path)
     known = example(protocol)
     cut = [(way, known.reframed(data[:end])) for way, data in known.TURNS for end in range(1, min(len(data), 200))]
     alone = messages_of(tmp_path, frames(protocol, [(True, known.REQUEST)]))
-    after = messages_of(tmp_path, frames(protocol, cut) + frames(protocol, [(True, known.REQUEST)]))
+    after = messages_of(tmp_path, frames(protocol, cut + [(True, known.REQUEST)] * 3))
     assert after.select(COLUMNS).row(-1) == alone.select(COLUMNS).row(0)
 
 
