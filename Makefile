@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DATA ?= ../shared/data
 FUZZ_S ?= 600
+# Some pinned versions have no wheels for an Intel Mac.
+PINNED := $(if $(findstring Darwin x86_64,$(shell uname -sm)),,-c constraints.txt)
 
 .PHONY: demo test lint bundle bench fuzz peers
 
@@ -38,5 +40,5 @@ peers: .venv-peers/.installed
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[test]'
+	$(BIN)/pip install --quiet $(PINNED) -e '.[train,test]'
 	touch $@

@@ -71,6 +71,26 @@ def test_onnx_runtime_agrees_with_pytorch(name, fields):
     np.testing.assert_allclose(graph.logits(inputs[:1]), logits_of(network, inputs[:1]), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("operator", "arguments"),
+    [
+        (
+            "_fused_adamw_",
+            "self grads exp_avgs exp_avg_sqs max_exp_avg_sqs state_steps lr beta1 beta2 weight_decay eps amsgrad "
+            "maximize grad_scale found_inf",
+        ),
+        ("lstm", "input hx params has_biases num_layers dropout train bidirectional batch_first"),
+        ("batch_norm", "input weight bias running_mean running_var training momentum eps cudnn_enabled"),
+    ],
+)
+def test_pytorch_still_has_the_private_operators_that_training_calls(operator, arguments):
+    """They spare a small step a tenth of its time. If one changes, mend descent.py or layers.py, or keep the cap."""
+    assert hasattr(torch, operator), f"PyTorch {torch.__version__} has no torch.{operator}"
+    overloads = getattr(torch.ops.aten, operator)
+    schemas = [getattr(overloads, name)._schema for name in overloads.overloads()]
+    assert arguments.split() in [[argument.name for argument in schema.arguments] for schema in schemas]
+
+
 @pytest.mark.parametrize("clip", [False, True])
 def test_the_optimiser_matches_pytorchs(clip):
     torch.manual_seed(0)

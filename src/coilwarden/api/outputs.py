@@ -19,7 +19,9 @@ from coilwarden.tables.sources import files_read_in, is_capture_file
 _CASE_IS_IGNORED = sys.platform in ("win32", "darwin")
 
 
-def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[object] = ()) -> None:
+def check_outputs(
+    outputs: Iterable[str | Path | None], inputs: Iterable[object] = (), *, writes_captures: bool = False
+) -> None:
     """`inputs` are as the user gave them: files, folders, "-" and open streams. Frames and None are passed over."""
     written: dict[Hashable, Path] = {}
     for path in (Path(each) for each in outputs if each):
@@ -35,6 +37,8 @@ def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[object]
     for source in _files_read([*inputs, PACKAGED_MODEL, CONFIG_FILE.get()]):
         if output := written.get(_identity(source, sys.stdin)):
             raise InputError(f"{_name(output)} is also an input; write to another file.")
+    if writes_captures:
+        return
     for path in written.values():
         # With `--alerts *.pcap`, the shell makes the first capture the output and the rest the input.
         if path != STANDARD_OUTPUT and path.is_file() and is_capture_file(path):

@@ -11,6 +11,7 @@ from coilwarden.api.outputs import check_outputs, figure_files
 from coilwarden.base.cores import core_count
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import write_text
+from coilwarden.classifiers.training.extra import FOR_NETWORKS, FOR_TREES, require
 from coilwarden.classifiers.training.fit import check_seed, checksum
 from coilwarden.evaluation.metrics import measure
 from coilwarden.evaluation.paper.claims import Measured, judge_claims
@@ -60,6 +61,7 @@ def reproduce(
         raise InputError("Give --cicids, --gas or both. docs/reproduction.md says where to get the data.")
     folder, scale = Path(out), QUICK if quick else FULL
     check_seed(seed)
+    require(*FOR_TREES, *FOR_NETWORKS)
     results, report, figures = folder / "results.json", folder / "report.html", folder / "figures"
     if folder.exists():
         check_outputs([results, report, *figure_files(figures)], [*as_list(cicids), *as_list(gas)])

@@ -1,7 +1,10 @@
 """Independent tasks, on this machine's cores or on a Dask cluster. The same function runs either way."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from coilwarden.base.cores import THREADS_VARIABLE, core_count
@@ -15,6 +18,11 @@ MAX_THREADED_TASKS = 4  # each has buffers of its own, and past this they mostly
 
 def _limit_threads(threads: int) -> None:
     os.environ[THREADS_VARIABLE] = str(threads)
+
+
+def _start_second_process(threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for its parent, which then ends it
+    _limit_threads(threads)
 
 
 def _numbered(function: Callable[[Any], Result], number: int, task: Any) -> tuple[int, Result]:
@@ -40,6 +48,21 @@ def run_tasks(
         )
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, **options)
         yield from parallel(delayed(_numbered)(function, number, task) for number, task in enumerate(tasks))
+
+
+@contextmanager
+def in_second_process(function: Callable[..., Result], *arguments: Any) -> Iterator[Callable[[], Result]]:
+    """Start a call on the other cores, and yield a function that waits for its result."""
+    if core_count() == 1:
+        yield partial(function, *arguments)
+        return
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(1, initializer=_start_second_process, initargs=(core_count() - 1,))
+    try:
+        yield pool.submit(function, *arguments).result
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def in_order(results: Iterator[tuple[int, Result]]) -> list[Result]:

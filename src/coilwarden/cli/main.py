@@ -12,10 +12,9 @@ import typer
 
 import coilwarden
 from coilwarden.base.errors import InputError
-from coilwarden.cli import plant, printing, research
+from coilwarden.cli import plant, printing, progress, research
 
 BAD_INPUT = 2
-_NOT_IN_THE_BUNDLE = ("torch", "xgboost", "sklearn", "scipy", "matplotlib", "onnx")
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, Any] = {
     "On a plant": (plant.demo, plant.learn, plant.detect, plant.watch, plant.dashboard, plant.extract, plant.info),
@@ -41,7 +40,8 @@ def _root(
 
 def main() -> None:
     log = logging.getLogger("coilwarden")
-    log.handlers, log.propagate = [printing.ProgressHandler()], False
+    log.handlers = [progress.ProgressHandler()]
+    log.propagate = False
     log.setLevel(logging.DEBUG)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
@@ -52,11 +52,13 @@ def main() -> None:
     try:
         app(prog_name="coilwarden")
     except (InputError, OSError) as error:
-        about_file = isinstance(error, OSError) and error.filename
-        printing.tell(f"Error: {error.filename}: {error.strerror}." if about_file else f"Error: {error}")  # type: ignore[union-attr]
+        progress.tell(f"Error: {_cause(error)}")
         sys.exit(BAD_INPUT)
-    except ModuleNotFoundError as error:
-        if error.name not in _NOT_IN_THE_BUNDLE:
-            raise
-        printing.tell(f"Error: this needs {error.name}, which the sensor's bundle leaves out. Use a full installation.")
-        sys.exit(BAD_INPUT)
+    finally:
+        progress.status_line.clear()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)

@@ -25,10 +25,11 @@ def demo(
     """Learn, train and detect on a simulated gas pipeline."""
     if not (result := coilwarden.demo(**given(locals()))):
         return
-    printing.say(
-        f"The classifier found {result.found:,} of the {result.attacks:,} simulated attack messages in its test, with "
-        f"{result.false_alarms:,} false alarms. Simulated data shows how it works, not how well."
-    )
+    if result.attacks is not None:
+        printing.say(
+            f"The classifier found {result.found:,} of the {result.attacks:,} simulated attack messages in its test, "
+            f"with {result.false_alarms:,} false alarms. Simulated data shows how it works, not how well."
+        )
     printing.show_detection(result.detection)
     printing.say()
     printing.say(f"The report is {result.report}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
@@ -10,33 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from coilwarden.base.files import emit
 from coilwarden.base.wording import counted, moment_text, printable
+from coilwarden.cli.progress import status_line, tell
 from coilwarden.report import inventory_tables, tables
 
 if TYPE_CHECKING:
     from coilwarden.engine.results import Detection, ModelResult
     from coilwarden.incidents.incident import Incident
 
-_CLEAR_LINE = "\r\x1b[K"
 TEXT_CELL_LETTERS = 52
 MAX_PRINTED_INCIDENTS, MAX_PRINTED_NOTES, MAX_PRINTED_ROWS = 100, 10, 60
 
 
 def say(line: str = "") -> None:
+    status_line.clear()
     emit(sys.stdout, printable(line) + "\n")
-
-
-def tell(line: str) -> None:
-    emit(sys.stderr, _CLEAR_LINE * sys.stderr.isatty() + printable(line) + "\n")
-
-
-class ProgressHandler(logging.Handler):
-    """Debug records are a status line, which only a terminal shows and the next line replaces."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno > logging.DEBUG:
-            tell(record.getMessage())
-        elif sys.stderr.isatty():
-            emit(sys.stderr, _CLEAR_LINE + printable(record.getMessage()))
 
 
 def say_table(table: tables.TextTable) -> None:

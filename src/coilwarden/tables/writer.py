@@ -143,7 +143,9 @@ def arrow_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
 @contextmanager
 def parts_folder(output: Path, *, shared: bool) -> Iterator[Path]:
     """For what tasks write. Other machines can reach it only beside the output."""
-    with TemporaryDirectory(prefix=".coilwarden-", dir=output.resolve().parent if shared else None) as folder:
+    parent = output.resolve().parent if shared else None
+    # Windows cannot remove a file while a reader has it mapped.
+    with TemporaryDirectory(prefix=".coilwarden-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
 

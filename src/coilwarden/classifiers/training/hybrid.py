@@ -39,7 +39,7 @@ def fit_hybrid(spec: Spec, task: Task) -> Fitted:
         log.info("With under %d labelled rows no network is trained, and the trees judge alone.", MIN_NETWORK_ROWS)
         return trees_alone
 
-    # PyTorch is slow to import, and `trees` does not need it.
+    # `trees` needs no PyTorch.
     from coilwarden.classifiers.training import second_stage
 
     train, validation = validation_split(task)

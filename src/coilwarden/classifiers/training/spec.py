@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from coilwarden.base.errors import InputError, suggestion
+from coilwarden.classifiers.training.extra import FOR_NETWORKS, FOR_TREES, require
 
 DEFAULT_DETECTOR, BASELINE = "hybrid", "baseline"
 Positive = Annotated[int, msgspec.Meta(ge=1)]
@@ -63,6 +64,7 @@ def parse_spec(detector: Any, epochs: int | None = None) -> Spec:
         return detector
     given: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
     if not isinstance(detector, str):
+        require(*FOR_NETWORKS)
         ready = not isinstance(detector, type) and (hasattr(detector, "fit") or hasattr(detector, "forward"))
         name = getattr(detector, "__name__", type(detector).__name__)
         return _own(name, name, _Copier(detector) if ready else detector, given)
@@ -77,6 +79,7 @@ def parse_spec(detector: Any, epochs: int | None = None) -> Spec:
             raise InputError(f"--detector {detector}: a baseline has no settings.")
         return Spec(name, name, TreeSettings())
     if ".py:" in name:
+        require(*FOR_NETWORKS)
         return _own(detector, name, _load_factory(name), given)
     if name not in _BUILT_IN:
         choices = ", ".join([*_BUILT_IN, BASELINE])
@@ -87,6 +90,10 @@ def parse_spec(detector: Any, epochs: int | None = None) -> Spec:
     settings = _settings(detector, _BUILT_IN[name], given)
     if getattr(settings, "scaling", None) == "none":
         raise InputError(f"--detector {detector}: a built-in network needs scaling=minmax or scaling=rank.")
+    if isinstance(settings, TreeSettings):
+        require(*FOR_TREES)
+    if name != "trees":
+        require(*FOR_NETWORKS)
     return Spec(detector, name, settings)
 
 
