@@ -5,14 +5,19 @@ DATA ?= ../shared/data
 FUZZ_S ?= 600
 # Some pinned versions have no wheels for an Intel Mac.
 PINNED := $(if $(findstring Darwin x86_64,$(shell uname -sm)),,-c constraints.txt)
+# The tests run the same portable kernels that they put in the bundle, so none is compiled twice.
+PYTEST := NUMBA_CPU_NAME=generic $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint bundle bench fuzz peers
+.PHONY: demo test test-quick lint bundle bench fuzz peers
 
 demo: $(INSTALLED)
 	$(BIN)/coilwarden demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(PYTEST)
+
+test-quick: $(INSTALLED)
+	$(PYTEST) -m 'not slow and not browser and not data'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

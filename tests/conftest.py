@@ -1,4 +1,3 @@
-import functools
 import os
 import shutil
 import subprocess
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from selenium import webdriver
+from filelock import FileLock
 
 import coilwarden
 from coilwarden.simulator.capture import TAGS, simulate_frames, write_capture
@@ -16,6 +15,16 @@ from coilwarden.simulator.log import as_table
 from coilwarden.simulator.simulation import START_S, simulate
 
 ROOT = Path(__file__).parents[1]
+# Tests share the cores, and OpenMP's idle threads would spin on them.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+MARKS_OF_FIXTURES = {"browser": "browser", "data": "data", "plant_model": "slow"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture in MARKS_OF_FIXTURES.keys() & set(item.fixturenames):
+            item.add_marker(MARKS_OF_FIXTURES[fixture])
 
 
 def need(available, reason):
@@ -68,6 +77,8 @@ def program(name):
 
 @pytest.fixture(scope="session")
 def browser():
+    from selenium import webdriver
+
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")
     for flag in (
@@ -85,15 +96,36 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def simulated(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """`made_once(name, fill)` is a folder that `fill` has filled, once for all the workers of a run."""
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def folder_of(name, fill):
+        folder, done = common / name, common / f"{name}.done"
+        with FileLock(common / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def simulated(made_once):
     """A folder with a simulated normal day, its baseline and tags, and a day with attacks and their labels."""
-    folder = tmp_path_factory.mktemp("simulated")
-    write_capture(simulate_frames(86_400), folder / "normal.pcap")
-    attacked = simulate_frames(86_400, 1, attack_every_s=9000, start_s=START_S + 86_400)
-    write_capture(attacked, folder / "attacks.pcap", folder / "labels.csv")
-    (folder / "tags.csv").write_text(TAGS)
-    coilwarden.learn(folder / "normal.pcap", folder / "plant.model")
-    return folder
+
+    def fill(folder):
+        write_capture(simulate_frames(86_400), folder / "normal.pcap")
+        attacked = simulate_frames(86_400, 1, attack_every_s=9000, start_s=START_S + 86_400)
+        write_capture(attacked, folder / "attacks.pcap", folder / "labels.csv")
+        (folder / "tags.csv").write_text(TAGS)
+        coilwarden.learn(folder / "normal.pcap", folder / "plant.model")
+
+    return made_once("simulated", fill)
 
 
 @pytest.fixture(scope="session")
@@ -108,20 +140,22 @@ def plant():
 
 
 @pytest.fixture(scope="session")
-def plant_model(plant, tmp_path_factory):
+def plant_model(plant, made_once):
     """The path of a model of the simulated plant, trained once for each detector."""
 
-    @functools.cache
     def trained(detector):
-        path = tmp_path_factory.mktemp("model") / "plant.model"
-        coilwarden.train(plant[:11_000], path, detector=detector, epochs=None if detector == "hybrid" else 2)
-        return path
+        def fill(folder):
+            epochs = None if detector == "hybrid" else 2
+            coilwarden.train(plant[:11_000], folder / "plant.model", detector=detector, epochs=epochs)
+
+        return made_once(f"model-{detector}", fill) / "plant.model"
 
     return trained
 
 
 @pytest.fixture(scope="session")
-def blob_model(blobs, tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "blobs.model"
-    coilwarden.train(blobs, path, detector="trees")
-    return path
+def blob_model(blobs, made_once):
+    def fill(folder):
+        coilwarden.train(blobs, folder / "blobs.model", detector="trees")
+
+    return made_once("blobs", fill) / "blobs.model"
