@@ -73,9 +73,9 @@ def demo(out: str | Path = "coilwarden-demo", *, live: bool = False, listen: str
         _watch_live(files, listen)
         return None
     with _step(f"[1/4] Simulating a labelled log of a gas pipeline, for {TRAINING_HOURS + LATER_HOURS:g} hours."):
-        training = _train_and_test, files, _write_logs(files)
+        training = partial(_train_and_test, files, _write_logs(files))
     # On a first run the other steps spend most of their time compiling, on one core.
-    with in_second_process(*training) if is_installed() else nullcontext(partial(*training)) as test_counts:
+    with in_second_process(training) if is_installed() else nullcontext(training) as test_counts:
         with _step("[2/4] Simulating a normal day of its network, and learning it."):
             _learn_a_day(files)
         with _step("[3/4] Simulating the next twelve hours, under attack, and detecting with the baseline."):

@@ -4,7 +4,6 @@ import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 from coilwarden.base.cores import THREADS_VARIABLE, core_count
@@ -51,16 +50,16 @@ def run_tasks(
 
 
 @contextmanager
-def in_second_process(function: Callable[..., Result], *arguments: Any) -> Iterator[Callable[[], Result]]:
+def in_second_process(function: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Start a call on the other cores, and yield a function that waits for its result."""
     if core_count() == 1:
-        yield partial(function, *arguments)
+        yield function
         return
     from joblib.externals.loky import ProcessPoolExecutor
 
     pool = ProcessPoolExecutor(1, initializer=_start_second_process, initargs=(core_count() - 1,))
     try:
-        yield pool.submit(function, *arguments).result
+        yield pool.submit(function).result
     finally:
         pool.shutdown(kill_workers=True)
 
