@@ -22,7 +22,8 @@ from coilwarden.assets.tags import Tags
 from coilwarden.baseline.plant import Learner
 from coilwarden.captures.exports import Exporter
 from coilwarden.captures.reading import FrameIndex
-from coilwarden.engine.monitor import CheckSet, Monitor
+from coilwarden.engine.check_set import CheckSet
+from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
 from coilwarden.simulator.network import Connection

@@ -16,7 +16,8 @@ import coilwarden
 from coilwarden import InputError
 from coilwarden.assets.tags import Tags
 from coilwarden.captures.reading import FrameIndex
-from coilwarden.engine.monitor import CheckSet, Monitor
+from coilwarden.engine.check_set import CheckSet
+from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
 from coilwarden.incidents.grouping import MAX_NEW_SOURCES

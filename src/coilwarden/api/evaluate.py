@@ -15,9 +15,8 @@ from coilwarden.api.train import read_labelled
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import write_text
 from coilwarden.captures.labelled import CaptureOptions, read_capture_as, read_capture_table
-from coilwarden.classifiers.decision import check_rate
+from coilwarden.classifiers.decision import SURE_SCORE, check_rate
 from coilwarden.classifiers.features.profile import InputSample
-from coilwarden.classifiers.model import SURE_SCORE
 from coilwarden.classifiers.training.fit import check_seed
 from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, Spec, factory_file, parse_spec
 from coilwarden.evaluation.audit import audit

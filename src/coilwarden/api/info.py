@@ -11,20 +11,19 @@ from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import moment_text
-from coilwarden.baseline.plant import Learner, PlantBaseline
-from coilwarden.captures.reading import CaptureReader, sensors_of
+from coilwarden.baseline.plant import Learner
 from coilwarden.classifiers.features.duplicates import distinct_rows
+from coilwarden.engine.learning import survey_captures
 from coilwarden.models.file import PACKAGED_MODEL, is_model_file, open_model
 from coilwarden.tables.description import describe_columns
 from coilwarden.tables.reader import read_table
 from coilwarden.tables.schema import ColumnOptions, Table
-from coilwarden.tables.sources import Data, Source, as_list, open_sources
+from coilwarden.tables.sources import Data, as_list, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.writer import write_table
 from coilwarden.traffic.models import AnyModel
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.services import Ports, port_settings
-from coilwarden.wire.tap import Tap
 
 
 def info(
@@ -59,18 +58,9 @@ def _describe_data(data: Data, tags: Tags, port: Ports, options: ColumnOptions) 
     with open_sources(data, tally, read_once=True) as sources:
         if not sources[0].is_capture:
             return _describe_rows(read_table(sources, options, tally, need_labels=False), tally)
-        baseline = _survey(sources, port, tally)
+        baseline = survey_captures(sources, tally, Learner(ports=port_settings(port)))
     facts = baseline.describe_period() | {"skipped and repaired": dict(tally.notes) or "nothing"}
     return facts | baseline.describe_plant(tags) | {"cautions": tally.remarks}
-
-
-def _survey(sources: list[Source], port: Ports, tally: Tally) -> PlantBaseline:
-    learner = Learner(ports=port_settings(port))
-    for sensor in sensors_of(sources):
-        learner.interrupt()
-        for batch in CaptureReader(sensor, Tap(ports=port), tally, on_gap=learner.interrupt):
-            learner.feed(batch)  # type: ignore[arg-type]
-    return learner.baseline([], [])
 
 
 def _describe_rows(table: Table, tally: Tally) -> dict[str, Any]:

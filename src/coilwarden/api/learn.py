@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +12,14 @@ import numpy as np
 
 from coilwarden.api.info import as_lines, describe_table
 from coilwarden.api.outputs import check_outputs
-from coilwarden.assets.tags import Tags
-from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
-from coilwarden.base.wording import counted, parse_moment_us
+from coilwarden.base.wording import counted
 from coilwarden.baseline.plant import Learner, PlantBaseline
 from coilwarden.baseline.review import cautions, changes, value_changes
 from coilwarden.captures.labels import CaptureLabels
-from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.classifiers.model import Model
-from coilwarden.engine.learning import conclude
-from coilwarden.engine.monitor import CheckSet, Monitor, ports_of
+from coilwarden.engine.exclusions import Exclusions
+from coilwarden.engine.learning import EXCLUDED, learn_captures
 from coilwarden.models.file import open_model, save_model
 from coilwarden.models.table_baseline import field_names
 from coilwarden.models.table_learning import fit_baseline, normal_rows
@@ -33,51 +28,12 @@ from coilwarden.tables.roles import label_columns
 from coilwarden.tables.schema import ColumnOptions, Table
 from coilwarden.tables.sources import Data, Source, as_list, open_sources
 from coilwarden.tables.tally import Tally
-from coilwarden.traffic.devices import Network
-from coilwarden.traffic.records import SECOND_US, Traffic
-from coilwarden.wire.services import Ports
+from coilwarden.traffic.records import SECOND_US
+from coilwarden.wire.services import Ports, port_settings
 
 log = logging.getLogger("coilwarden")
 MIN_ROWS = 500
-_EXCLUDED = "messages and connections excluded"
 _NO_MATCH = "Warning: --exclude matched nothing. Times without a zone are read as UTC."
-
-
-@dataclass
-class Exclusions:
-    windows_us: list[tuple[int, int]] = field(default_factory=list)
-    hosts: list[Network] = field(default_factory=list)
-
-    @classmethod
-    def parse(cls, texts: Sequence[str]) -> Exclusions:
-        exclusions = cls()
-        for text in texts:
-            if not re.match(r"\s*(\d{4}-|\d{9})", text):
-                try:
-                    exclusions.hosts.append(Network(text))
-                except InputError:
-                    raise InputError(
-                        f"--exclude {text}: give an address, or a window like 2024-01-31T08:00/2024-01-31T09:30."
-                    ) from None
-                continue
-            ends = re.split(r"/|\.\.|,| to ", text)
-            window = [parse_moment_us(end, "--exclude") for end in ends]
-            if len(window) != 2 or window[0] >= window[1]:
-                raise InputError(f"--exclude {text}: a window is a start and a later end, with / between them.")
-            exclusions.windows_us.append((window[0], window[1]))
-        return exclusions
-
-    def in_window(self, times_us: Array) -> Array:
-        inside = np.zeros(len(times_us), bool)
-        for start_us, end_us in self.windows_us:
-            inside |= (times_us >= start_us) & (times_us <= end_us)
-        return inside
-
-    def keeps(self, events: Array) -> Array:
-        kept = ~self.in_window(events["time_us"])
-        for host in self.hosts:
-            kept &= ~host.touches(events["ends"])
-        return kept
 
 
 def learn(
@@ -110,16 +66,6 @@ def learn(
     return model
 
 
-def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None, tally: Tally) -> Traffic:
-    contacts, messages = exclusions.keeps(traffic.contacts), exclusions.keeps(traffic.messages)
-    if labels:
-        attacks = traffic.packets["number"][labels.is_attack[traffic.packets["mark"]]]
-        contacts &= ~np.isin(traffic.contacts["number"], attacks)
-        messages &= ~labels.is_attack[traffic.messages["mark"]]
-    tally.note(_EXCLUDED, np.count_nonzero(~contacts) + np.count_nonzero(~messages))
-    return traffic.where(contacts, messages)
-
-
 def _from_captures(
     sources: list[Source],
     tally: Tally,
@@ -128,31 +74,12 @@ def _from_captures(
     labels: CaptureLabels | None,
     port: Ports,
 ) -> PlantBaseline:
-    ports = ports_of([("", earlier)] if earlier else [], port)
-    learner, incidents, sifting = Learner(earlier, ports), [], exclusions.windows_us or exclusions.hosts or labels
-    for sensor in sensors_of(sources):
-        index, breaks_us = labels.index if labels else FrameIndex(), sorted(start for start, _ in exclusions.windows_us)
-        monitor = Monitor(CheckSet([], Tags(), ports), [], index, census_rows=0, mark=labels.mark if labels else None)
-        learner.interrupt()
-        for batch in CaptureReader(sensor, monitor.tap, tally, index, learner.interrupt):
-            assert isinstance(batch, Traffic)
-            traffic = _kept(batch, exclusions, labels, tally) if sifting else batch
-            monitor.take(traffic)
-            while breaks_us and traffic.clock_us >= breaks_us[0]:
-                before, traffic = traffic.split(breaks_us.pop(0))
-                learner.feed(before)
-                learner.interrupt()
-            learner.feed(traffic)
-        monitor.finish()
-        incidents += monitor.incident_log.incidents()
-        tally.notes.update(monitor.counters())
-    tally.notes.update(+Counter(learner.counters()))
-    baseline = conclude(learner, incidents)
+    baseline = learn_captures(sources, tally, Learner(earlier, port_settings(port)), exclusions, labels)
     for line in tally.lines():
         log.info("%s", line)
     if not len(baseline.census.links) and not len(baseline.census.tempos):
         raise InputError("No traffic seen: there is nothing to learn from.")
-    if (exclusions.windows_us or exclusions.hosts) and not tally.notes[_EXCLUDED]:
+    if exclusions and not tally.notes[EXCLUDED]:
         log.warning(_NO_MATCH)
     for line in (*(changes(earlier, baseline) if earlier else ()), *cautions(baseline)):
         log.warning("%s", line)
@@ -175,7 +102,7 @@ def _from_tables(
     for device, cells in tally.devices.items() if exclusions.hosts else ():
         if any(host.holds_text(cell) for host in exclusions.hosts for cell in cells):
             kept &= table.records.device != device
-    if (exclusions.windows_us or exclusions.hosts) and kept.all():
+    if exclusions and kept.all():
         log.warning(_NO_MATCH)
     rows = normal_rows(table, np.flatnonzero(kept))
     model = fit_baseline(table, rows, earlier)

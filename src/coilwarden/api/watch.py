@@ -22,7 +22,8 @@ from coilwarden.base.files import PRIVATE, STANDARD_OUTPUT
 from coilwarden.base.wording import counted, parse_duration_s
 from coilwarden.baseline.plant import Learner
 from coilwarden.captures.reading import FrameIndex
-from coilwarden.engine.monitor import CheckSet, Monitor
+from coilwarden.engine.check_set import CheckSet
+from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.allow import Allowance, read_allowances
 from coilwarden.incidents.formats import choose_format

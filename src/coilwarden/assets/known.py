@@ -67,6 +67,18 @@ def knows_link(known: Array, ends: Struct) -> bool:
     return find(known, keys.link_key(keys.pair_key(secret, ends), ends)) != 0 or find(known, back) != 0
 
 
+@kernel
+def _mark_known(known: Array, ends: Array, out: Array) -> None:
+    for row in range(len(ends)):
+        out[row] = knows_link(known, ends[row])
+
+
+def knows_links(known: Array, ends: Array) -> Array:
+    found = np.empty(len(ends), bool)
+    _mark_known(known, np.ascontiguousarray(ends), found)
+    return found
+
+
 @subkernel
 def knows_request(known: Array, function: int, message: Struct, spans: Array) -> bool:
     for span in spans[message.first_span : message.first_span + message.spans]:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
+from coilwarden.traffic.checks import Check
+from coilwarden.traffic.models import Setting
 from coilwarden.traffic.records import Traffic
 
 _PART = "part"
@@ -27,11 +29,12 @@ class PartLearner(Protocol):
 @dataclass(frozen=True)
 class Part:
     learner: Callable[[Any], PartLearner]  # goes on from earlier evidence
+    checks: Callable[[Any, Setting], list[Check]]  # given the whole baseline, since one part may build on another
 
 
-def part(empty: Callable[[], Any], learner: Callable[[Any], PartLearner]) -> Any:
+def part(empty: Callable[[], Any], learner: Callable[[Any], PartLearner], checks: Callable[..., list[Check]]) -> Any:
     """A baseline's field for one part. A file that was written before the part existed gives `empty()`."""
-    return field(default_factory=empty, metadata={_PART: Part(learner)})
+    return field(default_factory=empty, metadata={_PART: Part(learner, checks)})
 
 
 def parts_of(baseline: Any) -> dict[str, Part]:

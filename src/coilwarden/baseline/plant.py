@@ -12,12 +12,15 @@ from coilwarden.assets.census import Census, CensusTaker
 from coilwarden.assets.inventory import Inventory, take_inventory
 from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, moment_text
+from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.parts import part, parts_of
 from coilwarden.baseline.review import cautions
+from coilwarden.baseline.values.checks import ValueCheck
 from coilwarden.baseline.values.point_table import tags_table
 from coilwarden.baseline.values.readings import Readings, ReadingsTaker
 from coilwarden.baseline.values.rules import ValueRules
-from coilwarden.traffic.models import ONLY_CAPTURES, AnyModel
+from coilwarden.traffic.checks import Check
+from coilwarden.traffic.models import ONLY_CAPTURES, AnyModel, Setting
 from coilwarden.traffic.records import SECOND_US, Traffic
 from coilwarden.wire.services import port_map
 
@@ -36,12 +39,20 @@ class Learning:
     coilwarden: str = ""
 
 
+def _access_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
+    return [AccessCheck(baseline.census, setting.ports)]
+
+
+def _value_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
+    return [ValueCheck(ValueRules(baseline.readings, setting.tags))]
+
+
 @dataclass(frozen=True)
 class PlantBaseline(AnyModel):
     """Its parts are registered here, one to a line."""
 
-    census: Census = part(Census, CensusTaker)
-    readings: Readings = part(Readings.empty, ReadingsTaker)
+    census: Census = part(Census, CensusTaker, _access_checks)
+    readings: Readings = part(Readings.empty, ReadingsTaker, _value_checks)
     learning: Learning = field(default_factory=Learning)
 
     detector = "baseline"
@@ -60,6 +71,9 @@ class PlantBaseline(AnyModel):
 
     def declines_tables(self) -> str:
         return ONLY_CAPTURES
+
+    def start_checks(self, setting: Setting) -> list[Check]:
+        return [check for each in parts_of(self).values() for check in each.checks(self, setting)]
 
     def check(self) -> None:
         for name in parts_of(self):

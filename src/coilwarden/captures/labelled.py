@@ -22,6 +22,7 @@ from coilwarden.wire.services import Ports, port_settings
 from coilwarden.wire.tap import Tap
 
 LABEL = "Label"
+_BYTES = ("data", "packets")
 
 
 @dataclass(frozen=True)
@@ -32,20 +33,29 @@ class CaptureOptions:
     port: Ports = None
 
 
-def _joined(parts: list[Traffic]) -> Traffic:
-    spans = values = 0
-    for part in parts:
-        part.messages["first_span"] += spans
-        part.spans["first_value"][part.spans["first_value"] != ABSENT] += values
-        spans, values = spans + len(part.spans), values + len(part.values)
-    return Traffic.of(
-        0, **{name: np.concatenate([getattr(part, name) for part in parts]) for name in ("messages", "spans", "values")}
-    )
+def _kept(batch: Traffic) -> Traffic:
+    """A copy, without the bytes and the packets that point into them."""
+    rows = {name: value.copy() for name, value in vars(batch).items() if name not in _BYTES and hasattr(value, "dtype")}
+    return replace(batch, **rows, **{name: getattr(batch, name)[:0].copy() for name in _BYTES})
+
+
+def _joined(batches: list[Traffic]) -> Traffic:
+    messages, spans = [], []
+    spans_before = values_before = 0
+    for batch in batches:
+        messages.append(batch.messages.copy())
+        messages[-1]["first_span"] += spans_before
+        spans.append(batch.spans.copy())
+        spans[-1]["first_value"][batch.spans["first_value"] != ABSENT] += values_before
+        spans_before += len(batch.spans)
+        values_before += len(batch.values)
+    values = np.concatenate([batch.values for batch in batches])
+    return Traffic.of(0, messages=np.concatenate(messages), spans=np.concatenate(spans), values=values)
 
 
 def _read(
     sources: list[Source], options: CaptureOptions, normal: list[str], origin: CaptureOrigin | None, tally: Tally
-) -> tuple[pl.DataFrame, CaptureOrigin, Traffic | None]:
+) -> tuple[pl.DataFrame, CaptureOrigin, tuple[Traffic, ...]]:
     if not options.labels:
         raise InputError(
             "A capture has no labels of its own: give --labels. To learn without any, use 'coilwarden learn'."
@@ -59,35 +69,36 @@ def _read(
         [*(origin.ports if origin else ()), *port_settings(options.port)],
         CaptureLabels(options.labels, normal),
     )
-    tap = Tap([dialect] * (records != "messages"), ports, messages=records != "flows", contacts=False, mark=labels.mark)
-    parts, frames, marks = [Traffic.of(0)], [], [np.zeros(0, np.uint16)]
+    decodes = records != "flows"
+    tap = Tap([] if records == "messages" else [dialect], ports, messages=decodes, contacts=decodes, mark=labels.mark)
+    batches: list[Traffic] = []
+    frames, marks = [], [np.zeros(0, np.uint16)]
     for batch in CaptureReader(
         [source for sensor in sensors_of(sources) for source in sensor], tap, tally, labels.index
     ):
         if isinstance(batch, Flows):
             frames.append(flow_frame(batch))
             marks.append(batch.heads["mark"].copy())
-        else:
-            parts.append(
-                Traffic.of(0, messages=batch.messages.copy(), spans=batch.spans.copy(), values=batch.values.copy())
-            )
-    traffic: Traffic | None = _joined(parts)
-    if traffic and len(traffic.messages):
+        elif decodes:
+            batches.append(_kept(batch))
+    traffic = _joined(batches or [Traffic.of(0)])
+    if len(traffic.messages):
         origin = origin or CaptureOrigin(None, liveliest_points(traffic), ports)
         frame, own = message_frame(traffic, origin.points), traffic.messages["mark"].copy()
     elif frames:
-        origin, traffic, frame, own = CaptureOrigin(dialect, [], ports), None, pl.concat(frames), np.concatenate(marks)
+        origin, batches = CaptureOrigin(dialect, [], ports), []
+        frame, own = pl.concat(frames), np.concatenate(marks)
     else:
         raise InputError(f"No traffic seen: the capture has no {records or 'messages or flows'}.")
     labels.count(own)
     labels.report("flow" if origin.dialect else "message")
-    return frame.with_columns(pl.Series(LABEL, labels.names).gather(own)), origin, traffic
+    return frame.with_columns(pl.Series(LABEL, labels.names).gather(own)), origin, tuple(batches)
 
 
 def read_capture_table(sources: list[Source], options: CaptureOptions, columns: ColumnOptions, tally: Tally) -> Table:
-    frame, origin, traffic = _read(sources, options, list(columns.normal), None, tally)
+    frame, origin, batches = _read(sources, options, list(columns.normal), None, tally)
     roles = {} if origin.dialect else {"time": TIME, "device": [DEVICE]}
-    return replace(read_table(frame, replace(columns, label=LABEL, **roles), Tally()), capture=origin, traffic=traffic)  # type: ignore[arg-type]
+    return replace(read_table(frame, replace(columns, label=LABEL, **roles), Tally()), capture=origin, batches=batches)  # type: ignore[arg-type]
 
 
 def read_capture_as(
@@ -98,9 +109,9 @@ def read_capture_as(
     classes: Classes,
     tally: Tally,
 ) -> Table:
-    frame, origin, traffic = _read(sources, options, classes.names[: classes.normal_count], origin, tally)
+    frame, origin, batches = _read(sources, options, classes.names[: classes.normal_count], origin, tally)
     if origin.dialect:
         spellings = flow_columns_for([column.name for column in schema.features], origin.dialect)
         frame = frame.select(LABEL, **{name: own for name, own in spellings.items() if own})
     table = read_as(frame, replace(schema, label=LABEL), classes, Tally())
-    return replace(table, capture=origin, traffic=traffic, habits={})
+    return replace(table, capture=origin, batches=batches, habits={})

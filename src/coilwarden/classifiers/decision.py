@@ -9,6 +9,7 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 
+SURE_SCORE = 0.9  # data from elsewhere also gets flagged in bulk, but with middling scores
 RATES = 10 ** (np.arange(-240, 0) / 40)  # the false alarm rates for which a model keeps a threshold
 
 

@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any, Generic, Self, TypeVar
 
 from coilwarden.captures.features import flow_columns_for
+from coilwarden.classifiers.checks import FlowClassifierCheck, MessageClassifierCheck
 from coilwarden.classifiers.decision import Decision
 from coilwarden.classifiers.features.profile import InputSample, Mismatch, Profile
 from coilwarden.classifiers.reasons import Explainer
@@ -15,10 +16,10 @@ from coilwarden.classifiers.stream import Scorer
 from coilwarden.tables.description import describe_columns
 from coilwarden.tables.flow_meters import dialect_of
 from coilwarden.tables.schema import FLOWS, CaptureOrigin, Classes, Schema
-from coilwarden.traffic.models import ONLY_CAPTURES, ONLY_TABLES, AnyModel
+from coilwarden.traffic.checks import Check
+from coilwarden.traffic.models import ONLY_CAPTURES, ONLY_TABLES, AnyModel, Setting
 
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
-SURE_SCORE = 0.9  # data from elsewhere also gets flagged in bulk, but with middling scores
 MAX_PACE_RATIO = 300  # a change of unit is at least 1000
 MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the input"
 
@@ -87,6 +88,9 @@ class Model(AnyModel, Generic[AnyScorer]):
                 "Train it on flows from 'coilwarden extract'."
             )
         return None
+
+    def start_checks(self, setting: Setting) -> list[Check]:
+        return [FlowClassifierCheck(self, setting) if self.dialect else MessageClassifierCheck(self, setting)]
 
     def describe(self, tags: Any = None) -> dict[str, Any]:
         training, threshold = self.training, self.decision.threshold

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from coilwarden.assets.inventory import Inventory, joined
+from coilwarden.assets.known import knows_links
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.classifiers.decision import Judgement
-from coilwarden.engine.monitor import CheckSet, Monitor, Named
+from coilwarden.engine.check_set import CheckSet, Named
+from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.incidents.allow import Allowance
 from coilwarden.models.table_baseline import CLASS_NAMES
@@ -67,7 +70,8 @@ def judge_captures(
 
 
 def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
-    tally, index, first = Tally(), FrameIndex(), job.models[0][1]
+    tally, index = Tally(), FrameIndex()
+    first: Any = job.models[0][1]
     classes = Classes(CLASS_NAMES, 1) if first.is_baseline else first.classes
 
     def write_scores(numbers: Array, judgement: Judgement) -> None:
@@ -93,8 +97,8 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     tally.notes.update(monitor.counters())
     del tally.notes[LONE_PACKETS]  # the scan check does see them
     inventory = monitor.inventory(job.with_permissions)
-    for name, access in check_set.plants:
-        if inventory.devices and not access.knows_any_of(monitor.census()):
+    for name, known in check_set.known.items():
+        if inventory.devices and not knows_links(known, monitor.census().links["ends"]).any():
             tally.remarks.append(f"No connection here is in {name}. Is it the baseline of another network?")
     results = [
         ModelResult(name, model.look_ahead(), tally, declined=model.declines_captures(), is_baseline=model.is_baseline)

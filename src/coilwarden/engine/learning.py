@@ -1,11 +1,80 @@
 """Learning a baseline from traffic, beside the built-in checks."""
 
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from coilwarden.assets.tags import Tags
 from coilwarden.baseline.plant import Learner, PlantBaseline
+from coilwarden.captures.labels import CaptureLabels
+from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
+from coilwarden.engine.check_set import CheckSet
+from coilwarden.engine.exclusions import Exclusions
+from coilwarden.engine.monitor import Monitor
 from coilwarden.incidents.formats import as_text
 from coilwarden.incidents.incident import Incident
+from coilwarden.tables.sources import Source
+from coilwarden.tables.tally import Tally
+from coilwarden.traffic.records import Traffic
+from coilwarden.wire.tap import Tap
+
+EXCLUDED = "messages and connections excluded"
 
 
 def conclude(learner: Learner, incidents: list[Incident], finished: bool = True) -> PlantBaseline:
     alerts = [incident for incident in incidents if incident.is_alert]
     scanners = [each.source for each in alerts if each.kind in ("scan", "flood") and each.source]
     return learner.baseline([as_text(incident) for incident in alerts], scanners, finished)
+
+
+def survey_captures(sources: list[Source], tally: Tally, learner: Learner) -> PlantBaseline:
+    """What captures hold, with nothing judged."""
+    for sensor in sensors_of(sources):
+        for traffic in _traffic_of(sensor, Tap(ports=learner.ports), tally, FrameIndex(), learner):
+            learner.feed(traffic)
+    return learner.baseline([], [])
+
+
+def learn_captures(
+    sources: list[Source], tally: Tally, learner: Learner, exclusions: Exclusions, labels: CaptureLabels | None
+) -> PlantBaseline:
+    incidents = []
+    for sensor in sensors_of(sources):
+        index = labels.index if labels else FrameIndex()
+        mark = labels.mark if labels else None
+        monitor = Monitor(CheckSet([], Tags(), learner.ports), [], index, census_rows=0, mark=mark)
+        breaks_us = sorted(start_us for start_us, _ in exclusions.windows_us)
+        for batch in _traffic_of(sensor, monitor.tap, tally, index, learner):
+            traffic = _kept(batch, exclusions, labels, tally) if exclusions or labels else batch
+            monitor.take(traffic)
+            while breaks_us and traffic.clock_us >= breaks_us[0]:
+                before, traffic = traffic.split(breaks_us.pop(0))
+                learner.feed(before)
+                learner.interrupt()
+            learner.feed(traffic)
+        monitor.finish()
+        incidents += monitor.incident_log.incidents()
+        tally.notes.update(monitor.counters())
+    tally.notes.update(+Counter(learner.counters()))
+    return conclude(learner, incidents)
+
+
+def _traffic_of(sensor: list[Source], tap: Tap, tally: Tally, index: FrameIndex, learner: Learner) -> Iterator[Traffic]:
+    learner.interrupt()
+    return (
+        batch for batch in CaptureReader(sensor, tap, tally, index, learner.interrupt) if isinstance(batch, Traffic)
+    )
+
+
+def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None, tally: Tally) -> Traffic:
+    contacts = exclusions.keeps(traffic.contacts)
+    messages = exclusions.keeps(traffic.messages)
+    if labels:
+        attacks = traffic.packets["number"][labels.is_attack[traffic.packets["mark"]]]
+        contacts &= ~np.isin(traffic.contacts["number"], attacks)
+        messages &= ~labels.is_attack[traffic.messages["mark"]]
+    tally.note(EXCLUDED, np.count_nonzero(~contacts) + np.count_nonzero(~messages))
+    return traffic.where(contacts, messages)

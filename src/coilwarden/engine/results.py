@@ -13,7 +13,7 @@ from coilwarden.assets.inventory import Inventory
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted, listed
-from coilwarden.engine.class_counts import Finding
+from coilwarden.engine.class_counts import ClassCount
 from coilwarden.incidents.incident import Incident
 from coilwarden.models.file import PACKAGED_MODEL, open_model
 from coilwarden.tables.schema import Classes
@@ -45,7 +45,7 @@ class ModelResult:
     model: str
     look_ahead: str
     tally: Tally
-    findings: list[Finding] = field(default_factory=list)  # for tables
+    findings: list[ClassCount] = field(default_factory=list)  # for tables
     declined: str | None = None  # why it could not judge the input
     unlike_share: float = 0.0  # of the rows, unlike the training data
     is_baseline: bool = False

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.base.errors import InputError
+from coilwarden.classifiers.checks import VERDICT
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.stream import Detector
 from coilwarden.engine.class_counts import Scored
@@ -18,7 +19,6 @@ from coilwarden.incidents.grouping import QUIET_US, Finding
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
 from coilwarden.incidents.tracker import Tracker
-from coilwarden.models.checks import VERDICT
 from coilwarden.models.table_baseline import TableBaseline, field_names
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import FLOWS

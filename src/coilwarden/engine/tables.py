@@ -16,7 +16,7 @@ from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import Model
-from coilwarden.engine.class_counts import FindingsCollector, Scored
+from coilwarden.engine.class_counts import ClassCounter, Scored
 from coilwarden.engine.disk_sort import sorted_batches
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.engine.row_incidents import RowCauses, incidents_of
@@ -47,7 +47,7 @@ class _Part:
 
     tally: Tally
     sample: InputSample
-    findings: FindingsCollector
+    findings: ClassCounter
     causes: list[Cause]
     silenced: Counter[str]
     writer: TableWriter | None
@@ -85,7 +85,7 @@ def judge_tables(
 def _conclude(
     detection: Detection, name: str, model: Model[Any], parts: list[_Part], tally: Tally, writer: TableWriter | None
 ) -> None:
-    sample, findings, causes = InputSample(), FindingsCollector(model.classes), []
+    sample, findings, causes = InputSample(), ClassCounter(model.classes), []
     for part in parts:
         sample.merge(part.sample)
         findings.merge(part.findings, tally.rows)
@@ -153,7 +153,7 @@ class _Run:
         self._model, self._reasons = job.model, job.reasons
         self.detector = job.model.scorer.start()
         self.sample = InputSample()
-        self.findings = FindingsCollector(job.model.classes)
+        self.findings = ClassCounter(job.model.classes)
         self.causes = RowCauses(job.model, self.detector, job.allowances, tally.devices)
 
     def score(self, batches: Iterable[Records]) -> Iterator[Scored]:

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
+from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
-from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.plant import Learner
-from coilwarden.baseline.values.checks import ValueCheck
-from coilwarden.baseline.values.rules import ValueRules
-from coilwarden.checks.registry import BUILT_IN
+from coilwarden.captures.reading import FrameIndex
 from coilwarden.classifiers.decision import Judgement
-from coilwarden.classifiers.stream import OFFLINE_BATCH_ROWS, score_all
-from coilwarden.models.checks import MessageLevels
-from coilwarden.models.table_baseline import CLASS_NAMES, level_judgement
+from coilwarden.classifiers.stream import score_all
+from coilwarden.engine.check_set import CheckSet
+from coilwarden.engine.monitor import Monitor
+from coilwarden.models.table_baseline import CLASS_NAMES
 from coilwarden.models.table_learning import fit_baseline, normal_rows
 from coilwarden.tables.schema import UNLABELLED, Classes, Table
-from coilwarden.wire.services import port_map
 
 
 def two_classes(table: Table) -> Table:
@@ -29,10 +27,15 @@ def two_classes(table: Table) -> Table:
 
 def learn_on(table: Table, rows: Array) -> Any:
     rows = normal_rows(table, rows)
-    if not table.traffic:
+    if not table.batches:
         return fit_baseline(table, rows)
+    chosen = np.zeros(len(table), bool)
+    chosen[rows] = True
+    ends = np.cumsum([len(batch.messages) for batch in table.batches])
     learner = Learner()
-    learner.feed(replace(table.traffic, messages=table.traffic.messages[np.sort(rows)]))
+    for batch, own in zip(table.batches, np.split(chosen, ends[:-1]), strict=True):
+        # Frames and connections belong to no fold, so nothing is learned from them.
+        learner.feed(replace(batch, frames=batch.frames[:0], contacts=batch.contacts[:0], messages=batch.messages[own]))
     return learner.baseline([], [])
 
 
@@ -40,17 +43,12 @@ def judge_rows(model: Any, table: Table) -> Judgement:
     """Every row, in order, as `detect` would."""
     if not model.declines_tables():
         return model.decision.judge(score_all(model.scorer, table.records))
-    assert table.traffic
-    access = AccessCheck(model.census, port_map(model.learning.ports))
-    checks = [*(check() for check in BUILT_IN), access, ValueCheck(ValueRules(model.readings))]
-    for check in checks:
-        check.spare(access.known)
-    levels, parts = MessageLevels(), []
-    for start in range(0, len(table), OFFLINE_BATCH_ROWS):
-        messages = table.traffic.messages[start : start + OFFLINE_BATCH_ROWS]
-        batch = replace(table.traffic, messages=messages, clock_us=int(messages["time_us"][-1]))
-        parts.append(levels.of(messages, [hits for check in checks for hits in check.feed(batch)]))
-    return level_judgement(np.concatenate(parts))
+    parts: list[Judgement] = []
+    check_set = CheckSet([("", model)], Tags(), None, lambda _, judgement: parts.append(judgement))
+    monitor = Monitor(check_set, [], FrameIndex([""], [0]), census_rows=0)
+    for batch in table.batches:
+        monitor.take(batch)
+    return Judgement(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Judgement)))
 
 
 def recall_by_class(table: Table, outcomes: list[Any]) -> dict[str, Any]:

@@ -13,11 +13,11 @@ from coilwarden.assets.tags import Tags
 from coilwarden.captures.community import community_ids
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.probes import ProbeCheck
+from coilwarden.classifiers.checks import FLOW_VERDICT
 from coilwarden.incidents.grouping import MAX_TARGETS, Finding
 from coilwarden.incidents.incident import Incident, ValuePlot
 from coilwarden.incidents.naming import Wording
 from coilwarden.incidents.tracker import Case
-from coilwarden.models.checks import FLOW_VERDICT
 from coilwarden.traffic.devices import ENDS, NOBODY
 from coilwarden.traffic.hits import LOW, NAMED_DEVICE, SEVERITIES
 from coilwarden.traffic.kinds import Topic

@@ -11,8 +11,8 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.checks.probes import FLOOD
+from coilwarden.classifiers.checks import FLOW_VERDICT
 from coilwarden.incidents.kinds import KIND_OF_SIGNATURE, by_signature
-from coilwarden.models.checks import FLOW_VERDICT
 from coilwarden.traffic.devices import DEVICE_KEY, NOBODY, DeviceKey, is_nobody, same_device, with_device
 from coilwarden.traffic.hits import LOW, SEVERITIES
 from coilwarden.traffic.kinds import Kind, Origin, Topic

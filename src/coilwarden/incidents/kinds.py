@@ -10,7 +10,7 @@ from coilwarden.baseline.values.bounds import LimitCheck
 from coilwarden.baseline.values.checks import ValueCheck
 from coilwarden.checks.registry import BUILT_IN
 from coilwarden.checks.sensor import SENSOR_KINDS
-from coilwarden.models.checks import FlowClassifierCheck, MessageClassifierCheck
+from coilwarden.classifiers.checks import FlowClassifierCheck, MessageClassifierCheck
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.kinds import Kind
 

@@ -17,7 +17,8 @@ from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.sensor import PACKETS_DROPPED, TAP_SILENT, TEST
-from coilwarden.engine.monitor import CheckSet, Monitor
+from coilwarden.engine.check_set import CheckSet
+from coilwarden.engine.monitor import Monitor
 from coilwarden.incidents.allow import Allowance
 from coilwarden.sensor.delivery import Sender
 from coilwarden.sensor.feed import Feed

@@ -103,7 +103,7 @@ class Table:
     labels: Array  # index into the class names, or UNLABELLED
     habits: dict[str, bool] = field(default_factory=dict)  # of the meter, for flows
     capture: CaptureOrigin | None = None
-    traffic: Traffic | None = None  # the messages that are its rows, for a baseline
+    batches: tuple[Traffic, ...] = ()  # whose messages are its rows, for a baseline
 
     def __len__(self) -> int:
         return len(self.records)

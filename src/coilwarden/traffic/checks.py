@@ -15,6 +15,7 @@ class Check:
     kinds: ClassVar[tuple[Kind, ...]] = ()  # all that it can raise
     origin = Origin()
     dialect: str | None = None  # of the flows that it needs
+    known: Array | None = None  # the links and requests that it vouches for, as `assets.known` has them
 
     def feed(self, traffic: Traffic) -> list[Array]:
         return []

@@ -3,10 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+from coilwarden.base.arrays import Array
+from coilwarden.traffic.checks import Check
 
 ONLY_CAPTURES = "It was made from the messages in captures, so it judges only captures."
 ONLY_TABLES = "It was made from a table, so it judges only tables. Use 'coilwarden learn' or 'train' on captures."
+ScoreSink = Callable[[Array, Any], None]  # takes frame numbers, and the final Judgement on their records
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a model's checks are started with."""
+
+    name: str  # the model's, for sentences
+    ports: Array  # the protocol on each port
+    tags: Any
+    known: list[Array]  # what the baselines vouch for, as `assets.known` has it
+    scores: ScoreSink | None
 
 
 class AnyModel(ABC):
@@ -37,6 +54,10 @@ class AnyModel(ABC):
     @abstractmethod
     def declines_tables(self) -> str | None:
         """Why it cannot judge any table, if so."""
+
+    @abstractmethod
+    def start_checks(self, setting: Setting) -> list[Check]:
+        """For traffic that it does not decline."""
 
     @abstractmethod
     def describe(self, tags: Any = None) -> dict[str, Any]:

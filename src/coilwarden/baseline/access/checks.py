@@ -48,7 +48,6 @@ from coilwarden.traffic.records import (
     BURST,
     CONTROL,
     ESTABLISHED,
-    FLOW,
     HOUSEKEEPING,
     OPENED,
     SECOND_US,
@@ -215,12 +214,6 @@ def _check(state: tuple, clock_us: int, contacts: Array, messages: Array, spans:
     return _find_silences(tempos, paces, table, watch, clock_us, hits, count) if clock_us > watch.due_us else count
 
 
-@kernel
-def _mark_known(known: Array, heads: Array, out: Array) -> None:
-    for row, head in enumerate(heads):
-        out[row] = knows_link(known, head.ends)
-
-
 class AccessCheck(Check):
     kinds = ACCESS_KINDS
 
@@ -248,13 +241,3 @@ class AccessCheck(Check):
         hits = self._buffer.room(len(traffic.contacts) * 2 + len(traffic.messages) * 5 + len(self._paces))
         count = _check(self._state, traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans, hits)
         return [hits[:count]]
-
-    def knows_any_of(self, census: Census) -> bool:
-        heads = np.zeros(len(census.links), FLOW)
-        heads["ends"] = census.links["ends"]
-        return bool(self.knows_flows(heads).any())
-
-    def knows_flows(self, heads: Array) -> Array:
-        known = np.empty(len(heads), bool)
-        _mark_known(self.known, heads, known)
-        return known

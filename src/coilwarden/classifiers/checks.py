@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from coilwarden.assets.known import knows_links
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct
 from coilwarden.base.wording import counted
-from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.captures.features import flow_columns_for, flow_frame, message_frame
-from coilwarden.classifiers.decision import Judgement
-from coilwarden.classifiers.model import SURE_SCORE, Model
+from coilwarden.classifiers.decision import SURE_SCORE
 from coilwarden.tables.reader import Encoder
 from coilwarden.tables.records import Verdicts
-from coilwarden.tables.schema import FLOWS
 from coilwarden.tables.tally import Tally
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import is_private
 from coilwarden.traffic.hits import LOW, MEDIUM, plain_hits
 from coilwarden.traffic.kinds import ATTACK, Facts, Kind, Origin, Words
+from coilwarden.traffic.models import Setting
 from coilwarden.traffic.records import MESSAGE, READ, SECOND_US, Flows, Traffic
+
+if TYPE_CHECKING:
+    from coilwarden.classifiers.model import Model
 
 # How many sure verdicts against one target it takes, and on which ports. A scan's support is the fan-out that the
 # built-in check sees.
@@ -32,7 +34,6 @@ _SUPPORT: dict[str, tuple[int, tuple[int, ...] | None]] = {
     **{"BruteForce": (20, _LOGINS), "WebAttack": (20, _WEB), "DoS": (200, None), "Bot": (20, None)},
     **{"PortScan": (0, ()), "Infiltration": (0, ())},
 }
-ScoreSink = Callable[[Array, Judgement], None]  # frame numbers, and the final verdicts on their records
 
 
 def _verdict(facts: Facts) -> Words:
@@ -88,42 +89,15 @@ FLOW_VERDICT = Kind(
 )
 
 
-class MessageLevels:
-    """Hits as a verdict on each message: 0 for none, 1 for a note, 2 for an alarm. An answer shares its request's."""
-
-    def __init__(self) -> None:
-        self._alarmed = np.zeros(0, np.int64)
-
-    def of(self, messages: Array, parts: list[Array]) -> Array:
-        levels = np.zeros(len(messages), np.int64)
-        for hits in parts:
-            own = hits[hits["row"] >= 0]
-            np.maximum.at(levels, own["row"], 1 + (own["severity"] >= MEDIUM))
-        self._alarmed = np.append(self._alarmed[-4096:], messages["number"][(levels == 2) & (messages["request"] > 0)])
-        levels[np.isin(messages["request_number"], self._alarmed)] = 2
-        return levels
-
-
-def cannot_judge_traffic(model: Model[Any]) -> str | None:
-    if model.capture:
-        return None
-    if model.schema.dataset != FLOWS or model.scorer.ordered or model.detector == "baseline":
-        return "It was made from a table, so it judges only tables. Use 'coilwarden learn' or 'train' on captures."
-    columns = (
-        flow_columns_for([column.name for column in model.schema.features], model.dialect) if model.dialect else {}
-    )
-    if not columns or None in columns.values():
-        return "Its training flows are in neither of our meter's dialects. Train it on flows from 'coilwarden extract'."
-    return None
-
-
 class _ClassifierCheck(Check):
-    def __init__(self, name: str, model: Model[Any], scores: ScoreSink | None) -> None:
+    def __init__(self, model: Model[Any], setting: Setting) -> None:
         unit = "flow" if model.dialect else "message"
         # The explainer is made when it is first asked.
-        self.origin = Origin(name, model.classes.names, unit, explain=lambda *asked: model.explainer.reasons(*asked))
-        self._model, self._scores, self._detector = model, scores, model.scorer.start()
-        self._encoder, self._seen = Encoder(None, model.schema if model.capture else model.needs, Tally()), 0
+        self.origin = Origin(setting.name, model.classes.names, unit, explain=lambda *of: model.explainer.reasons(*of))
+        self._model = model
+        self._scores = setting.scores
+        self._detector = model.scorer.start()
+        self._encoder = Encoder(None, model.schema if model.capture else model.needs, Tally())
         self._examples: tuple[Array, Array] = np.zeros(0), np.zeros(0)
 
     def features_of(self, number: int) -> Array | None:
@@ -137,11 +111,11 @@ class _ClassifierCheck(Check):
 class FlowClassifierCheck(_ClassifierCheck):
     kinds = (FLOW_VERDICT,)
 
-    def __init__(
-        self, name: str, model: Model[Any], ports: Array, known: list[AccessCheck], scores: ScoreSink | None
-    ) -> None:
-        super().__init__(name, model, scores)
-        self.dialect, self._ports, self._known = str(model.dialect), ports, known
+    def __init__(self, model: Model[Any], setting: Setting) -> None:
+        super().__init__(model, setting)
+        self.dialect = str(model.dialect)
+        self._ports = setting.ports
+        self._known = setting.known
         self._columns = flow_columns_for([column.name for column in model.schema.features], self.dialect)
 
     def _is_industrial(self, heads: Array) -> Array:
@@ -153,8 +127,8 @@ class FlowClassifierCheck(_ClassifierCheck):
         unknown = np.ones(len(flows.heads), bool)
         if not (self._model.capture or self._scores):
             unknown &= ~self._is_industrial(flows.heads)
-        for access in self._known:  # what a baseline knows as normal outweighs a classifier
-            unknown &= ~access.knows_flows(flows.heads)
+        for known in self._known:  # what a baseline knows as normal outweighs a classifier
+            unknown &= ~knows_links(known, flows.heads["ends"])
         heads = flows.heads[unknown]
         if not len(heads):
             return []
@@ -167,13 +141,12 @@ class FlowClassifierCheck(_ClassifierCheck):
             self._scores(heads["first_number"], judgement)
         rows = np.flatnonzero(judgement.labels >= self._model.classes.normal_count)
         rows = rows[np.argsort(heads["start_us"][rows], kind="stable")]
-        heads, hits = heads[rows], plain_hits(len(rows), FLOW_VERDICT, LOW, heads["start_us"][rows])
-        hits["ends"], hits["number"], hits["detail"], hits["value"] = (
-            heads["ends"],
-            heads["first_number"],
-            judgement.labels[rows],
-            judgement.scores[rows],
-        )
+        heads = heads[rows]
+        hits = plain_hits(len(rows), FLOW_VERDICT, LOW, heads["start_us"])
+        hits["ends"] = heads["ends"]
+        hits["number"] = heads["first_number"]
+        hits["detail"] = judgement.labels[rows]
+        hits["value"] = judgement.scores[rows]
         self._examples = heads["first_number"], records.values[rows]
         ends = heads["ends"]
         for label in np.unique(hits["detail"]):
@@ -195,12 +168,11 @@ class MessageClassifierCheck(_ClassifierCheck):
 
     kinds = (VERDICT,)
 
-    def __init__(self, name: str, model: Model[Any], scores: ScoreSink | None) -> None:
-        super().__init__(name, model, scores)
-        self._waiting, self._called = (
-            np.zeros(0, MESSAGE),
-            np.zeros(0, np.int64),
-        )  # the last has the first verdict's class
+    def __init__(self, model: Model[Any], setting: Setting) -> None:
+        super().__init__(model, setting)
+        self._seen = 0
+        self._waiting = np.zeros(0, MESSAGE)
+        self._called = np.zeros(0, np.int64)  # the class of each one's first verdict
 
     def feed(self, traffic: Traffic) -> list[Array]:
         assert self._model.capture
@@ -234,11 +206,10 @@ class MessageClassifierCheck(_ClassifierCheck):
                 continue
             judgement, rows = self._model.decision.judge(given.probabilities), given.number - first
             sure = (judgement.labels >= self._model.classes.normal_count) & (judgement.scores > SURE_SCORE)
-            labels, earlier = np.where(sure, judgement.labels, -1), self._called[rows]
-            raised, withdrawn = (
-                sure & (earlier < 0),
-                (earlier >= 0) & (judgement.labels < self._model.classes.normal_count),
-            )
+            labels = np.where(sure, judgement.labels, -1)
+            earlier = self._called[rows]
+            raised = sure & (earlier < 0)
+            withdrawn = (earlier >= 0) & (judgement.labels < self._model.classes.normal_count)
             parts += [self._hits(rows[raised], labels[raised], judgement.scores[raised], 1)]
             parts += [self._hits(rows[withdrawn], earlier[withdrawn], judgement.scores[withdrawn], -1)]
             self._called[rows[raised]] = labels[raised]
