@@ -14,7 +14,7 @@ from samples import DEVICE, MASTER, STRANGER, at, conversation, merged, polling,
 
 import coilwarden
 from coilwarden import InputError
-from coilwarden.assets.census import CensusTaker
+from coilwarden.assets.census import CensusLearner
 from coilwarden.baseline.values import readings
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire.tap import Tap
@@ -356,10 +356,10 @@ def test_a_scan_pushes_no_working_link_out_of_a_full_census():
         return [samples.Connection(STRANGER, DEVICE, port).open()[0] for port in range(first, first + 200)]
 
     def census_of(frames, earlier=None):
-        taker = CensusTaker(earlier, capacity=32)
+        learner = CensusLearner(earlier, capacity=32)
         for batch in Tap().feed(samples.capture(frames)):
-            taker.feed(batch)
-        return taker.learned()
+            learner.feed(batch)
+        return learner.learned()
 
     ssh, web = (conversation([(True, b"hello"), (False, b"hello")], port) for port in (22, 80))
     census = census_of(scan(3000), census_of([*ssh, *scan(1000), *web, *scan(2000)]))

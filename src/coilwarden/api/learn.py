@@ -77,7 +77,7 @@ def _from_captures(
     baseline = learn_captures(sources, tally, Learner(earlier, port_settings(port)), exclusions, labels)
     for line in tally.lines():
         log.info("%s", line)
-    if not len(baseline.census.links) and not len(baseline.census.tempos):
+    if not len(baseline.census.links) and not len(baseline.census.timings):
         raise InputError("No traffic seen: there is nothing to learn from.")
     if exclusions and not tally.notes[EXCLUDED]:
         log.warning(_NO_MATCH)

@@ -15,12 +15,13 @@ from coilwarden.traffic.devices import ENDS, Network, copy_ends
 from coilwarden.traffic.records import ABSENT, BURST, OPENED, SECOND_US, SPAN, Traffic
 from coilwarden.traffic.stored import stored_array
 
-MAX_ROWS = 262_144  # of links, of grants and of tempos
+MAX_ROWS = 262_144  # of links, of requests and of timings
 WINDOW_US = 10 * SECOND_US
 REQUESTS, ANSWERS, REFUSALS, CONNECTIONS = range(4)
 
 LINK = layout(ends=ENDS, first_us="i8", last_us="i8", source_mac="i8", target_mac="i8", opened="i8", established="i8")
-GRANT = layout(
+# One function that a master asks of a device, for one run of points.
+KNOWN_REQUEST = layout(
     ends=ENDS,
     span=SPAN,
     first_us="i8",
@@ -36,7 +37,8 @@ GRANT = layout(
     has_span="?",
     leads="?",  # the first span of its request, so that requests are counted once
 )
-TEMPO = layout(
+# How often one host sends another one kind of event, which `of` names.
+TIMING = layout(
     ends=ENDS,
     total="i8",
     last_us="i8",
@@ -54,13 +56,13 @@ _CLOCK = layout(listened_us="i8", last_us="i8")
 @dataclass(frozen=True)
 class Census:
     links: Array = stored_array(LINK)
-    grants: Array = stored_array(GRANT)
-    tempos: Array = stored_array(TEMPO)
+    requests: Array = stored_array(KNOWN_REQUEST)
+    timings: Array = stored_array(TIMING)
     listened_us: int = 0
 
     def check(self) -> None:
         """Raise ValueError unless this could have been learned."""
-        parts = (self.links, LINK), (self.grants, GRANT), (self.tempos, TEMPO)
+        parts = (self.links, LINK), (self.requests, KNOWN_REQUEST), (self.timings, TIMING)
         if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > MAX_ROWS for rows, kind in parts):
             raise ValueError("its tables have the wrong form")
 
@@ -72,35 +74,38 @@ class Census:
 
 
 @subkernel
-def tempo_key(pair: int, of: int) -> int:
-    return keys.tagged(pair, keys.TEMPO, of)
+def timing_key(pair: int, of: int) -> int:
+    return keys.tagged(pair, keys.TIMING, of)
 
 
 @subkernel
-def count_in_window(tempo: Struct, now_us: int) -> int:
-    if not 0 <= now_us - tempo.window_us < WINDOW_US:
-        tempo.window_us, tempo.in_window = now_us, 0
-    tempo.in_window += 1
-    return tempo.in_window
+def count_in_window(timing: Struct, now_us: int) -> int:
+    if not 0 <= now_us - timing.window_us < WINDOW_US:
+        timing.window_us, timing.in_window = now_us, 0
+    timing.in_window += 1
+    return timing.in_window
 
 
 @subkernel
-def _beat(table: Array, tempos: Array, clock: Struct, pair: int, of: int, event: Struct, protocol: int) -> None:
-    now_us, key = event.time_us, tempo_key(pair, of)
+def _note_event(table: Array, timings: Array, clock: Struct, pair: int, of: int, event: Struct, protocol: int) -> None:
+    now_us, key = event.time_us, timing_key(pair, of)
     if clock.last_us and now_us > clock.last_us:
         clock.listened_us += now_us - clock.last_us
     clock.last_us = now_us
     slot = hash_table.find(table, key) or hash_table.add(table, key, 0)
     if not slot:
         return
-    tempo = tempos[slot]
-    if not tempo.total:
-        copy_ends(tempo.ends, event.ends, False)
-        tempo.of, tempo.protocol = of, protocol
-    elif 0 < tempo.last_us < now_us:
-        tempo.active_us += now_us - tempo.last_us
-        tempo.longest_gap_us = max(tempo.longest_gap_us, now_us - tempo.last_us)
-    tempo.total, tempo.last_us, tempo.peak = tempo.total + 1, now_us, max(tempo.peak, count_in_window(tempo, now_us))
+    timing = timings[slot]
+    if not timing.total:
+        copy_ends(timing.ends, event.ends, False)
+        timing.of = of
+        timing.protocol = protocol
+    elif 0 < timing.last_us < now_us:
+        timing.active_us += now_us - timing.last_us
+        timing.longest_gap_us = max(timing.longest_gap_us, now_us - timing.last_us)
+    timing.total += 1
+    timing.last_us = now_us
+    timing.peak = max(timing.peak, count_in_window(timing, now_us))
 
 
 @subkernel
@@ -111,8 +116,10 @@ def _note_link(table: Array, links: Array, pair: int, contact: Struct) -> None:
     link = links[slot]
     if not known:
         copy_ends(link.ends, contact.ends, False)
-        link.ends.source_port, link.first_us, link.opened, link.established = 0, contact.time_us, 0, 0
-    link.last_us, link.source_mac, link.target_mac = contact.time_us, contact.source_mac, contact.target_mac
+        link.ends.source_port = link.opened = link.established = 0
+        link.first_us = contact.time_us
+    link.last_us = contact.time_us
+    link.source_mac, link.target_mac = contact.source_mac, contact.target_mac
     link.opened += contact.event == OPENED
     if contact.event != OPENED:  # a scan's attempts make room for links that work, and never push one out
         link.established += 1
@@ -127,24 +134,28 @@ def _protect_links(table: Array, links: Array) -> None:
 
 
 @subkernel
-def _note_request(table: Array, grants: Array, pair: int, message: Struct, spans: Array) -> None:
+def _note_request(table: Array, requests: Array, pair: int, message: Struct, spans: Array) -> None:
     function = keys.function_key(pair, message)
     for at in range(max(1, message.spans)):
         key = keys.span_key(function, spans[message.first_span + at]) if message.spans else function
         slot = hash_table.find(table, key) or hash_table.add(table, key, 0)
         if not slot:
             return
-        grant = grants[slot]
-        if not grant.requests:
-            copy_ends(grant.ends, message.ends, False)
-            grant.ends.source_port, grant.first_us, grant.first_number = 0, message.time_us, message.number
-            grant.protocol, grant.unit, grant.operation = message.protocol, message.unit, message.operation
-            grant.function, grant.subfunction, grant.effect = message.function, message.subfunction, message.effect
-            grant.has_span, grant.leads = message.spans > 0, not at
+        request = requests[slot]
+        if not request.requests:
+            copy_ends(request.ends, message.ends, False)
+            request.ends.source_port = 0
+            request.first_us, request.first_number = message.time_us, message.number
+            request.protocol, request.unit = message.protocol, message.unit
+            request.function, request.subfunction = message.function, message.subfunction
+            request.operation, request.effect = message.operation, message.effect
+            request.has_span = message.spans > 0
+            request.leads = at == 0
             if message.spans:
-                grant.span = spans[message.first_span + at]
-                grant.span.first_value = ABSENT
-        grant.requests, grant.last_us = grant.requests + 1, message.time_us
+                request.span = spans[message.first_span + at]
+                request.span.first_value = ABSENT
+        request.requests += 1
+        request.last_us = message.time_us
 
 
 @subkernel
@@ -155,63 +166,68 @@ def contact_is_next(contacts: Array, at: int, messages: Array, row: int) -> bool
 
 @kernel
 def _take(tables: tuple, rows: tuple, clocks: Array, contacts: Array, messages: Array, spans: Array) -> None:
-    (link_table, grant_table, tempo_table), (links, grants, tempos), clock = tables, rows, clocks[0]
+    link_table, request_table, timing_table = tables
+    links, requests, timings = rows
+    clock = clocks[0]
     at = row = 0
     while at < len(contacts) or row < len(messages):
         if contact_is_next(contacts, at, messages, row):
-            contact, at = contacts[at], at + 1
+            contact = contacts[at]
+            at += 1
             pair = keys.pair_key(hash_table.seed(link_table), contact.ends)
             if contact.event != BURST:
                 _note_link(link_table, links, pair, contact)
             if contact.event == OPENED:
-                _beat(tempo_table, tempos, clock, pair, CONNECTIONS, contact, 0)
+                _note_event(timing_table, timings, clock, pair, CONNECTIONS, contact, 0)
             continue
-        message, row = messages[row], row + 1
+        message = messages[row]
+        row += 1
         if message.fault:
             continue
         pair = keys.pair_key(hash_table.seed(link_table), message.ends)
-        _beat(tempo_table, tempos, clock, pair, REQUESTS if message.from_master else ANSWERS, message, message.protocol)
+        of = REQUESTS if message.from_master else ANSWERS
+        _note_event(timing_table, timings, clock, pair, of, message, message.protocol)
         if message.exception != ABSENT:
-            _beat(tempo_table, tempos, clock, pair, REFUSALS, message, message.protocol)
+            _note_event(timing_table, timings, clock, pair, REFUSALS, message, message.protocol)
         if message.request and message.from_master:
-            _note_request(grant_table, grants, pair, message, spans)
+            _note_request(request_table, requests, pair, message, spans)
 
 
 @subkernel
-def grant_key(secret: int, grant: Struct) -> int:
-    function = keys.function_key(keys.pair_key(secret, grant.ends), grant)
-    return keys.span_key(function, grant.span) if grant.has_span else function
+def request_key(secret: int, request: Struct) -> int:
+    function = keys.function_key(keys.pair_key(secret, request.ends), request)
+    return keys.span_key(function, request.span) if request.has_span else function
 
 
 @kernel
-def _row_keys(secret: int, links: Array, grants: Array, tempos: Array, out: Array) -> None:
+def _row_keys(secret: int, links: Array, requests: Array, timings: Array, out: Array) -> None:
     for row, link in enumerate(links):
         out[0, row] = keys.link_key(keys.pair_key(secret, link.ends), link.ends)
-    for row, grant in enumerate(grants):
-        out[1, row] = grant_key(secret, grant)
-    for row, tempo in enumerate(tempos):
-        out[2, row] = tempo_key(keys.pair_key(secret, tempo.ends), tempo.of)
+    for row, request in enumerate(requests):
+        out[1, row] = request_key(secret, request)
+    for row, timing in enumerate(timings):
+        out[2, row] = timing_key(keys.pair_key(secret, timing.ends), timing.of)
 
 
 def row_keys(census: Census) -> list[Array]:
-    """Of its links, its grants and its tempos."""
-    parts = census.links, census.grants, census.tempos
+    """Of its links, its requests and its timings."""
+    parts = census.links, census.requests, census.timings
     out = np.empty((3, max(map(len, parts))), np.int64)
     _row_keys(SECRET, *parts, out)
     return [own[: len(part)] for own, part in zip(out, parts, strict=True)]
 
 
-class CensusTaker:
+class CensusLearner:
     def __init__(self, earlier: Census | None = None, capacity: int = MAX_ROWS) -> None:
         earlier = earlier or Census()
         self._tables = tuple(hash_table.new_slots(capacity) for _ in range(3))
         self._rows = tuple(
-            np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, GRANT, TEMPO), strict=True)
+            np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, KNOWN_REQUEST, TIMING), strict=True)
         )
         self._clock = np.zeros(1, _CLOCK)
         self._clock["listened_us"] = earlier.listened_us
-        if len(earlier.links) or len(earlier.tempos):
-            kept = earlier.links, earlier.grants, earlier.tempos
+        if len(earlier.links) or len(earlier.timings):
+            kept = earlier.links, earlier.requests, earlier.timings
             for table, rows, own, known in zip(self._tables, self._rows, kept, row_keys(earlier), strict=True):
                 rows[keys.add_keys(table, known)] = own
             _protect_links(self._tables[0], self._rows[0])
@@ -231,14 +247,14 @@ class CensusTaker:
 
     def learned(self, most: int | None = None) -> Census:
         """With `most`, only that many rows of each table: the first, but links that were used before attempts."""
-        links, grants, tempos = (
+        links, requests, timings = (
             rows[FIRST_SLOT:][: hash_table.slots_used(table)]
             for table, rows in zip(self._tables, self._rows, strict=True)
         )
         if most:
             links = links[np.argsort(links["established"] == 0, kind="stable")[:most]]
-            tempos = tempos[np.flatnonzero(tempos["protocol"])[:most]]
-        return Census(links.copy(), grants[:most].copy(), tempos.copy(), self.listened_us)
+            timings = timings[np.flatnonzero(timings["protocol"])[:most]]
+        return Census(links.copy(), requests[:most].copy(), timings.copy(), self.listened_us)
 
     def counters(self) -> dict[str, int]:
         names = ("connections", "requests", "events of a rhythm")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+
+import numpy as np
 
 from coilwarden.assets.census import REQUESTS, Census
 from coilwarden.assets.tags import Tags
@@ -63,43 +64,42 @@ def pair_texts(ends: Array) -> list[tuple[str, str]]:
     return [(device_text(source), device_text(target)) for source, target in ends[["source", "target"]].tolist()]
 
 
+def _add_once(items: list[str], item: str) -> None:
+    if item not in items:
+        items.append(item)
+
+
 def take_inventory(census: Census, ports: Array, tags: Tags, with_permissions: bool = True) -> Inventory:
     devices: dict[DeviceKey, Device] = {}
 
     def device(address: DeviceKey, mac: int = 0) -> Device:
         if address not in devices:
-            devices[address] = Device(text := device_text(address), tags.devices.get(text))
+            text = device_text(address)
+            devices[address] = Device(text, tags.devices.get(text))
         if mac and not devices[address].mac:
             devices[address].mac = mac_text(mac)
         return devices[address]
 
-    def add(items: list[str], item: str) -> None:
-        items += [item] * (item not in items)
-
     spoken = set()
-    for (master, target, *_), protocol in census.tempos[census.tempos["protocol"] > 0][["ends", "protocol"]].tolist():
-        add(device(master).roles, f"{protocol_title(protocol)} master")
-        add(device(target).roles, f"{protocol_title(protocol)} device")
+    polls = census.timings[census.timings["protocol"] > 0]
+    for (master, target, *_), protocol in polls[["ends", "protocol"]].tolist():
+        _add_once(device(master).roles, f"{protocol_title(protocol)} master")
+        _add_once(device(target).roles, f"{protocol_title(protocol)} device")
         spoken |= {(master, target), (target, master)}
     links = []
-    for (
-        source,
-        target,
-        _,
-        port,
-        transport,
-    ), _, _, source_mac, target_mac, opened, established in census.links.tolist():
-        client, service, industrial = (
-            device(source, source_mac),
-            service_name(transport, port, ports[port]),
-            bool(ports[port]),
-        )
+    columns = ["ends", "source_mac", "target_mac", "opened", "established"]
+    for ends, source_mac, target_mac, opened, established in census.links[columns].tolist():
+        source, target, _, port, transport = ends
+        client = device(source, source_mac)
+        service = service_name(transport, port, ports[port])
+        industrial = bool(ports[port])
         if established:
-            add(device(target, target_mac).services, service)
+            server = device(target, target_mac)
+            _add_once(server.services, service)
             if industrial and (source, target) not in spoken:
-                add(devices[target].undecoded, service)
-                add(devices[target].roles, "industrial device")
-                add(client.roles, "industrial client")
+                _add_once(server.undecoded, service)
+                _add_once(server.roles, "industrial device")
+                _add_once(client.roles, "industrial client")
         if established or is_group(*target):
             links.append(Link(client.address, device_text(target), service, opened, industrial))
     ordered = [devices[address] for address in sorted(devices, key=lambda address: (address[0] != 0, address))]
@@ -126,56 +126,52 @@ def _ranges(spans: list[tuple[int, int]]) -> str:
 
 
 def _permissions(census: Census) -> list[Permission]:
-    polls = census.tempos[(census.tempos["of"] == REQUESTS) & (census.tempos["total"] > 2)]
-    every_s = dict(
-        zip(pair_texts(polls["ends"]), (polls["active_us"] / SECOND_US / (polls["total"] - 1)).tolist(), strict=True)
-    )
-    grants = census.grants[~IS_DANGEROUS[census.grants["effect"]]]
+    polls = census.timings[(census.timings["of"] == REQUESTS) & (census.timings["total"] > 2)]
+    intervals_s = polls["active_us"] / SECOND_US / (polls["total"] - 1)
+    every_s = dict(zip(pair_texts(polls["ends"]), intervals_s.tolist(), strict=True))
+    requests = census.requests[~IS_DANGEROUS[census.requests["effect"]]]
     found: dict[tuple, Permission] = {}
-    spans: dict[tuple, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
-    facts = grants[
-        ["span", "requests", "unit", "subfunction", "function", "protocol", "operation", "has_span", "leads"]
-    ]
-    for pair, row in zip(pair_texts(grants["ends"]), facts.tolist(), strict=True):
-        (
-            (address, block, count, _, area, step, _),
-            requests,
-            unit,
-            subfunction,
-            function,
-            protocol,
-            operation,
-            has_span,
-            leads,
-        ) = row
+    ranges: dict[tuple, dict[str, list[tuple[int, int]]]] = defaultdict(dict)
+    rows = zip(
+        pair_texts(requests["ends"]),
+        requests[["protocol", "unit", "operation", "function", "subfunction"]].tolist(),
+        np.where(requests["leads"], requests["requests"], 0).tolist(),
+        requests["has_span"].tolist(),
+        requests["span"][["area", "block", "address", "count", "step"]].tolist(),
+        strict=True,
+    )
+    for pair, (protocol, unit, operation, function, subfunction), times, has_span, span in rows:
         key = (*pair, protocol_title(protocol), None if unit == ABSENT else unit, OPERATIONS[operation])
         permission = found.setdefault(key, Permission(*key, [], "", 0, every_s.get(pair)))
         permission.functions = sorted({*permission.functions, function_name(protocol, function, subfunction)})
-        permission.requests += requests * leads
+        permission.requests += times
         if has_span:
-            spans[key][area_name(area, block)] += [(address, address + count * step)] * (address != ABSENT)
-    for key, areas in spans.items():
+            area, block, address, count, step = span
+            own = ranges[key].setdefault(area_name(area, block), [])
+            if address != ABSENT:
+                own.append((address, address + count * step))
+    for key, areas in ranges.items():
         found[key].points = "; ".join(f"{area} {_ranges(own)}".strip() for area, own in areas.items())
     return sorted(found.values(), key=lambda each: (each.master, each.device, each.unit or 0, each.operation))
 
 
 def rare_writers(census: Census) -> list[str]:
     """Masters that gave few commands. An intruder during learning would be among them."""
-    grants = census.grants
-    grants = grants[
-        (grants["operation"] >= WRITE)
-        & (grants["effect"] != HOUSEKEEPING)
-        & ~IS_DANGEROUS[grants["effect"]]
-        & grants["leads"]
-    ]
-    by_master: dict[str, list[Any]] = defaultdict(list)
-    commands = grants[["first_us", "requests"]].tolist()
-    for (master, target), row in zip(pair_texts(grants["ends"]), commands, strict=True):
-        by_master[master].append((*row, target))
-    totals = {master: sum(requests for _, requests, _ in rows) for master, rows in by_master.items()}
+    requests = census.requests
+    is_command = (requests["operation"] >= WRITE) & (requests["effect"] != HOUSEKEEPING)
+    commands = requests[is_command & ~IS_DANGEROUS[requests["effect"]] & requests["leads"]]
+    totals: Counter[str] = Counter()
+    targets: dict[str, set[str]] = defaultdict(set)
+    starts_us: dict[str, int] = {}
+    rows = zip(pair_texts(commands["ends"]), commands[["first_us", "requests"]].tolist(), strict=True)
+    for (master, target), (first_us, times) in rows:
+        totals[master] += times
+        targets[master].add(target)
+        starts_us[master] = min(first_us, starts_us.get(master, first_us))
+    rare = max(RARE_COMMANDS, max(totals.values(), default=0) / 100)
     return [
         f"{master} sent {counted(totals[master], 'write or command', 'writes or commands')} "
-        f"to {listed(sorted({row[2] for row in rows}))}, first at {moment_text(min(rows)[0])} UTC"
-        for master, rows in sorted(by_master.items(), key=lambda item: totals[item[0]])
-        if totals[master] < max(RARE_COMMANDS, max(totals.values()) / 100)
+        f"to {listed(sorted(targets[master]))}, first at {moment_text(starts_us[master])} UTC"
+        for master in sorted(totals, key=totals.__getitem__)
+        if totals[master] < rare
     ]

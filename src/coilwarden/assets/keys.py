@@ -9,7 +9,7 @@ from coilwarden.traffic.devices import with_device
 from coilwarden.traffic.records import NAMED_POINT
 from coilwarden.wire.protocols.registry import PROTOCOLS
 
-DEVICE, INDUSTRIAL, MASTER, MAY, SOMEONE_MAY, PEERS, LINK, ASKS, FUNCTION, TEMPO, AREA = range(11)
+DEVICE, INDUSTRIAL, MASTER, MAY, SOMEONE_MAY, PEERS, LINK, ASKS, FUNCTION, TIMING, AREA = range(11)
 _WITH_CAUSES = sum(1 << protocol.code for protocol in PROTOCOLS if protocol.subfunction_is_cause)
 
 
@@ -41,7 +41,7 @@ def _has_cause(request: Struct) -> bool:
 
 @subkernel
 def function_key(pair: int, request: Struct) -> int:
-    """Of a message or a grant."""
+    """Of a message, or of a request that a census knows."""
     subfunction = 0 if _has_cause(request) else request.subfunction & 0x1FFFF
     return tagged(
         pair,

@@ -7,7 +7,7 @@ import numpy as np
 from coilwarden.assets import keys
 from coilwarden.assets.census import (
     Census,
-    grant_key,
+    request_key,
 )
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
@@ -19,11 +19,11 @@ from coilwarden.traffic.records import (
     HOUSEKEEPING,
 )
 
-_LINK_KEYS, _GRANT_KEYS = 6, 6
+_LINK_KEYS, _REQUEST_KEYS = 6, 6
 
 
 @kernel
-def _knowledge(secret: int, ports: Array, links: Array, grants: Array, of_links: Array, of_grants: Array) -> None:
+def _knowledge(secret: int, ports: Array, links: Array, requests: Array, of_links: Array, of_requests: Array) -> None:
     for row, link in enumerate(links):
         ends, out = link.ends, of_links[row]
         pair = keys.pair_key(secret, ends)
@@ -32,27 +32,23 @@ def _knowledge(secret: int, ports: Array, links: Array, grants: Array, of_links:
             out[2 + place] = keys.host_key(secret, keys.DEVICE, address, 0)
             if ports[ends.target_port] and link.established:
                 out[4 + place] = keys.host_key(secret, keys.INDUSTRIAL, address, 0)
-    for row, grant in enumerate(grants):
-        pair, out = keys.pair_key(secret, grant.ends), of_grants[row]
-        out[0], out[1], out[2] = (
-            grant_key(secret, grant),
-            keys.function_key(pair, grant),
-            keys.tagged(pair, keys.ASKS, 0),
-        )
-        out[3] = keys.host_key(secret, keys.MASTER, grant.ends.source, 0)
-        if grant.effect != HOUSEKEEPING and not IS_DANGEROUS[grant.effect]:
-            out[4] = keys.host_key(secret, keys.MAY, grant.ends.source, grant.operation)
-            out[5] = keys.tagged(secret, keys.SOMEONE_MAY, grant.operation)
+    for row, request in enumerate(requests):
+        pair, out = keys.pair_key(secret, request.ends), of_requests[row]
+        out[0] = request_key(secret, request)
+        out[1] = keys.function_key(pair, request)
+        out[2] = keys.tagged(pair, keys.ASKS, 0)
+        out[3] = keys.host_key(secret, keys.MASTER, request.ends.source, 0)
+        if request.effect != HOUSEKEEPING and not IS_DANGEROUS[request.effect]:
+            out[4] = keys.host_key(secret, keys.MAY, request.ends.source, request.operation)
+            out[5] = keys.tagged(secret, keys.SOMEONE_MAY, request.operation)
 
 
 def known_keys(census: Census, ports: Array) -> Array:
     """A table of every key that the census vouches for."""
-    of_links, of_grants = (
-        np.zeros((len(census.links), _LINK_KEYS), np.int64),
-        np.zeros((len(census.grants), _GRANT_KEYS), np.int64),
-    )
-    _knowledge(SECRET, ports, census.links, census.grants, of_links, of_grants)
-    return keys.key_set(np.append(of_links, of_grants))
+    of_links = np.zeros((len(census.links), _LINK_KEYS), np.int64)
+    of_requests = np.zeros((len(census.requests), _REQUEST_KEYS), np.int64)
+    _knowledge(SECRET, ports, census.links, census.requests, of_links, of_requests)
+    return keys.key_set(np.append(of_links, of_requests))
 
 
 @subkernel

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from coilwarden.assets.census import Census, CensusTaker
+from coilwarden.assets.census import Census, CensusLearner
 from coilwarden.assets.inventory import Inventory, take_inventory
 from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, moment_text
@@ -51,7 +51,7 @@ def _value_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
 class PlantBaseline(AnyModel):
     """Its parts are registered here, one to a line."""
 
-    census: Census = part(Census, CensusTaker, _access_checks)
+    census: Census = part(Census, CensusLearner, _access_checks)
     readings: Readings = part(Readings.empty, ReadingsTaker, _value_checks)
     learning: Learning = field(default_factory=Learning)
 

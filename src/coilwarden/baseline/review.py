@@ -24,7 +24,9 @@ MAX_LISTED = 20
 
 
 def _first(lines: Sequence[str], what: str) -> list[str]:
-    return [*lines[:MAX_LISTED], *[f"... and {len(lines) - MAX_LISTED:,} more {what}"] * (len(lines) > MAX_LISTED)]
+    if len(lines) <= MAX_LISTED:
+        return list(lines)
+    return [*lines[:MAX_LISTED], f"... and {len(lines) - MAX_LISTED:,} more {what}"]
 
 
 def cautions(baseline: PlantBaseline) -> Iterator[str]:
@@ -39,7 +41,7 @@ def cautions(baseline: PlantBaseline) -> Iterator[str]:
         )
     elif census.listened_us < 4 * MATURE_S * SECOND_US:
         yield f"This is {watched} of traffic. What the plant does daily or weekly will look new; add it with --extend."
-    if not len(census.grants):
+    if not len(census.requests):
         yield "No industrial request was decoded, so only connections were learned. Other ports need --port."
     if warnings:
         yield "The built-in checks found these. Dangerous commands stay alerts; leave the rest out with --exclude."
@@ -64,7 +66,8 @@ def value_changes(before: ValueRules, after: ValueRules, field_names: Sequence[s
         )
         for row in wider.iter_rows(named=True)
     ]
-    return [f"New points: {new:,}"] * bool(new) + _first([f"Wider range: {line}" for line in lines], "ranges")
+    widened = _first([f"Wider range: {line}" for line in lines], "ranges")
+    return [f"New points: {new:,}", *widened] if new else widened
 
 
 def changes(before: PlantBaseline, after: PlantBaseline) -> list[str]:
@@ -75,7 +78,7 @@ def changes(before: PlantBaseline, after: PlantBaseline) -> list[str]:
             "link": [f"{each.source} to {each.target} on {each.service}" for each in inventory.links],
             "permission": [
                 f"{each.master} may {each.operation} on {each.device}: {', '.join(each.functions)}"
-                + f" ({each.points})" * bool(each.points)
+                + (f" ({each.points})" if each.points else "")
                 for each in inventory.permissions
             ],
         }
@@ -84,6 +87,5 @@ def changes(before: PlantBaseline, after: PlantBaseline) -> list[str]:
     for what, now in facts(after).items():
         known = set(earlier[what])
         lines += _first([f"New {what}: {each}" for each in now if each not in known], f"{what}s")
-    return lines + value_changes(ValueRules(before.readings), ValueRules(after.readings)) or [
-        "Nothing new was learned."
-    ]
+    lines += value_changes(ValueRules(before.readings), ValueRules(after.readings))
+    return lines or ["Nothing new was learned."]

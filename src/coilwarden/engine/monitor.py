@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from coilwarden.assets.census import MAX_ROWS, Census, CensusTaker
+from coilwarden.assets.census import MAX_ROWS, Census, CensusLearner
 from coilwarden.assets.inventory import Inventory, take_inventory
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.registry import BUILT_IN
@@ -30,7 +30,7 @@ class Monitor:
         self.tap = Tap(mark=mark)
         self._built_in = [check() for check in BUILT_IN]
         self.incident_log = IncidentLog(Describer(index=index), allowances)
-        self._census = CensusTaker(None, census_rows) if census_rows else None
+        self._census = CensusLearner(None, census_rows) if census_rows else None
         self._levels = MessageLevels()
         self.use_checks(check_set)
 

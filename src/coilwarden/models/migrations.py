@@ -20,7 +20,7 @@ def _from_1(description: Description, members: dict[str, bytes]) -> Description:
 
 
 def _from_2(description: Description, members: dict[str, bytes]) -> Description:
-    """Format 3 marks the fields that name a member, which 2 knew by their own names."""
+    """Format 3 marks the fields that name a member, which 2 knew by their own names, and renames two tables."""
 
     def marked(field: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -29,7 +29,11 @@ def _from_2(description: Description, members: dict[str, bytes]) -> Description:
             return {MEMBER: value}
         return value
 
-    return marked("", description)
+    description = marked("", description)
+    if census := description.get("census"):
+        census["requests"] = census.pop("grants")
+        census["timings"] = census.pop("tempos")
+    return description
 
 
 # In order: the first reads format 1. Each may also change the members.

@@ -15,7 +15,7 @@ from coilwarden.assets.census import (
     contact_is_next,
     count_in_window,
     row_keys,
-    tempo_key,
+    timing_key,
 )
 from coilwarden.assets.known import known_keys, knows_link, knows_request
 from coilwarden.base import hash_table
@@ -60,7 +60,7 @@ MATURE_US = 1800 * SECOND_US  # before this, what a known device does for the fi
 MIN_POLLS, STEADY_SHARE = 20, 0.9  # of the time listened, for a poll whose absence is a finding
 LEAST_SILENCE_US = 60 * SECOND_US
 _NEVER_US = 1 << 62
-_SPARE = np.array([50, 50, 10, 30])  # on top of four times the learned peak, by what a tempo counts
+_SPARE = np.array([50, 50, 10, 30])  # on top of four times the learned peak, by what a timing counts
 _PACE = layout(window_us="i8", last_us="i8", patience_us="i8", in_window="i4", limit="i4", silent="?")
 _WATCH = layout(due_us="i8", heard_us="i8", mature="?")
 
@@ -138,7 +138,7 @@ def _start_pace_hit(hit: Struct, kind: int, event: Struct, count: int, limit: in
 
 @subkernel
 def _find_silences(
-    tempos: Array, paces: Array, table: Array, watch: Struct, now_us: int, hits: Array, count: int
+    timings: Array, paces: Array, table: Array, watch: Struct, now_us: int, hits: Array, count: int
 ) -> int:
     if not watch.heard_us:  # the wait starts when listening does
         watch.heard_us = now_us
@@ -146,22 +146,22 @@ def _find_silences(
             pace.last_us = max(pace.last_us, now_us)
     watch.due_us = _NEVER_US
     for row, pace in enumerate(paces):
-        due_us, tempo = pace.last_us + pace.patience_us, tempos[row]
+        due_us, timing = pace.last_us + pace.patience_us, timings[row]
         if not pace.patience_us or pace.silent:
             continue
         if now_us <= due_us:
             watch.due_us = min(watch.due_us, due_us)
             continue
         pace.silent = True
-        asking = find(table, tempo_key(keys.pair_key(hash_table.seed(table), tempo.ends), REQUESTS))
+        asking = find(table, timing_key(keys.pair_key(hash_table.seed(table), timing.ends), REQUESTS))
         unanswered = asking != 0 and paces[asking - FIRST_SLOT].last_us > pace.last_us + pace.patience_us // 2
-        if tempo.of == ANSWERS and asking and paces[asking - FIRST_SLOT].patience_us and not unanswered:
+        if timing.of == ANSWERS and asking and paces[asking - FIRST_SLOT].patience_us and not unanswered:
             continue  # nobody asked, and that is reported
         hit, alone = hits[count], watch.heard_us > pace.last_us + pace.patience_us // 2
-        start_hit(hit, SILENCE if alone else ALL_SILENT, MEDIUM, tempo.ends, 0, pace.last_us)
-        hit.due_us, hit.protocol, hit.ends.source_port = due_us, tempo.protocol, 0
-        hit.value, hit.high = pace.patience_us / SECOND_US, tempo.longest_gap_us / SECOND_US
-        if tempo.of == ANSWERS:
+        start_hit(hit, SILENCE if alone else ALL_SILENT, MEDIUM, timing.ends, 0, pace.last_us)
+        hit.due_us, hit.protocol, hit.ends.source_port = due_us, timing.protocol, 0
+        hit.value, hit.high = pace.patience_us / SECOND_US, timing.longest_gap_us / SECOND_US
+        if timing.of == ANSWERS:
             blame_device(hit)
         if not alone:
             set_device(hit.ends.source, 0, 0, 0)
@@ -171,14 +171,14 @@ def _find_silences(
 
 @kernel
 def _check(state: tuple, clock_us: int, contacts: Array, messages: Array, spans: Array, hits: Array) -> int:
-    known, ports, table, tempos, paces, watches = state
+    known, ports, table, timings, paces, watches = state
     watch, secret = watches[0], hash_table.seed(known)
     at = row = count = 0
     while at < len(contacts) or row < len(messages):
         is_contact = contact_is_next(contacts, at, messages, row)
         now_us = contacts[at].time_us if is_contact else messages[row].time_us
         if now_us > watch.due_us:
-            count = _find_silences(tempos, paces, table, watch, now_us, hits, count)
+            count = _find_silences(timings, paces, table, watch, now_us, hits, count)
         if is_contact:
             contact, at = contacts[at], at + 1
             pair = keys.pair_key(secret, contact.ends)
@@ -186,20 +186,20 @@ def _check(state: tuple, clock_us: int, contacts: Array, messages: Array, spans:
                 _check_link(known, ports, watch.mature, pair, contact, hits[count])
                 count += 1
             elif contact.event == OPENED:
-                seen, limit = _keep_pace(table, paces, watch, tempo_key(pair, CONNECTIONS), now_us)
+                seen, limit = _keep_pace(table, paces, watch, timing_key(pair, CONNECTIONS), now_us)
                 if seen > limit:
                     _start_pace_hit(hits[count], RATE, contact, seen, limit, CONNECTIONS)
                     count += 1
             continue
         message, row, watch.heard_us = messages[row], row + 1, now_us
         pair, of = keys.pair_key(secret, message.ends), REQUESTS if message.from_master else ANSWERS
-        seen, limit = _keep_pace(table, paces, watch, tempo_key(pair, of), now_us)
+        seen, limit = _keep_pace(table, paces, watch, timing_key(pair, of), now_us)
         if seen > limit and message.from_master:
             _start_pace_hit(hits[count], RATE, message, seen, limit, of)
             hits[count].protocol, hits[count].row = message.protocol, row - 1
             count += 1
         if message.exception != ABSENT:
-            seen, limit = _keep_pace(table, paces, watch, tempo_key(pair, REFUSALS), now_us)
+            seen, limit = _keep_pace(table, paces, watch, timing_key(pair, REFUSALS), now_us)
             if seen > limit:
                 _start_pace_hit(hits[count], EXCEPTIONS, message, seen, limit, REFUSALS)
                 hits[count].protocol, hits[count].row = message.protocol, row - 1
@@ -211,7 +211,7 @@ def _check(state: tuple, clock_us: int, contacts: Array, messages: Array, spans:
                 start_message_hit(hits[count], kind, severity, message, row - 1, spans)
                 hits[count].detail = detail
                 count += 1
-    return _find_silences(tempos, paces, table, watch, clock_us, hits, count) if clock_us > watch.due_us else count
+    return _find_silences(timings, paces, table, watch, clock_us, hits, count) if clock_us > watch.due_us else count
 
 
 class AccessCheck(Check):
@@ -219,20 +219,20 @@ class AccessCheck(Check):
 
     def __init__(self, census: Census, ports: Array) -> None:
         self.known = known_keys(census, ports)
-        # Every device that answers may begin to refuse, so each gets a tempo for that.
-        refusals = census.tempos[census.tempos["of"] == ANSWERS]
+        # Every device that answers may begin to refuse, so each gets a timing for that.
+        refusals = census.timings[census.timings["of"] == ANSWERS]
         refusals["of"], refusals["peak"] = REFUSALS, 0
-        tempos = np.concatenate([census.tempos, refusals])
-        table = hash_table.new_slots(len(tempos))
-        found = keys.add_keys(table, row_keys(Census(census.links[:0], census.grants[:0], tempos, 0))[2])
-        tempos = tempos[np.unique(found, return_index=True)[1]]
-        self._paces, self._watch = np.zeros(len(tempos), _PACE), np.zeros(1, _WATCH)
-        self._paces["limit"] = 4 * tempos["peak"] + _SPARE[tempos["of"]]
-        steady = (tempos["total"] >= MIN_POLLS) & (tempos["active_us"] >= STEADY_SHARE * census.listened_us)
-        steady &= (tempos["of"] <= ANSWERS) & (4 * tempos["longest_gap_us"] <= census.listened_us)
-        self._paces["patience_us"] = steady * np.maximum(LEAST_SILENCE_US, 5 * tempos["longest_gap_us"])
+        timings = np.concatenate([census.timings, refusals])
+        table = hash_table.new_slots(len(timings))
+        found = keys.add_keys(table, row_keys(Census(census.links[:0], census.requests[:0], timings, 0))[2])
+        timings = timings[np.unique(found, return_index=True)[1]]
+        self._paces, self._watch = np.zeros(len(timings), _PACE), np.zeros(1, _WATCH)
+        self._paces["limit"] = 4 * timings["peak"] + _SPARE[timings["of"]]
+        steady = (timings["total"] >= MIN_POLLS) & (timings["active_us"] >= STEADY_SHARE * census.listened_us)
+        steady &= (timings["of"] <= ANSWERS) & (4 * timings["longest_gap_us"] <= census.listened_us)
+        self._paces["patience_us"] = steady * np.maximum(LEAST_SILENCE_US, 5 * timings["longest_gap_us"])
         self._watch["mature"] = census.listened_us >= MATURE_US
-        self._state, self._buffer = (self.known, ports, table, tempos, self._paces, self._watch), HitBuffer()
+        self._state, self._buffer = (self.known, ports, table, timings, self._paces, self._watch), HitBuffer()
 
     def interrupt(self) -> None:
         self._watch["heard_us"] = self._watch["due_us"] = 0
