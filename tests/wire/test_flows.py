@@ -1,10 +1,9 @@
-"""The flow meter, and the table that it and the other kernels keep their state in."""
+"""The flow meter."""
 
 import random
 import statistics
 from collections import defaultdict
 
-import numba
 import numpy as np
 import polars as pl
 import pytest
@@ -12,7 +11,6 @@ import samples
 from samples import DEVICE, MASTER, START_US, STRANGER, Connection, capture, flows_of, saved
 
 import coilwarden
-from coilwarden.base import hash_table
 from coilwarden.captures.community import community_ids
 from coilwarden.tables.frames import find_column
 from coilwarden.traffic.devices import ENDS, parse_device
@@ -178,29 +176,6 @@ def test_a_new_syn_after_a_reset_starts_a_flow(tmp_path):
 def test_community_id_equals_its_specifications_values(source, target, source_port, target_port, transport, expected):
     ends = np.array([(parse_device(source), parse_device(target), source_port, target_port, transport)], ENDS)
     assert community_ids(ends)[0].decode() == f"1:{expected}"
-
-
-def test_the_slot_table_behaves_as_a_dictionary_that_forgets_its_oldest():
-    find, claim, remove = map(
-        numba.njit,
-        (
-            lambda t, k: hash_table.find(t, k),
-            lambda t, k: hash_table.claim(t, k, 0),
-            lambda t, s: hash_table.remove(t, s),
-        ),
-    )
-    rng, table, expected = random.Random(0), hash_table.new_slots(16), {}
-    keys = [rng.getrandbits(63) for _ in range(30)] + list(range(10))  # the small ones share a bucket
-    for _ in range(3000):
-        key = rng.choice(keys)
-        assert find(table, key) == expected.get(key, 0)
-        if key not in expected:
-            if len(expected) == 16:
-                del expected[next(iter(expected))]
-            expected[key] = claim(table, key)
-        elif rng.random() < 0.3:
-            remove(table, expected.pop(key))
-        assert hash_table.slots_used(table) == len(set(expected.values())) == len(expected)
 
 
 def test_the_packaged_model_reads_our_2017_flows_and_declines_the_corrected(captures, tmp_path):

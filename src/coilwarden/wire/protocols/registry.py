@@ -1,5 +1,7 @@
 """Every protocol that is decoded. To add one, add its line here."""
 
+from functools import cache
+
 from coilwarden.traffic.records import ABSENT
 from coilwarden.wire.protocols import dnp3, iec104, modbus, s7comm
 from coilwarden.wire.protocols.interface import Protocol
@@ -12,6 +14,7 @@ PROTOCOLS: list[Protocol] = [
 ]
 
 
+@cache
 def protocol_of(code: int) -> Protocol | None:
     return next((protocol for protocol in PROTOCOLS if protocol.code == code), None)
 
