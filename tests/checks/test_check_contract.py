@@ -1,6 +1,7 @@
 """What holds for every check and every kind of finding. A new kind needs an example here."""
 
 import struct
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -15,9 +16,11 @@ from coilwarden.checks.sensor import SENSOR_KINDS
 from coilwarden.incidents.formats import FORMATS
 from coilwarden.incidents.kinds import ALL_KINDS, KINDS
 from coilwarden.simulator.network import ip_frame
+from coilwarden.traffic.commands import ACTION_OF_EFFECT, COMMAND_OF_EFFECT
 from coilwarden.traffic.hits import HIT
 from coilwarden.traffic.records import ACK, RST, SYN, TCP, Traffic
 from coilwarden.traffic.techniques import TECHNIQUES
+from coilwarden.wire.streams import StreamDecoder
 
 # Raised by no traffic: tests/sensor has them.
 OF_THE_SENSOR = {kind.name for kind in SENSOR_KINDS}
@@ -119,7 +122,24 @@ def refusals():
     return conversation([turn for pair in turns for turn in pair])
 
 
+def with_effect(effect):
+    """A decoder reports an effect and a check judges it, so here any request will do. tests/wire has the real ones."""
+    decode = StreamDecoder.decode
+
+    def marked(*arguments):
+        for decoded in decode(*arguments):
+            decoded.messages["effect"] = effect
+            yield decoded
+
+    def example(folder):
+        with mock.patch.object(StreamDecoder, "decode", marked):
+            return coilwarden.detect(saved(folder, request(samples.write_register(7, 1))))
+
+    return example
+
+
 EXAMPLES = {
+    **{kind.name: with_effect(effect) for effect, kind in (COMMAND_OF_EFFECT | ACTION_OF_EFFECT).items()},
     "stop": with_no_model(request(samples.S7_STOP, 102)),
     "restart": with_no_model(request(modbus("0800010000"))),
     "listen-only": with_no_model(request(modbus("0800040000"))),

@@ -20,8 +20,15 @@ FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
 
 OPERATIONS = ("other", "read", "write", "control", "program")
 OTHER, READ, WRITE, CONTROL, PROGRAM = range(5)
-# What a request does beyond its operation. Housekeeping is setting a clock or clearing a restart flag.
-NO_EFFECT, HOUSEKEEPING, UPLOAD, STOP, RESTART, LISTEN_ONLY, DOWNLOAD = range(7)
+# What a request does beyond its operation. `commands.py` says what each means. Baselines store these codes too.
+(
+    NO_EFFECT, HOUSEKEEPING, UPLOAD, STOP, RESTART, LISTEN_ONLY, DOWNLOAD,
+    MODE_CHANGE, FIRMWARE_CHANGE, ADDRESS_CHANGE, FACTORY_RESET, FILE_DELETION, FILE_WRITE, NODE_CHANGE, NO_SECURITY,
+    TIME_SYNC, SET_CLOCK, PASSWORD, FORCE, MODIFY_VARIABLE, DISABLE_REPORTS, CLEAR_COUNTERS, CONFIGURE,
+) = range(23)  # fmt: skip
+# What a device says of a value. One that is not good is no measurement.
+QUALITIES = ("good", "invalid", "stale", "offline")
+GOOD, INVALID, STALE, OFFLINE = range(len(QUALITIES))
 FAULTS = ("", "not a message", "wrong length", "illegal value", "illegal function", "wrong checksum")
 UNFRAMED, BAD_LENGTH, BAD_VALUE, BAD_FUNCTION, BAD_CHECKSUM = range(1, 6)
 
@@ -84,6 +91,7 @@ SPAN = layout(
     area="u1",
     step="u1",  # between the addresses of its points
     written="u1",
+    quality="u1",  # of all its values
 )
 MESSAGE = layout(
     ends=ENDS,  # from the master to the device, whichever sent this

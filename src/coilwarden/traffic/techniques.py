@@ -4,6 +4,8 @@ ATTACK_VERSION = "20.1"
 _IMPAIR = "TA0106", "Impair Process Control"
 _INHIBIT = "TA0107", "Inhibit Response Function"
 _DISCOVERY = "TA0102", "Discovery"
+_COLLECTION = "TA0100", "Collection"
+_LATERAL = "TA0109", "Lateral Movement"
 TECHNIQUES = {
     "T1692.001": ("Unauthorized Message: Command Message", *_IMPAIR),
     "T0836": ("Modify Parameter", *_IMPAIR),
@@ -13,6 +15,15 @@ TECHNIQUES = {
     "T0846": ("Remote System Discovery", *_DISCOVERY),
     "T0846.001": ("Remote System Discovery: Port Scan", *_DISCOVERY),
     "T0888": ("Remote System Information Discovery", *_DISCOVERY),
-    "T0843": ("Program Download", "TA0109", "Lateral Movement"),
+    "T0843": ("Program Download", *_LATERAL),
+    "T0845": ("Program Upload", *_COLLECTION),
+    "T1693.001": ("Modify Firmware: System Firmware", *_INHIBIT),
+    "T0809": ("Data Destruction", *_INHIBIT),
+    "T0867": ("Lateral Tool Transfer", *_LATERAL),
+    "T0859": ("Valid Accounts", *_LATERAL),
+    "T0830": ("Adversary-in-the-Middle", *_COLLECTION),
+    "T0835": ("Manipulate I/O Image", *_INHIBIT),
+    "T0878": ("Alarm Suppression", *_INHIBIT),
+    "T0872": ("Indicator Removal on Host", "TA0103", "Evasion"),
     "T0858": ("Change Operating Mode", "TA0104", "Execution"),
 }

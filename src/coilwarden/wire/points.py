@@ -1,8 +1,10 @@
 """For protocol modules: the points of the current message, and their values."""
 
+import numpy as np
+
 from coilwarden.base.arrays import Array
-from coilwarden.base.kernels import Struct, slicer, subkernel
-from coilwarden.traffic.records import ABSENT
+from coilwarden.base.kernels import Struct, slicer, subkernel, subroutine
+from coilwarden.traffic.records import ABSENT, GOOD
 from coilwarden.wire.messages import asked_spans
 
 
@@ -15,6 +17,7 @@ def name_points(out: Struct, area: int, block: int, address: int, count: int, wr
     out.span_count += 1
     span.area, span.block, span.address, span.count = area, block, address, count
     span.step, span.written, span.first_value = 1, written, ABSENT
+    span.quality = GOOD
     return span
 
 
@@ -33,6 +36,29 @@ def add_value(out: Struct, value: float) -> None:
         return
     out.values[out.value_count] = value
     out.value_count += 1
+
+
+@subroutine
+def _change_quality(out: Struct, quality: int) -> None:
+    """A span has one quality, so the points that have no value yet become a span of their own."""
+    span = out.spans[out.span_count - 1]
+    given = out.value_count - span.first_value
+    if given:
+        address = ABSENT if span.address == ABSENT else span.address + given * span.step
+        rest = give_points(
+            out, np.int64(span.area), np.int64(span.block), address, span.count - given, span.written != 0
+        )
+        rest.step = span.step
+        span.count = given
+    out.spans[out.span_count - 1].quality = quality
+
+
+@subkernel
+def add_rated_value(out: Struct, value: float, quality: int) -> None:
+    """The next value of the points that were given last, with what its device says of it, such as GOOD or STALE."""
+    if quality != out.spans[out.span_count - 1].quality:
+        _change_quality(out, quality)
+    add_value(out, value)
 
 
 @slicer

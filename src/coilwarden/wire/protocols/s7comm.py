@@ -27,49 +27,22 @@ from coilwarden.traffic.records import (
     WRITE,
 )
 from coilwarden.wire.messages import read_message
-from coilwarden.wire.octets import big16, big32, byte, copy_bytes, float32, signed
+from coilwarden.wire.octets import big16, big32, byte, float32, signed
 from coilwarden.wire.points import add_value, name_asked_points, name_points
-from coilwarden.wire.protocols.interface import BAD, FROM_CLIENT, FROM_EITHER, MORE, NOT_THIS, Protocol
+from coilwarden.wire.protocols.cotp import DATA_AT, assemble, measure_tpkt
+from coilwarden.wire.protocols.interface import FROM_CLIENT, FROM_EITHER, NOT_THIS, Protocol
 
 _MAX_FRAME_BYTES = 2052  # the largest TPDU of COTP's class 0, and its header
 _MAGIC = 0x32
-_COTP_DATA_AT = 7
 _JOB, _ACK, _ACK_DATA, _USER_DATA = 1, 2, 3, 7
 _READ, _WRITE, _INVOKE, _STOP = 4, 5, 0x28, 0x29
 _START, _ACTIVATE, _DELETE = 1, 2, 3
 _BIT, _INTEGER, _REAL = 3, 5, 7  # how data is carried
-_PASSED_OVER = -1
 
 
 @subkernel
 def measure(data: Array, from_client: bool, wary: bool) -> int:
-    if byte(data, 0) != 3 or (len(data) > 1 and byte(data, 1)):
-        return BAD
-    if len(data) < 6:
-        return MORE
-    length = big16(data, 2)
-    if not 7 <= length <= _MAX_FRAME_BYTES or not 2 <= byte(data, 4) <= length - 5:
-        return BAD
-    if wary and byte(data, 5) & 0xF0 not in (0xF0, 0xE0, 0xD0, 0x80):
-        return BAD
-    return length if length <= len(data) else MORE
-
-
-@subkernel
-def _assemble(frame: Array, side: Struct, assembly: Array) -> int:
-    """The length of the PDU in `assembly` if this frame ends one, else 0."""
-    if byte(frame, 5) != 0xF0:
-        return 0
-    data = frame[5 + byte(frame, 4) :]
-    if side.assembled == _PASSED_OVER or side.assembled + len(data) > len(assembly):
-        side.assembled = _PASSED_OVER
-    else:
-        copy_bytes(assembly, side.assembled, data)
-        side.assembled += len(data)
-    if not byte(frame, 6) & 0x80:
-        return 0
-    length, side.assembled = side.assembled, 0
-    return length if length > 0 and byte(assembly, 0) == _MAGIC else 0
+    return measure_tpkt(data, wary, _MAX_FRAME_BYTES)
 
 
 @subkernel
@@ -229,8 +202,8 @@ def _read_points(pdu: Array, message: Struct, asked: Struct, out: Struct) -> Non
 
 @subkernel
 def probe(data: Array) -> int:
-    length, pdu = measure(data, True, True), data[_COTP_DATA_AT:]
-    if length < _COTP_DATA_AT + 12 or _header_bytes(pdu) + big16(pdu, 6) + big16(pdu, 8) != length - _COTP_DATA_AT:
+    length, pdu = measure(data, True, True), data[DATA_AT:]
+    if length < DATA_AT + 12 or _header_bytes(pdu) + big16(pdu, 6) + big16(pdu, 8) != length - DATA_AT:
         return NOT_THIS
     if byte(pdu, 1) == _JOB and byte(pdu, 10) not in (0x1B, 0x1C):  # during a download the PLC asks
         return FROM_CLIENT
@@ -239,8 +212,8 @@ def probe(data: Array) -> int:
 
 @subkernel
 def decode(frame: Array, packet: Struct, stream: Struct, assembly: Array, out: Struct) -> None:
-    length = _assemble(frame, stream.sides[packet.way], assembly)
-    if length:
+    length = assemble(frame, stream.sides[packet.way], assembly, out)
+    if length and byte(assembly, 0) == _MAGIC:
         read_message(assembly[:length], packet, stream, out, _describe, _read_points)
 
 
