@@ -87,7 +87,7 @@ def test_scores_need_no_label_and_match_columns_by_name(model, later):
 
 
 def test_unsorted_rows_get_their_scores_in_input_order(model, later, monkeypatch):
-    monkeypatch.setattr("coilwarden.engine.disk_sort.BUCKET_ROWS", 512)
+    monkeypatch.setattr("coilwarden.tables.disk_sort.BUCKET_ROWS", 512)
     order = np.random.default_rng(0).permutation(len(later))
     expected = coilwarden.detect(later, model).scores["score"].to_numpy()[order]
     np.testing.assert_allclose(coilwarden.detect(later[order], model).scores["score"], expected, atol=1e-5)

@@ -142,7 +142,7 @@ def test_odd_numbers_are_repaired_and_counted(tmp_path):
     [
         ("", "No traffic seen"),
         (HEADER + "\n", "No traffic seen"),
-        ("1,2,3\n4,5,6\n", "no header row"),
+        ("Some words.\nAnd more.\n", "no header row"),
         (CLEAN + "1,2,auto,normal,5\n", "line 6: 5 cells, but the header has 4"),
         (CLEAN + '1,2,"auto,normal\n' + "\n".join(ROWS), "never closed"),
         (CLEAN + "level,flow,mode,label\n" + ROWS[0], "a second, different header"),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from coilwarden.base.errors import InputError
+from coilwarden.base.zones import zone_named
 
 _UNITS_S = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -55,11 +56,17 @@ def parse_duration_s(duration: str | float, option: str) -> float:
 
 
 def parse_moment_us(text: object, where: str, zone: tzinfo | None = UTC) -> int:
-    """An ISO 8601 time, in `zone` unless it names its own; or seconds since 1970."""
+    """An ISO 8601 time, in `zone` unless an offset or a zone's name follows it; or seconds since 1970."""
+    given = str(text).strip()
     try:
-        if re.fullmatch(r"\d{9,11}(\.\d*)?", str(text).strip()):
-            return round(float(str(text)) * 1e6)
-        time = datetime.fromisoformat(str(text).strip().upper().removesuffix(" UTC"))
+        if re.fullmatch(r"\d{9,11}(\.\d*)?", given):
+            return round(float(given) * 1e6)
+        if named := re.fullmatch(r"(.*?\d) ?([\[(]?(?![ap]m$)[a-z][a-z.].*)", given, re.IGNORECASE):
+            given = named[1]
+            zone = zone_named(named[2])
+        time = datetime.fromisoformat(given.upper())
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
     except ValueError:
         raise InputError(f"{where}: {text!r} is not a time. Write it like 2024-01-31 13:45:00.") from None
     return (time.replace(tzinfo=time.tzinfo or zone) - _EPOCH) // timedelta(microseconds=1)

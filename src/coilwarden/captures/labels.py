@@ -6,7 +6,6 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,7 @@ from coilwarden.captures.reading import FrameIndex
 from coilwarden.tables.cells import as_text
 from coilwarden.tables.labels import USUALLY_NORMAL, folded
 from coilwarden.tables.schema import column_key
-from coilwarden.tables.small import read_small, small_text
+from coilwarden.tables.small import read_small, small_lines
 from coilwarden.tables.times import Clock
 from coilwarden.traffic.devices import Network
 from coilwarden.traffic.records import SECOND_US
@@ -40,7 +39,7 @@ _BARE_ROW = r'^\s*"?(?<frame>\d+)(?:\.0+)?"?\s*[;,|\s]\s*"?(?<label>[^;,|"\t]*?)
 
 def _bare_rows(path: Path) -> pl.DataFrame | None:
     """Frame numbers and labels with no header above them."""
-    lines = pl.Series(small_text(path).splitlines(), dtype=pl.String)
+    lines = small_lines(path)
     lines = lines.filter(lines.str.contains(r"\w"))
     rows = lines.str.extract_groups(_BARE_ROW).struct.unnest()
     start = rows["frame"].is_not_null().arg_max() or 0
@@ -99,13 +98,13 @@ class CaptureLabels:
         }
 
     def _read_windows(self, rows: pl.DataFrame) -> None:
-        if rows["start"].has_nulls() or rows["end"].has_nulls():
-            raise InputError(f"{self._path}: every window needs a start and an end.")
-        times = pl.concat([rows["start"], rows["end"]])
-        seconds: Any = (
-            Clock(str(self._path), "the dates", lambda: [times]).seconds(times)[0].to_numpy() if len(rows) else []
-        )
-        self._starts_us, self._ends_us = np.round(np.multiply(seconds, SECOND_US)).astype(np.int64).reshape(2, -1)
+        times = pl.concat([rows["start"], rows["end"]]).alias("")
+        clock = Clock(str(self._path), "the dates", lambda: [times])
+        seconds = clock.seconds(times)
+        if seconds.has_nulls() or not clock.has_dates:
+            raise InputError(f"{self._path}: every window needs a start and an end, like 2024-01-31 13:45:00.")
+        times_us = np.round(seconds.to_numpy().clip(-1e12, 1e12) * SECOND_US).astype(np.int64)
+        self._starts_us, self._ends_us = times_us.reshape(2, -1)
         if (self._ends_us < self._starts_us).any():
             raise InputError(f"{self._path}: a window ends before it starts.")
         hosts = rows.select(pl.col("^(address|source|destination)$")).to_dicts() or [{}] * len(rows)
@@ -117,9 +116,12 @@ class CaptureLabels:
         self._last_number = int(packets["number"][-1])
         if self._by_frame:
             name = PurePath(self.index.names[-1]).name
-            own = name in self._frames
-            frames, marks = self._frames.get(name if own else "", (np.zeros(1), np.zeros(1, np.uint16)))
-            numbers = packets["number"] - own * self.index.frames_before[-1]
+            numbers = packets["number"]
+            if name in self._frames:
+                numbers = numbers - self.index.frames_before[-1]
+            else:
+                name = ""
+            frames, marks = self._frames.get(name, (np.zeros(1), np.zeros(1, np.uint16)))
             at = np.minimum(np.searchsorted(frames, numbers), len(frames) - 1)
             packets["mark"] = np.where(frames[at] == numbers, marks[at], 0)
             return
@@ -136,7 +138,8 @@ class CaptureLabels:
     def report(self, unit: str) -> None:
         """Say what each window matched, so that a wrong time zone cannot go unnoticed."""
         if self._by_frame:
-            beyond = np.count_nonzero(self._frames.get("", (np.zeros(0),))[0] > self._last_number + 100)
+            frames, _ = self._frames.get("", (np.zeros(0), None))
+            beyond = np.count_nonzero(frames > self._last_number + 100)
             log.info(
                 "Labels: %s have one; the other %s count as normal.",
                 counted(self.matched[1:].sum(), unit),

@@ -12,7 +12,8 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import duration_text
-from coilwarden.tables.sources import DAMAGE, Data, Source, open_sources
+from coilwarden.tables.compression import DAMAGE
+from coilwarden.tables.sources import Data, Source, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.traffic.records import SECOND_US, Flows, Traffic
 from coilwarden.wire.tap import Tap, first_time_us

@@ -13,7 +13,7 @@ from coilwarden.base.kernels import Struct
 from coilwarden.base.wording import counted
 from coilwarden.captures.features import flow_columns_for, flow_frame, message_frame
 from coilwarden.classifiers.decision import SURE_SCORE
-from coilwarden.tables.reader import Encoder
+from coilwarden.tables.encoder import Encoder
 from coilwarden.tables.records import Verdicts
 from coilwarden.tables.tally import Tally
 from coilwarden.traffic.checks import Check

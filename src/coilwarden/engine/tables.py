@@ -17,11 +17,11 @@ from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import Model
 from coilwarden.engine.class_counts import ClassCounter, Scored
-from coilwarden.engine.disk_sort import sorted_batches
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.engine.row_incidents import RowCauses, incidents_of
 from coilwarden.incidents.allow import Allowance
 from coilwarden.incidents.grouping import Finding as Cause
+from coilwarden.tables.disk_sort import sorted_batches
 from coilwarden.tables.frames import MissingColumnsError
 from coilwarden.tables.reader import stream_records
 from coilwarden.tables.records import Records, Verdicts

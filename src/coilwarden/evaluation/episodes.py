@@ -6,8 +6,8 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.evaluation.runs import Outcome
+from coilwarden.tables.dates import DAY_S
 from coilwarden.tables.schema import Table
-from coilwarden.tables.times import DAY_S
 
 GAP_RECORDS = 100  # rows further apart than this belong to different episodes
 

@@ -1,22 +1,60 @@
 """One source as frames of named, typed columns."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Protocol
 
 import polars as pl
 
 from coilwarden.base.errors import InputError, suggestion
-from coilwarden.tables.cells import to_numbers
+from coilwarden.tables.cells import is_number_type, is_numeric
 from coilwarden.tables.delimited import BlockParser, blocks_of, parse_numbers
-from coilwarden.tables.layout import find_layout
+from coilwarden.tables.layout import Layout, check_width, find_layout
 from coilwarden.tables.schema import column_key
 from coilwarden.tables.sources import Source, explaining_damage
 from coilwarden.tables.tally import Tally
 from coilwarden.wire.flows.columns import REPEATED_COLUMN
 
 BATCH_ROWS = 32_768
+BATCH_CELLS = 1 << 24
 SAMPLE_ROWS = 2000
+FIRST_ROWS = 40
+
+
+class Reader(Protocol):
+    name: str
+    decimal_comma: bool
+
+    @property
+    def columns(self) -> list[str]: ...
+
+    @property
+    def first_rows(self) -> pl.DataFrame:
+        """A few, as the file has them."""
+
+    def numeric_columns(self) -> list[str]:
+        """The columns whose first rows hold numbers."""
+
+    def read(self, wanted: Sequence[str], numeric: Collection[str], tally: Tally) -> Iterator[pl.DataFrame]:
+        """Frames of the wanted columns, under the wanted spellings."""
+
+
+class MissingColumnsError(InputError):
+    def __init__(self, message: str, share: float = 1.0) -> None:
+        super().__init__(message)
+        self.share = share  # of the columns that are needed
+
+
+def missing_columns(source: str, found: dict[str, str | None], columns: Collection[str]) -> MissingColumnsError:
+    missing = [name for name, column in found.items() if column is None]
+    listed = ", ".join(map(repr, missing[:5]))
+    if len(missing) > 5:
+        listed += f" and {len(missing) - 5} more"
+    noun = "columns" if len(missing) > 1 else "column"
+    hint = suggestion(missing[0], set(columns) - set(found.values()))
+    return MissingColumnsError(f"{source} lacks the {noun} {listed}.{hint}", len(missing) / len(found))
 
 
 @lru_cache(maxsize=8)
@@ -34,6 +72,8 @@ def find_column(name: str, among: Collection[str]) -> str | None:
     alike = _by_key(tuple(among)).get(column_key(name), [])
     if not alike and column_key(name) == column_key(f"{REPEATED_COLUMN}.1"):  # later releases have it once
         return find_column(REPEATED_COLUMN, among)
+    if not alike and "\ufffd" in name:  # older models hold this for each letter that was not in UTF-8
+        alike = [other for other in among if re.sub(r"[^\0-\x7f]", "\ufffd", other) == name]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -47,92 +87,80 @@ def _unique(names: Sequence[str]) -> list[str]:
     return unique if len(set(unique)) == len(unique) else _unique(unique)
 
 
+def _first_lines(block: str, count: int) -> str:
+    """Or the whole block, where that would cut a quoted cell."""
+    *lines, _ = block.split("\n", count)
+    head = "\n".join([*lines, ""])
+    return block if head.count('"') % 2 else head
+
+
 class FrameReader:
-    def __init__(self, source: Source) -> None:
-        self.source, self.layout = source, None
+    def __init__(self, source: Source, *, by_hand: bool = False) -> None:
         if source.is_capture:
             raise InputError(f"{source.name} is a packet capture, and a table is needed here.")
+        self.source = source
+        self.name = source.name
+        self.layout: Layout | None = None
+        self._head = ""
         with explaining_damage(source.name):
             if source.typed is not None:
                 names = source.typed.collect_schema().names()
+                check_width(len(names), source.name)
             else:
-                head = next(self._blocks(), "")
-                self.layout = find_layout(head, source.name)
+                block = next(self._blocks(), "")
+                self.layout = find_layout(block, source.name, by_hand)
                 names = self.layout.names if self.layout else []
+                self._head = _first_lines(block, self.layout.header_lines + SAMPLE_ROWS) if self.layout else ""
         self.columns = _unique(names)
+        self.decimal_comma = self.layout is not None and self.layout.decimal_comma
 
     def _blocks(self) -> Iterator[str]:
         assert self.source.open_bytes
         with self.source.open_bytes() as stream:
-            yield from blocks_of(stream, self.source.name)
+            yield from blocks_of(stream, self.name)
+
+    def _sample(self, rows: int) -> pl.DataFrame:
+        with explaining_damage(self.name):
+            if self.layout:
+                parser = BlockParser(self.name, self.layout, self.columns, set(), Tally())
+                return parser.parse(_first_lines(self._head, self.layout.header_lines + rows))
+            return next(self._typed(set(), Tally(), rows), pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String)))
+
+    @cached_property
+    def first_rows(self) -> pl.DataFrame:
+        return self._sample(FIRST_ROWS)
 
     def numeric_columns(self) -> list[str]:
-        """The columns whose first rows hold numbers."""
-        sample = next(self._frames(set(), Tally(), SAMPLE_ROWS), None)
-        comma = self.layout is not None and self.layout.decimal_comma
-        return [] if sample is None else [column.name for column in sample if is_numeric(column, comma)]
+        return [column.name for column in self._sample(SAMPLE_ROWS) if is_numeric(column, self.decimal_comma)]
 
     def read(self, wanted: Sequence[str], numeric: Collection[str], tally: Tally) -> Iterator[pl.DataFrame]:
-        """Frames of the wanted columns, under the wanted spellings."""
         if not self.columns:
             return
         found = {name: find_column(name, self.columns) for name in wanted}
-        if missing := [name for name, column in found.items() if column is None]:
-            listed = ", ".join(map(repr, missing[:5])) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
-            hint = suggestion(missing[0], set(self.columns) - set(found.values()))
-            message = f"{self.source.name} lacks the column{'s' * (len(missing) > 1)} {listed}.{hint}"
-            raise MissingColumnsError(message, len(missing) / len(found))
-        for frame in self._frames({str(found[name]) for name in numeric}, tally):
-            yield pl.DataFrame({name: frame[str(column)] for name, column in found.items()})
+        if None in found.values():
+            raise missing_columns(self.name, found, self.columns)
+        numeric = {str(found[name]) for name in numeric}
+        with explaining_damage(self.name):
+            for frame in self._text(numeric, tally) if self.layout else self._typed(numeric, tally, 4 * BATCH_ROWS):
+                if frame.height:
+                    yield pl.DataFrame({name: frame[str(column)] for name, column in found.items()})
 
-    def _frames(self, numeric: set[str], tally: Tally, sample_rows: int | None = None) -> Iterator[pl.DataFrame]:
-        with explaining_damage(self.source.name):
-            frames = (
-                self._typed(numeric, tally, sample_rows)
-                if self.layout is None
-                else self._text(numeric, tally, sample_rows)
-            )
-            yield from (frame for frame in frames if frame.height)
-
-    def _text(self, numeric: set[str], tally: Tally, sample_rows: int | None) -> Iterator[pl.DataFrame]:
+    def _text(self, numeric: set[str], tally: Tally) -> Iterator[pl.DataFrame]:
         assert self.layout
-        parser = BlockParser(self.source.name, self.layout, self.columns, numeric, tally)
-        for block in self._blocks():
-            if sample_rows:
-                *lines, _ = block.split("\n", self.layout.header_lines + sample_rows)
-                sample = "\n".join([*lines, ""])
-                block = block if sample.count('"') % 2 else sample
-            yield parser.parse(block)
+        return map(BlockParser(self.name, self.layout, self.columns, numeric, tally).parse, self._blocks())
 
-    def _typed(self, numeric: set[str], tally: Tally, sample_rows: int | None) -> Iterator[pl.DataFrame]:
+    def _typed(self, numeric: set[str], tally: Tally, step: int) -> Iterator[pl.DataFrame]:
         typed = self.source.typed
-        if typed is None:  # an empty text file has no layout either
+        if typed is None or not self.columns:  # an empty text file has no layout either
             return
         # Slices, because a streaming scan reads ahead of a slow consumer without bound.
-        step = sample_rows or 4 * BATCH_ROWS
+        step = min(step, max(1, BATCH_CELLS // len(self.columns)))
         for start in range(0, typed.select(pl.len()).collect().item(), step):
             frame = typed.slice(start, step).collect()
             frame.columns = self.columns
             types = frame.schema
-            words = [name for name in self.columns if name in numeric and not _is_number(types[name])]
+            words = [name for name in self.columns if name in numeric and not is_number_type(types[name])]
             frame = frame.cast({name: pl.String if name in words else pl.Float64 for name in numeric})
             if words:
-                frame = parse_numbers(frame, words, False, self.source.name, tally)
+                frame = parse_numbers(frame, words, False, self.name, tally)
             yield from frame.iter_slices(BATCH_ROWS)
-
-
-class MissingColumnsError(InputError):
-    def __init__(self, message: str, share: float = 1.0) -> None:
-        super().__init__(message)
-        self.share = share  # of the columns that are needed
-
-
-def _is_number(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype == pl.Boolean
-
-
-def is_numeric(column: pl.Series, decimal_comma: bool = False) -> bool:
-    if column.dtype != pl.String:
-        return _is_number(column.dtype)
-    numbers, words = to_numbers(column, decimal_comma)
-    return numbers.count() > 0 and words.count() <= max(numbers.count() / 10, min(2, numbers.count() - 1))

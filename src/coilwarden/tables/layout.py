@@ -1,17 +1,18 @@
-"""Where a text table's header is, and how its rows are written."""
+"""How a text table's rows are written, and where they start."""
 
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coilwarden.base.errors import InputError
-from coilwarden.tables.cells import MISSING, shows_decimal_comma
+from coilwarden.tables.cells import shows_decimal_comma
+from coilwarden.tables.headers import MAX_PREAMBLE_LINES, find_header, is_value
 
-MAX_PREAMBLE_LINES = 200
 MAX_COLUMNS = 10_000
 _ARFF_ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.IGNORECASE)
-_VALUE = re.compile(r"[-+]?[\d.,:/ -]*\d([eE][-+]?\d+)?")
+_SEPARATORS = "\t;|,"  # commas last: they also turn up inside numbers
+_SPACES = r"[ \t]+"
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,24 @@ class Layout:
     names: list[str]  # one for each cell of a row; empty where the header gives none
     header_lines: int  # lines before the first row
     separator: str = ","
-    quote: str = '"'
+    quote: str | None = '"'
     decimal_comma: bool = False
     arff: bool = False
+    gap: str | None = None  # a pattern of blanks that stands for a separator
+    further_header_rows: int = 0
+    numbered: bool = False  # the file has no header
 
 
-def find_layout(head: str, source: str) -> Layout | None:
+def check_width(columns: int, source: str, noun: str = "columns") -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source} has {columns:,} {noun}; the limit is {MAX_COLUMNS:,}.")
+
+
+def with_tabs(text: str, gap: str) -> str:
+    return re.sub(gap, "\t", re.sub(r"(?m)^ +| +$", "", text))
+
+
+def find_layout(head: str, source: str, by_hand: bool = False) -> Layout | None:
     """Read the layout off a file's first lines. An empty file has none."""
     lines = head.split("\n", MAX_COLUMNS + MAX_PREAMBLE_LINES)[:-1]
     if not head.strip():
@@ -34,9 +47,11 @@ def find_layout(head: str, source: str) -> Layout | None:
     if head.startswith("version https://git-lfs"):
         raise InputError(f"{source} is a Git LFS pointer, not the data. Run 'git lfs pull'.")
     opening = next((line for line in lines if line.strip() and not line.lstrip().startswith("%")), "")
-    layout = _arff(lines, source) if opening.lstrip().lower().startswith("@relation") else _delimited(lines, source)
-    if len(layout.names) > MAX_COLUMNS:
-        raise InputError(f"{source} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if opening.lstrip().lower().startswith("@relation"):
+        layout = _arff(lines, source)
+    else:
+        layout = _zeek(lines) or _delimited(lines[: 2 * MAX_PREAMBLE_LINES], source, by_hand)
+    check_width(len(layout.names), source)
     return layout
 
 
@@ -50,47 +65,87 @@ def _arff(lines: list[str], source: str) -> Layout:
     return Layout(names, start, quote='"' if '"' in "".join(lines[start:]) else "'", arff=True)
 
 
-def _split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """Each row that has something in it, with the number of lines up to its end."""
+def _zeek(lines: list[str]) -> Layout | None:
+    """A Zeek log, or a W3C one, which has spaces after "#Fields:"."""
+    start = next((number for number, line in enumerate(lines) if not line.startswith("#")), len(lines))
+    for line in lines[:start]:
+        if fields := re.fullmatch(r"#fields:?([\t ,;|])(.+)", line, re.IGNORECASE):
+            separator, names = fields.groups()
+            # The labelled IoT-23 logs join their last columns with three spaces.
+            gap = "   " if separator == "\t" and "   " in names else None
+            names = with_tabs(names, gap) if gap else names
+            return Layout(names.split(separator), start, separator, quote=None, gap=gap)
+    return None
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """Each row that has something in it, and the number of lines up to its end."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows.append(cells)
+                ends.append(reader.line_num)
     except csv.Error:
-        return []
-    return [(end, row) for end, row in rows if any(row)]
+        return [], []
+    return rows, ends
 
 
-def _delimited(lines: list[str], source: str) -> Layout:
-    candidates = []
-    for separator in "\t;|,":  # commas last: they also turn up inside numbers
-        rows = _split(lines[: 2 * MAX_PREAMBLE_LINES], separator)
-        widths = Counter(len(row) for _, row in rows)
-        width = max(widths, key=lambda w: (widths[w] * (w > 1), w), default=0)
-        header = _header_among(rows[:MAX_PREAMBLE_LINES], width)
-        if width > 1 and header is not None:
-            candidates.append((widths[width] > len(rows) / 2, len(rows[header][1]), separator, rows[header:], width))
-    if not candidates:
+@dataclass(frozen=True)
+class _Attempt:
+    """The table that one separator makes of the lines."""
+
+    layout: Layout
+    body: list[list[str]]
+    is_even: bool  # most rows have the same number of cells
+    named_columns: int
+
+    def value_share(self) -> float:
+        cells = [cell for row in self.body[:10] for cell in row if cell]
+        return sum(map(is_value, cells)) / max(1, len(cells))
+
+    def rank(self) -> tuple[bool, int, float]:
+        return self.is_even, self.named_columns, self.value_share() if self.layout.numbered else 0
+
+
+def _attempt(lines: list[str], separator: str, by_hand: bool, least_width: int = 2) -> _Attempt | None:
+    rows, ends = _split(lines, separator)
+    widths = Counter(len(row) for row in rows if len(row) >= least_width)
+    if not widths:
+        return None
+    width = max(widths, key=lambda each: (widths[each], each))
+    header = find_header(rows, width, by_hand)
+    if header is None:
+        return None
+    names = header.names or [f"column {number}" for number in range(1, width + 1)]
+    layout = Layout(
+        names + [""] * (width - len(names)),
+        ends[header.first_row - 1] if header.first_row else 0,
+        separator,
+        further_header_rows=header.further_rows,
+        numbered=not header.names,
+    )
+    return _Attempt(layout, rows[header.first_row :], widths[width] > len(rows) / 2, len(header.names))
+
+
+def _spaced(lines: list[str]) -> _Attempt | None:
+    """Numbers in columns with only blanks between them, or in one column."""
+    attempt = _attempt([with_tabs(line, _SPACES) for line in lines], "\t", by_hand=False, least_width=1)
+    if not attempt or attempt.value_share() <= 0.5 or not all(attempt.layout.names):
+        return None
+    return replace(attempt, layout=replace(attempt.layout, gap=_SPACES)) if attempt.is_even else None
+
+
+def _delimited(lines: list[str], source: str, by_hand: bool) -> Layout:
+    text = "".join(lines)
+    attempts = [each for mark in _SEPARATORS if mark in text and (each := _attempt(lines, mark, by_hand))]
+    best = max(attempts, key=_Attempt.rank, default=None)
+    if not by_hand and not (best and best.is_even):
+        best = _spaced(lines) or best
+    if best is None or (best.layout.numbered and not best.is_even):
         raise InputError(
             f"{source} has no header row. Its columns need names, separated by commas, semicolons, tabs or bars."
         )
-    *_, separator, ((header_lines, names), *body), width = max(candidates, key=lambda c: c[:2])
-    cells = [cell for _, row in body for cell in row]
-    names = names + [""] * (width - len(names))
-    return Layout(names, header_lines, separator, decimal_comma=shows_decimal_comma(cells, separator, source))
-
-
-def _header_among(rows: list[tuple[int, list[str]]], width: int) -> int | None:
-    """The first row that names nearly every column. Titles and notes above it fill only a few cells."""
-    full = max((sum(map(bool, row)) for _, row in rows), default=0)
-    for position, (_, row) in enumerate(rows):
-        filled = [cell for cell in row if cell]
-        if len(filled) < max(2, full - 1 - full // 10) or len(row) < width - 1 or row[0].startswith("# "):
-            continue
-        words = sum(not _VALUE.fullmatch(cell) and cell.lower() not in MISSING for cell in filled)
-        # pandas names the columns of an array 0, 1, 2...
-        counted = sum(cell == str(number) for number, cell in enumerate(filled))
-        if words > len(filled) / 2 or (counted > 1 and words + counted == len(filled)):
-            return position
-        if len(filled) == full:
-            return None
-    return None
+    cells = (cell for row in best.body for cell in row)
+    return replace(best.layout, decimal_comma=shows_decimal_comma(cells, best.layout.separator, source))

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import gzip
-import shutil
 import sys
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -20,13 +17,20 @@ import numpy as np
 import polars as pl
 
 from coilwarden.base.errors import InputError
+from coilwarden.tables.compression import DAMAGE, MAGIC_BYTES, Unpacked, compression_of, without_compression_ending
 from coilwarden.tables.tally import Tally
 
 Data = Any  # a path, "-", a Polars or pandas frame, or a list of these
 PIECE_ROWS = 1 << 20
 TABLE_ENDINGS = {".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq"}
 _CAPTURE_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
-DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
+_WORKBOOK_ENDINGS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
+_ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
+# Parquet and workbooks must be unpacked to disk. They are compressed already, so real ones grow little.
+MAX_GROWTH = 30
+MIN_UNPACKED_LIMIT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,8 @@ def explaining_damage(name: str) -> Iterator[None]:
     try:
         yield
     except (*DAMAGE, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{name} is damaged or cut short: {str(error).splitlines()[0]}") from error
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} is damaged or cut short: {cause}") from error
 
 
 def as_list(data: Data) -> list[Any]:
@@ -110,17 +115,34 @@ def _open_member(path: Path, member: str) -> IO[bytes]:
         return archive.open(member)
 
 
-def _unzipped(opener: Callable[[], Any]) -> gzip.GzipFile:
-    return gzip.GzipFile(fileobj=opener())
+def _opening(opener: Callable[[], Any]) -> bytes:
+    with opener() as stream:
+        return stream.read(MAGIC_BYTES)
+
+
+def _unpacking(opener: Callable[[], Any]) -> Callable[[], Any]:
+    compression = compression_of(_opening(opener))
+    return partial(Unpacked, compression, opener) if compression else opener
 
 
 def _is_capture(opener: Callable[[], Any]) -> bool:
-    with suppress(OSError, *DAMAGE), opener() as stream:
-        opening = stream.read(1024)
-        if opening[:2] == b"\x1f\x8b":
-            opening = zlib.decompressobj(31).decompress(opening, 4)
-        return opening[:4] in _CAPTURE_MAGICS
+    with suppress(OSError, *DAMAGE):
+        return _opening(_unpacking(opener))[:4] in _CAPTURE_MAGICS
     return False
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "__MACOSX", "~$")) for part in PurePath(name).parts)
+
+
+def _sheet_columns(path: Path) -> list[str] | None:
+    from coilwarden.tables.delimited import blocks_of
+    from coilwarden.tables.layout import find_layout
+
+    with suppress(InputError), path.open("rb") as stream:
+        layout = find_layout(next(blocks_of(stream, ""), ""), "")
+        return layout.names if layout else None
+    return None
 
 
 @dataclass
@@ -128,6 +150,7 @@ class _Finder:
     stack: ExitStack
     tally: Tally
     read_once: bool
+    unpacked_bytes: int = 0
 
     def sources_of(self, item: Any) -> list[Source]:
         if isinstance(item, Source):
@@ -161,49 +184,82 @@ class _Finder:
 
     def _inputs_among(self, names: dict[str, int], container: object, opener: Callable[[str], Any]) -> list[str]:
         """Its tables or its captures, whichever has more bytes. Rotated captures have all manner of endings."""
-        visible = [
-            name for name in names if not any(part.startswith((".", "__MACOSX")) for part in PurePath(name).parts)
-        ]
-        endings = {name: PurePath(name.lower().removesuffix(".gz")).suffix for name in visible}
+        visible = [name for name in names if not _is_hidden(name)]
+        endings = {name: PurePath(without_compression_ending(name.lower())).suffix for name in visible}
         tables = [name for name, ending in endings.items() if ending in TABLE_ENDINGS | {".zip"}]
         captures = [name for name in set(visible) - set(tables) if _is_capture(partial(opener, name))]
         if captures and sum(names[name] for name in captures) >= sum(names[name] for name in tables):
             self.tally.note("files skipped because they are not captures", len(visible) - len(captures))
             return sorted(captures)
-        tables = tables or [name for name, ending in endings.items() if ending in (".txt", ".dat", "")]
-        if "xl/workbook.xml" in names or "content.xml" in names:
-            raise InputError(f"{container} is a spreadsheet workbook. Save the sheet as CSV.")
+        for likely in (_WORKBOOK_ENDINGS, (".txt", ".dat", ".log", "")):
+            tables = tables or [name for name, ending in endings.items() if ending in likely]
         if not tables:
-            raise InputError(f"{container} holds no CSV, TSV, ARFF or Parquet file, and no capture.")
+            raise InputError(f"{container} holds no CSV, TSV, ARFF, Parquet or Excel file, and no capture.")
         self.tally.note("files skipped because they are not tables", len(visible) - len(tables))
         return sorted(tables)
 
-    def _spool(self, stream: IO[bytes]) -> Path:
-        path = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="coilwarden-"))) / "input"
+    def _temporary_folder(self) -> Path:
+        return Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="coilwarden-")))
+
+    def _spool(self, stream: IO[bytes], name: str = "", max_bytes: float = np.inf) -> Path:
+        path = self._temporary_folder() / "input"
         with path.open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
+            while chunk := stream.read(1 << 20):
+                copy.write(chunk)
+                if copy.tell() > max_bytes:
+                    raise InputError(
+                        f"{name} unpacks to more than {max_bytes / 1e6:,.0f} MB, the limit for a file of its size. "
+                        "If it is sound, unpack it first."
+                    )
         return path
 
     def _of_file(self, name: str, path: Path) -> list[Source]:
+        opener = partial(path.open, "rb")
         with explaining_damage(name):
-            with path.open("rb") as file:
-                if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
-                    return [self._of_stream(name, partial(path.open, "rb"), path)]
+            if _opening(opener)[:4] not in _ZIP_MAGICS:
+                return self._of_stream(name, opener, path.stat().st_size, path)
             archive = self.stack.enter_context(zipfile.ZipFile(path))
-            if any(member.flag_bits & 1 for member in archive.infolist()):
+            members = {member.filename: member for member in archive.infolist() if not member.is_dir()}
+            if any(member.flag_bits & 1 for member in members.values()):
                 raise InputError(f"{name} is protected by a password. Unpack it first.")
-            members = self._inputs_among(
-                {m.filename: m.file_size for m in archive.infolist() if not m.is_dir()}, name, archive.open
-            )
-            return [self._of_stream(f"{name}:{member}", partial(_open_member, path, member)) for member in members]
+            if _WORKBOOK_MEMBERS & members.keys():
+                return self._of_workbook(name, path)
+            sizes = {inside: member.file_size for inside, member in members.items()}
+            sources = []
+            for inside in self._inputs_among(sizes, name, archive.open):
+                open_inside = partial(_open_member, path, inside)
+                sources += self._of_stream(f"{name}:{inside}", open_inside, members[inside].compress_size)
+            return sources
 
-    def _of_stream(self, name: str, opener: Callable[[], Any], path: Path | None = None) -> Source:
-        with opener() as stream:
-            magic = stream.read(4)
-        if magic[:2] == b"\x1f\x8b" and not (isinstance(stream, gzip.GzipFile)):
-            return self._of_stream(name, partial(gzip.open, path) if path else partial(_unzipped, opener))
-        if magic == b"PAR1":
+    def _of_stream(self, name: str, stored: Callable[[], Any], size: int, path: Path | None = None) -> list[Source]:
+        opener = _unpacking(stored)
+        magic = _opening(opener)[:4]
+        if magic not in (b"PAR1", _OLD_WORKBOOK_MAGIC, *_ZIP_MAGICS):
+            named_so = not magic and ".pcap" in PurePath(name).name.lower()  # a rotated file that is still empty
+            return [Source(name, opener, is_capture=magic in _CAPTURE_MAGICS or named_so)]
+        if path is None or opener is not stored:
             with opener() as stream:
-                return Source(name, typed=pl.scan_parquet(path or self._spool(stream), glob=False))
-        named_so = not magic and ".pcap" in PurePath(name).name.lower()  # a rotated file that is still empty
-        return Source(name, opener, is_capture=magic in _CAPTURE_MAGICS or named_so)
+                path = self._spool(stream, name, max(MAX_GROWTH * size, MIN_UNPACKED_LIMIT_BYTES - self.unpacked_bytes))
+            self.unpacked_bytes += path.stat().st_size
+        if magic == b"PAR1":
+            return [Source(name, typed=pl.scan_parquet(path, glob=False))]
+        return self._of_workbook(name, path)
+
+    def _of_workbook(self, name: str, path: Path) -> list[Source]:
+        """The largest sheet, and the others that have its columns, as where each month has a sheet."""
+        from coilwarden.tables.workbooks import unpack_sheets
+
+        sheets = unpack_sheets(name, path, self._temporary_folder())
+        if not sheets:
+            raise InputError(f"{name} is an empty workbook.")
+        if len(sheets) == 1:
+            return [Source(name, partial(file.open, "rb")) for file in sheets.values()]
+        columns = {sheet: _sheet_columns(file) for sheet, file in sheets.items()}
+        largest = max(sheets, key=lambda sheet: (columns[sheet] is not None, sheets[sheet].stat().st_size))
+        sources = []
+        for sheet, file in sheets.items():
+            if columns[sheet] == columns[largest]:
+                sources.append(Source(f"{name}:{sheet}", partial(file.open, "rb")))
+            else:
+                self.tally.note(f"sheets named {sheet!r} skipped, because their columns are not those of {largest!r}")
+        return sources
