@@ -5,7 +5,6 @@ import pytest
 from table_files import after_eight_s, lines, points, read, saved
 
 from coilwarden import InputError
-from coilwarden.tables.frames import find_column
 from coilwarden.tables.reader import read_as
 from coilwarden.tables.tally import Tally
 
@@ -110,8 +109,11 @@ def test_names_show_as_they_were_typed(name, code_page, tmp_path):
     assert next(iter(points(read(saved(tmp_path, text.encode(code_page)))))) == name
 
 
-def test_a_model_that_learned_a_garbled_name_still_finds_its_column():
-    assert find_column("Temp\ufffdrature", ["level", "Température"]) == "Température"
+def test_a_model_that_learned_garbled_names_and_states_still_finds_them(tmp_path):
+    rows = ["État,level", "arrêt,1", ",2"]
+    old = read(saved(tmp_path, lines(*rows).replace("É", "\ufffd").replace("ê", "\ufffd")))
+    table = read_as(saved(tmp_path, lines(*rows).encode("cp1252")), old.schema, old.classes, Tally())
+    assert points(table)["\ufffdtat=arr\ufffdt"] == [1, 0]
 
 
 def test_a_totaliser_keeps_its_last_digits(tmp_path):

@@ -50,6 +50,9 @@ class Encoder:
         for column in self._schema.features:
             if column.categories:
                 text[column.name] = as_text(frame[column.name]).str.to_lowercase()
+                if "\ufffd" in "".join(column.categories):  # older models hold this for letters that were not UTF-8
+                    garbled = text[column.name].str.replace_all(r"[^\x00-\x7f]", "\ufffd")
+                    text[column.name] = garbled.zip_with(garbled.is_in(column.categories), text[column.name])
                 rare = (~text[column.name].is_in(column.categories)).sum()
                 self._tally.note(f"rare or new values in {column.name!r}", rare)
         values = np.empty((len(frame), len(self._fields)), order="F")

@@ -18,7 +18,8 @@ _NO_LABEL = ("needmanuallabel", "no label", "nan", "null", "n/a")
 
 
 def _tidy(label: str) -> str:
-    """The web attacks' dash reaches us as any of these, and KDD's labels end in a full stop."""
+    """The web attacks' dash reaches us garbled in many ways, and KDD's labels end in a full stop."""
+    label = re.sub(r"(?i)^(web attack) [^\0-\x7f]+ ", r"\1 - ", label)
     return " ".join(re.sub("(\ufffd|\x96|\u2013|\u2014|ï¿½)+", "-", label).split()).removesuffix(".")
 
 
