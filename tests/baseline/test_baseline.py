@@ -15,7 +15,7 @@ from samples import DEVICE, MASTER, STRANGER, at, conversation, merged, polling,
 import coilwarden
 from coilwarden import InputError
 from coilwarden.assets.census import CensusLearner
-from coilwarden.baseline.values import readings
+from coilwarden.baseline.values import evidence
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire.tap import Tap
 
@@ -301,7 +301,7 @@ def test_a_full_sample_is_thinned_and_the_ranges_stay_exact(tmp_path, monkeypatc
         tmp_path, merged(polling(2000, noisy(0)), polling(2000, lambda at_s: [int(at_s) // 100 % 2], server="10.0.0.3"))
     )
     whole = coilwarden.learn(path)
-    monkeypatch.setattr(readings, "MAX_SAMPLED_VALUES", 1000)
+    monkeypatch.setattr(evidence, "MAX_SAMPLED_VALUES", 1000)
     thinned = coilwarden.learn(path).readings
     thinned.check()
     assert (len(thinned.sampled_values) <= 1000, thinned.groups["stride"].tolist()) == (True, [16, 1])

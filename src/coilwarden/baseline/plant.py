@@ -16,8 +16,9 @@ from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.parts import part, parts_of
 from coilwarden.baseline.review import cautions
 from coilwarden.baseline.values.checks import ValueCheck
+from coilwarden.baseline.values.evidence import ValueEvidence
+from coilwarden.baseline.values.learning import ValueLearner
 from coilwarden.baseline.values.point_table import tags_table
-from coilwarden.baseline.values.readings import Readings, ReadingsTaker
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.models import ONLY_CAPTURES, AnyModel, Setting
@@ -52,7 +53,7 @@ class PlantBaseline(AnyModel):
     """Its parts are registered here, one to a line."""
 
     census: Census = part(Census, CensusLearner, _access_checks)
-    readings: Readings = part(Readings.empty, ReadingsTaker, _value_checks)
+    readings: ValueEvidence = part(ValueEvidence.empty, ValueLearner, _value_checks)
     learning: Learning = field(default_factory=Learning)
 
     detector = "baseline"

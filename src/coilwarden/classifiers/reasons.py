@@ -12,6 +12,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.wording import number_text
+from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.stream import Scorer
 from coilwarden.tables.schema import Schema
 
@@ -52,6 +53,12 @@ class Explainer:
         self._fields = schema.fields()
         self._sources = scorer.feature_sources(len(self._fields))
         self._usual = np.array([quantiles or [np.nan] * len(QUANTILES) for quantiles in usual], np.float32)
+
+    def texts(self, features: Array, labels: Array) -> Array:
+        """The reasons of each of many records. Equal ones are explained once."""
+        first, group = distinct_rows(np.column_stack([features, labels]))
+        texts = ["; ".join(map(str, self.reasons(features[row], labels[row]))) for row in first]
+        return np.array(texts, object)[group]
 
     def reasons(self, features: Array, label: int) -> list[Reason]:
         # A value that normal records often have, such as the kind of message, sets the scene but is no reason.

@@ -46,6 +46,10 @@ class Detector(ABC):
         """Those behind its latest verdicts, if it knows more about them than their class."""
         return None
 
+    def histories(self, channels: list[int]) -> list[Array]:
+        """The latest times and values of the channels that its hits name."""
+        return []
+
     def counters(self) -> dict[str, int]:
         """What limits on its state have cost so far."""
         return {}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.classifiers.checks import VERDICT
 from coilwarden.classifiers.model import Model
@@ -19,7 +20,8 @@ from coilwarden.incidents.grouping import QUIET_US, Finding
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
 from coilwarden.incidents.tracker import Tracker
-from coilwarden.models.table_baseline import TableBaseline, field_names
+from coilwarden.models.table_baseline import field_names
+from coilwarden.models.table_readings import times_us
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import FLOWS
 from coilwarden.traffic.devices import DEVICE_KEY, NOBODY, DeviceKey, parse_device
@@ -33,11 +35,13 @@ MAX_EXPLAINED = 50  # of a classifier's incidents; each takes some milliseconds
 
 
 def _origin(name: str, model: Model[Any]) -> Origin:
-    rules = model.scorer.rules if isinstance(model.scorer, TableBaseline) else None
     unit = "flow" if model.schema.dataset == FLOWS else "row"
-    return Origin(
-        name, model.classes.names, unit, rules, field_names(model.schema), None if rules else model.explainer.reasons
-    )
+    origin = Origin(name, model.classes.names, unit, field_names=field_names(model.schema))
+    if model.is_baseline:
+        origin.rules = model.scorer.rules
+    else:
+        origin.explain = model.explainer.reasons
+    return origin
 
 
 def quiet_us(model: Model[Any]) -> int:
@@ -49,12 +53,11 @@ class RowCauses:
     def __init__(
         self, model: Model[Any], detector: Detector, allowances: list[Allowance], devices: dict[int, list[str]]
     ) -> None:
-        self._model, self._detector, self._devices = model, detector, devices
-        self._log, self._origin = (
-            IncidentLog(Describer(), allowances, quiet_us(model)),
-            Origin("", model.classes.names),
-        )
-        self._origin.histories = getattr(detector, "histories", None)
+        self._model = model
+        self._detector = detector
+        self._devices = devices
+        self._log = IncidentLog(Describer(), allowances, quiet_us(model))
+        self._origin = Origin("", model.classes.names, histories=detector.histories)
         self._waiting = Records.of(np.zeros((0, 0)))
         self._explained = 0
 
@@ -67,23 +70,27 @@ class RowCauses:
         bare = Records(records.number, records.values[:, :0], records.time_s, records.device)
         self._waiting = Records.concat([self._waiting, bare])
 
+    def _verdict_hits(self, scored: Scored, records: Records) -> Array:
+        rows = np.flatnonzero(scored.labels >= self._model.classes.normal_count)
+        hits = plain_hits(len(rows), VERDICT, MEDIUM, times_us(records[rows]))
+        hits["row"] = rows
+        hits["number"] = scored.number[rows] + 1
+        hits["detail"] = scored.labels[rows]
+        hits["value"] = scored.scores[rows]
+        hits["support"] = FLOW_SUPPORT if self._model.schema.dataset == FLOWS else 0
+        return hits
+
     def add(self, scored: Scored) -> None:
-        records, self._waiting = self._waiting[: len(scored)], self._waiting[len(scored) :]
+        records = self._waiting[: len(scored)]
+        self._waiting = self._waiting[len(scored) :]
         hits = self._detector.hits()
         if hits is None:
-            rows = np.flatnonzero(scored.labels >= self._model.classes.normal_count)
-            hits = plain_hits(len(rows), VERDICT, MEDIUM, records.time_s[rows].clip(0, 2e11) * SECOND_US)
-            hits["row"], hits["number"], hits["detail"], hits["value"] = (
-                rows,
-                scored.number[rows] + 1,
-                scored.labels[rows],
-                scored.scores[rows],
-            )
-            hits["support"] = FLOW_SUPPORT * (self._model.schema.dataset == FLOWS)
+            hits = self._verdict_hits(scored, records)
         if len(hits):
             devices, device_of = np.unique(records.device[hits["row"]], return_inverse=True)
             ends = np.array([self._ends(device) for device in devices.tolist()], DEVICE_KEY)
-            hits["ends"]["source"], hits["ends"]["target"] = ends[device_of, 0], ends[device_of, 1]
+            hits["ends"]["source"] = ends[device_of, 0]
+            hits["ends"]["target"] = ends[device_of, 1]
         for finding in self._log.add([hits], [self._origin]):
             if finding.kind == VERDICT and self._explained < MAX_EXPLAINED:
                 finding.features = self._detector.features_of(np.array([finding.hit["number"] - 1]))[0]
@@ -94,7 +101,8 @@ class RowCauses:
         with suppress(InputError):
             if 0 < len(addresses := [parse_device(cell) for cell in self._devices.get(device, ())]) <= 2:
                 return [*addresses, NOBODY][:2]
-        return [DeviceKey(NAMED_DEVICE, device - (device >> 63 << 64)), NOBODY]
+        signed = int(np.uint64(device).view(np.int64))
+        return [DeviceKey(NAMED_DEVICE, signed), NOBODY]
 
     def finish(self) -> list[Finding]:
         findings = [finding for case in self._log.tracker.cases.values() for finding in case.findings]
@@ -104,8 +112,9 @@ class RowCauses:
 
 
 def incidents_of(causes: list[Finding], name: str, model: Model[Any], devices: dict[int, list[str]]) -> list[Incident]:
-    tracker, describer, origin = Tracker(quiet_us(model)), Describer(device_names=devices), _origin(name, model)
+    tracker = Tracker(quiet_us(model))
+    origin = _origin(name, model)
     for finding in causes:
         finding.origin = origin
         tracker.add(finding)
-    return describer.incidents(tracker.cases.values())
+    return Describer(device_names=devices).incidents(tracker.cases.values())

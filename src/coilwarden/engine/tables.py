@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from coilwarden.base.workers import in_order, run_tasks
-from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import Model
 from coilwarden.engine.class_counts import ClassCounter, Scored
@@ -172,10 +171,8 @@ class _Run:
         reasons = np.full(len(verdicts), None, object)
         attacks = np.flatnonzero(judgement.labels >= self._model.classes.normal_count)
         if self._reasons and len(attacks):
-            features, labels = self.detector.features_of(verdicts.number[attacks]), judgement.labels[attacks]
-            first, group = distinct_rows(np.column_stack([features, labels]))
-            explained = (self._model.explainer.reasons(features[row], labels[row]) for row in first)
-            reasons[attacks] = np.array(["; ".join(map(str, each)) for each in explained], object)[group]
+            features = self.detector.features_of(verdicts.number[attacks])
+            reasons[attacks] = self._model.explainer.texts(features, judgement.labels[attacks])
         scored = Scored(verdicts.number, judgement.labels, judgement.scores, judgement.probabilities, reasons)
         self.findings.add(scored, self.detector)
         self.causes.add(scored)

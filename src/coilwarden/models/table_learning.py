@@ -9,18 +9,21 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
-from coilwarden.baseline.values.readings import ReadingsTaker
+from coilwarden.baseline.values.evidence import ValueEvidence
+from coilwarden.baseline.values.learning import ValueLearner
 from coilwarden.classifiers.decision import Decision
 from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.stream import OFFLINE_BATCH_ROWS
-from coilwarden.models.table_baseline import CLASS_NAMES, TableBaseline, row_variants, rows_as_traffic
+from coilwarden.models.table_baseline import CLASS_NAMES, TableBaseline
 from coilwarden.models.table_model import TableModel
+from coilwarden.models.table_readings import row_readings, row_variants
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Table
 
 MAX_BARE_ROWS = 16  # a kind of row with no more forms than this carries no data of its own
-MIN_REPLIES, REPLY_SHARE = 100, 0.95
+MIN_REPLIES = 100
+REPLY_SHARE = 0.95
 
 
 def normal_rows(table: Table, rows: Array | None = None) -> Array:
@@ -35,7 +38,8 @@ def normal_rows(table: Table, rows: Array | None = None) -> Array:
 
 def _replies(records: Records) -> list[tuple[int, int]]:
     """Kinds of row that are nearly always followed, and promptly, by one that carries nothing."""
-    variants, gaps_s = row_variants(records.values), np.diff(records.time_s)
+    variants = row_variants(records.values)
+    gaps_s = np.diff(records.time_s)
     kinds, counts = np.unique(variants, return_counts=True)
     common = kinds[counts >= MIN_REPLIES].tolist()
     bare = [
@@ -53,18 +57,21 @@ def fit_baseline(table: Table, rows: Array, earlier: Model[TableBaseline] | None
     records = table.records[rows[np.argsort(table.records.time_s[rows], kind="stable")]]
     if not table.ordered:  # the order means nothing, so the held-out part must not depend on it
         records = records[np.random.default_rng(0).permutation(len(rows))]
-    taker = ReadingsTaker(earlier.scorer.readings if earlier else None)
+    evidence = earlier.scorer.readings if earlier else ValueEvidence.empty()
+    learner = ValueLearner(evidence)
     for start in range(0, len(records), OFFLINE_BATCH_ROWS):
-        taker.feed(rows_as_traffic(records[start : start + OFFLINE_BATCH_ROWS], table.ordered))
+        learner.take(
+            row_readings(records[start : start + OFFLINE_BATCH_ROWS], table.ordered, evidence.single_precision)
+        )
     replies = {*(_replies(records) if table.ordered else []), *(earlier.scorer.replies if earlier else [])}
     scorer = TableBaseline(
-        taker.learned(), (records.typical_gap_s() or 1.0) if table.ordered else None, sorted(replies)
+        learner.learned(), (records.typical_gap_s() or 1.0) if table.ordered else None, sorted(replies)
     )
     normal = table.classes.names[: table.classes.normal_count]
     by_label = {label: name and CLASS_NAMES[name not in normal] for label, name in table.classes.by_label.items()}
     classes = replace(table.classes, names=CLASS_NAMES, normal_count=1, by_label=by_label, binary=True, families=False)
     learned = len(rows) + (earlier.training["rows"]["normal"] if earlier else 0)
     training = {"coilwarden": version("coilwarden"), "seed": 0, "rows": {"normal": learned}, "data_sha256": None}
-    training["not learned"] = {cause: count for cause, count in taker.counters().items() if count}
+    training["not learned"] = {cause: count for cause, count in learner.counters().items() if count}
     classes = earlier.classes if earlier else classes
     return TableModel("baseline", table.schema, classes, scorer, Decision(1), None, {}, [], training)

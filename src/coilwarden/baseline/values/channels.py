@@ -9,7 +9,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
-from coilwarden.baseline.values.readings import ENVELOPE, Readings, open_envelope
+from coilwarden.baseline.values.evidence import ENVELOPE, ValueEvidence, open_envelope
 from coilwarden.traffic.records import ABSENT, BINARY_OUTPUT, DOUBLE_BIT_INPUT, INFORMATION_OBJECT, SECOND_US
 from coilwarden.traffic.views import FLOAT, FLOAT_SWAPPED, INT16, LEARNED_VIEWS, RAW, view_points, viewed, word_points
 
@@ -55,7 +55,8 @@ def _is_float(group: Struct, at: int, view: int, last: Array, envelope_of: Array
             return False
         digits = size / 10.0 ** (math.floor(math.log10(size)) - 3)
         return abs(digits - round(digits)) < 1e-3  # a setting that somebody typed
-    envelope, lesser = envelopes[envelope_of[at], view], at + word * (view == FLOAT)
+    envelope = envelopes[envelope_of[at], view]
+    lesser = at + word if view == FLOAT else at
     if envelope.oddities > envelope.changes / 1000 or not 1e-3 <= max(-envelope.low, envelope.high) <= 1e7:
         return False
     # Two integers can look like a float, but the lesser word of a real one is wild or empty.
@@ -65,7 +66,8 @@ def _is_float(group: Struct, at: int, view: int, last: Array, envelope_of: Array
 
 @subkernel
 def _float_view(group: Struct, at: int, last: Array, envelope_of: Array, envelopes: Array) -> int:
-    for view in range(FLOAT, FLOAT_SWAPPED + (word_points(group.span) == 1)):
+    last_view = FLOAT_SWAPPED if word_points(group.span) == 1 else FLOAT  # bytes are never swapped
+    for view in range(FLOAT, last_view + 1):
         if _is_float(group, at, view, last, envelope_of, envelopes):
             return view
     return RAW
@@ -84,75 +86,119 @@ def _choose_view(group: Struct, at: int, last: Array, envelope_of: Array, envelo
     # In a row of floats, the halves of two neighbours look like one too.
     if view != RAW and (not at % (2 * word) or _float_view(group, at + word, last, envelope_of, envelopes) == RAW):
         return view
-    unsigned, signed = envelopes[max(0, envelope_of[at]), RAW], envelopes[max(0, envelope_of[at]), INT16]
+    unsigned = envelopes[max(0, envelope_of[at]), RAW]
+    signed = envelopes[max(0, envelope_of[at]), INT16]
     return INT16 if word == 1 and signed.high - signed.low < (unsigned.high - unsigned.low) / 2 else RAW
 
 
 @subkernel
-def _set_limits(channel: Struct, envelope: Struct, group: Struct) -> None:
-    is_table, changes = not group.protocol, envelope.changes
-    watched_s = max(1.0, group.readings * ROW_S if is_table else group.watched_us / SECOND_US)
-    low, high = envelope.low, envelope.high
-    width, size, mature = high - low, max(abs(low), abs(high)), watched_s >= MATURE_S and group.readings >= 100
-    growth = 1 - max(0.0, envelope.early_high - envelope.early_low) / width if width > 0 else 0.0
-    one_way = changes > 1 and min(envelope.rises, changes - envelope.rises) <= changes // 50
-    share = LEAST_MARGIN + 2 * growth + HASTY_S / watched_s + 3 / max(changes, 3) * (not mature or changes > 0)
-    if changes >= ENOUGH_CHANGES:
-        deviation = math.sqrt(max(0.0, envelope.squares / changes - (envelope.total / changes) ** 2))
-        margin = width * share + max(0.0, width - 4 * deviation) / 4  # long tails go on growing
-    else:
-        margin = max(width, size / 4) * share
-    whole = channel.coding < FLOAT and low == math.floor(low) and high == math.floor(high)
+def _margin(envelope: Struct, growth: float, watched_s: float, mature: bool) -> float:
+    changes = envelope.changes
+    width = envelope.high - envelope.low
+    share = LEAST_MARGIN + 2 * growth + HASTY_S / watched_s
+    if changes or not mature:
+        share += 3 / max(changes, 3)
+    if changes < ENOUGH_CHANGES:
+        return max(width, abs(envelope.low) / 4, abs(envelope.high) / 4) * share
+    deviation = math.sqrt(max(0.0, envelope.squares / changes - (envelope.total / changes) ** 2))
+    return width * share + max(0.0, width - 4 * deviation) / 4  # long tails go on growing
+
+
+@subkernel
+def _least_margin(group: Struct, size: float, whole: bool) -> float:
+    """On the wire, a switch that was never seen to move still may."""
+    area = group.span.area
     if not whole:
-        margin = max(margin, ACCURACY * size)
-    elif not is_table:
-        margin = max(margin, 1.0)  # a switch that was never seen to move still may
-        if group.span.area in (BINARY_OUTPUT, DOUBLE_BIT_INPUT) or (
-            group.span.area == INFORMATION_OBJECT and size <= 3
-        ):
-            margin = max(margin, 255.0 if group.span.area == BINARY_OUTPUT else 3.0)
-    channel.low, channel.high, channel.floor, channel.ceiling = low, high, low - margin, high + margin
-    channel.changes, channel.may_be_odd = changes, envelope.oddities > 0
+        return ACCURACY * size
+    if not group.protocol:
+        return 0.0
+    if area == BINARY_OUTPUT:
+        return 255.0
+    if area == DOUBLE_BIT_INPUT or (area == INFORMATION_OBJECT and size <= 3):
+        return 3.0
+    return 1.0
+
+
+@subkernel
+def _set_limits(channel: Struct, envelope: Struct, group: Struct) -> None:
+    changes = envelope.changes
+    low = envelope.low
+    high = envelope.high
+    size = max(abs(low), abs(high))
+    whole = channel.coding < FLOAT and low == math.floor(low) and high == math.floor(high)
+    watched_s = max(1.0, group.watched_us / SECOND_US if group.protocol else group.readings * ROW_S)
+    mature = watched_s >= MATURE_S and group.readings >= 100
+    growth = 1 - max(0.0, envelope.early_high - envelope.early_low) / (high - low) if high > low else 0.0
+    margin = max(_margin(envelope, growth, watched_s, mature), _least_margin(group, size, whole))
+    channel.low = low
+    channel.high = high
+    channel.floor = low - margin
+    channel.ceiling = high + margin
+    channel.changes = changes
+    channel.may_be_odd = envelope.oddities > 0
 
     enough = group.readings >= 100 or (group.readings >= 20 and watched_s >= 240)
+    one_way = changes > 1 and min(envelope.rises, changes - envelope.rises) <= changes // 50
     settled = changes >= ENOUGH_CHANGES and growth <= MAX_GROWTH and not one_way
     channel.sure = enough and (settled or (mature and not changes))
-    channel.leap = np.inf
     if one_way:
         channel.direction = 1 if 2 * envelope.rises > changes else -1
-        channel.floor, channel.ceiling = -np.inf, np.inf
+        channel.floor = -np.inf
+        channel.ceiling = np.inf
+
+    channel.leap = np.inf
     if enough and (one_way or (settled and changes >= LIVELY_CHANGES)):
-        channel.leap = envelope.longest_leap * (2 + HASTY_S / watched_s) * (50 if one_way else 1) + whole
+        channel.leap = envelope.longest_leap * (2 + HASTY_S / watched_s) * (50 if one_way else 1)
+        channel.leap += 1 if whole else 0
         channel.leaps_within = changes >= LIVELY_CHANGES
-    elif enough and (size or mature):
-        channel.leap = max(margin, 10 * envelope.longest_leap * (not mature), 16.0 * whole * (not mature))
-    still = max(envelope.longest_still, group.readings - envelope.changed_at)
+    elif enough and mature:
+        channel.leap = margin
+    elif enough and size:
+        channel.leap = max(margin, 10 * envelope.longest_leap, 16.0 if whole else 0.0)
     if settled and changes >= max(LIVELY_CHANGES, group.readings / 4):
-        channel.still = 10 * still + 100
+        channel.still = 10 * max(envelope.longest_still, group.readings - envelope.changed_at) + 100
 
 
 @kernel
-def _derive(arrays: tuple, given: Array, constant: Array, channels: Array) -> int:
-    groups, last_values, all_envelope_of, envelopes = arrays
+def _derive(
+    groups: Array,
+    last_values: Array,
+    all_envelope_of: Array,
+    envelopes: Array,
+    given: Array,
+    constant: Array,
+    channels: Array,
+) -> int:
     count = 0
     for row, group in enumerate(groups):
-        first, end = group.span.first_value, group.span.first_value + group.span.count
-        last, envelope_of, word, at = last_values[first:end], all_envelope_of[first:end], word_points(group.span), 0
+        points = slice(group.span.first_value, group.span.first_value + group.span.count)
+        last = last_values[points]
+        envelope_of = all_envelope_of[points]
+        word = word_points(group.span)
+        at = 0
         while at < len(last):
-            view = _choose_view(group, at, last, envelope_of, envelopes, given[first:end])
+            view = _choose_view(group, at, last, envelope_of, envelopes, given[points])
             envelope = envelopes[envelope_of[at], view] if envelope_of[at] > 0 else constant[0]
             if envelope_of[at] <= 0:
                 open_envelope(envelope, viewed(last, at, view, word), view)
             if envelope_of[at] != ABSENT and envelope.low <= envelope.high:
                 channel = channels[count]
-                channel.group, channel.offset, channel.coding = row, at, view
+                channel.group = row
+                channel.offset = at
+                channel.coding = view
                 _set_limits(channel, envelope, group)
                 count += 1
             at += view_points(view, word)
     return count
 
 
-def derive_channels(readings: Readings, given_views: Array) -> Array:
+def derive_channels(evidence: ValueEvidence, given_views: Array) -> Array:
     """In the order of their groups. `given_views` has a view for each point, or ABSENT to let the evidence decide."""
-    channels = np.zeros(len(readings.last_values), CHANNEL)
-    return channels[: _derive(readings.arrays()[:4], given_views, np.zeros(1, ENVELOPE), channels)]
+    channels = np.zeros(len(evidence.last_values), CHANNEL)
+    arrays = evidence.groups, evidence.last_values, evidence.envelope_of, evidence.envelopes
+    return channels[: _derive(*arrays, given_views, np.zeros(1, ENVELOPE), channels)]
+
+
+def channel_addresses(groups: Array, channels: Array) -> Array:
+    spans = groups["span"][channels["group"]]
+    return spans["address"] + channels["offset"] * spans["step"].astype(np.int64)

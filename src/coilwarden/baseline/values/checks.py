@@ -2,37 +2,33 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT
-from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
+from coilwarden.baseline.values import kinds
 from coilwarden.baseline.values.bounds import (
     BOUND,
     MAX_HITS_PER_READING,
+    BoundIndex,
     check_bounds,
     has_room,
     index_bounds,
-    start_value_hit,
 )
-from coilwarden.baseline.values.kinds import (
-    COMBINATION,
-    LEAP,
-    OFF_STEP,
-    OUT_OF_RANGE,
-    RELATION,
-    STUCK,
-    UNSEEN_VALUE,
-    VALUE_KINDS,
-)
-from coilwarden.baseline.values.readings import differs, group_key, is_odd, is_reading, variant_of
+from coilwarden.baseline.values.channels import channel_addresses
+from coilwarden.baseline.values.evidence import group_key, is_odd
+from coilwarden.baseline.values.kinds import COMBINATION, LEAP, OFF_STEP, OUT_OF_RANGE, RELATION, STUCK, UNSEEN_VALUE
+from coilwarden.baseline.values.readings import ReadingCheck, Readings, differs, start_value_hit, values_of
 from coilwarden.baseline.values.recent import RECENT, histories, note_change
-from coilwarden.baseline.values.rules import ValueRules, values_key, with_value
-from coilwarden.traffic.checks import Check
+from coilwarden.baseline.values.rules import RuleArrays, ValueRules, values_key, with_value
+from coilwarden.baseline.values.steps import steps_off
 from coilwarden.traffic.hits import LOW, MEDIUM, HitBuffer
 from coilwarden.traffic.kinds import Origin
-from coilwarden.traffic.records import ABSENT, Traffic
 from coilwarden.traffic.views import FLOAT, viewed, word_points
 
 NEW_COMBINATION_READINGS = 3  # one that stays is a new way of running, and its incident has been raised
@@ -48,9 +44,16 @@ _STATE = layout(
 )
 
 
+class _Memory(NamedTuple):
+    states: Array  # of each channel
+    misses: Array  # of each relation, at the last reading
+    recents: Array
+
+
 @subkernel
-def _judge(known: Array, number: int, channel: Struct, state: Struct, value: float, gaps: float) -> tuple[int, int]:
+def _judge(arrays: RuleArrays, number: int, state: Struct, value: float, gaps: float) -> tuple[int, int]:
     """The kind and severity of what is wrong with a new value. `gaps` is how many readings were due since `good`."""
+    channel = arrays.channels[number]
     if channel.may_be_odd and is_odd(value, channel.coding >= FLOAT):
         return _FINE, LOW
     leap = (value - state.good) * channel.direction if channel.direction else abs(value - state.good)
@@ -58,175 +61,179 @@ def _judge(known: Array, number: int, channel: Struct, state: Struct, value: flo
     if not channel.floor <= value <= channel.ceiling:
         lasts = state.started and state.kind == OUT_OF_RANGE and state.severity == MEDIUM
         return OUT_OF_RANGE, MEDIUM if channel.sure or leapt or lasts else LOW
-    if channel.spacing and not hash_table.find(
-        known, with_value(values_key(hash_table.seed(known), number, False), value)
-    ):
-        # One step past the end is the least surprising place for a new value.
-        beyond = max(channel.low - value, value - channel.high)
-        return (_FINE, LOW) if abs(beyond / channel.spacing - 1) < 1e-3 else (UNSEEN_VALUE, MEDIUM)
-    if channel.step:
-        steps = (value - channel.origin) / channel.step
-        if abs(steps - np.rint(steps)) * channel.step > channel.tolerance:
-            return OFF_STEP, MEDIUM
-    return (LEAP, MEDIUM) if leapt and channel.leaps_within and state.started else (_FINE, LOW)
+    if channel.spacing:
+        key = values_key(hash_table.seed(arrays.known), number, False)
+        if not hash_table.find(arrays.known, with_value(key, value, arrays.single_precision)):
+            # One step past the end is the least surprising place for a new value.
+            beyond = max(channel.low - value, value - channel.high)
+            return (_FINE, LOW) if abs(beyond / channel.spacing - 1) < 1e-3 else (UNSEEN_VALUE, MEDIUM)
+    if channel.step and steps_off(value, channel.step, channel.origin) * channel.step > channel.tolerance:
+        return OFF_STEP, MEDIUM
+    if leapt and channel.leaps_within and state.started:
+        return LEAP, MEDIUM
+    return _FINE, LOW
 
 
 @subkernel
-def _update(known: Array, number: int, channel: Struct, state: Struct, value: float, now_us: int, gap_us: int) -> bool:
+def _repeat(channel: Struct, state: Struct) -> None:
+    state.same += 1
+    if channel.still and state.same > channel.still and state.kind == _FINE:
+        # Resting at the end of its range is what an idle machine's sensor does.
+        from_end = min(state.value - channel.low, channel.high - state.value)
+        at_rest = from_end <= (channel.high - channel.low) / 20 or not state.value
+        state.kind = STUCK
+        state.severity = LOW if at_rest else MEDIUM
+    elif state.kind == LEAP:
+        state.kind = _FINE
+        state.severity = LOW
+
+
+@subkernel
+def _update(arrays: RuleArrays, number: int, state: Struct, value: float, now_us: int, gap_us: int) -> bool:
     """Whether the value is a new one."""
+    channel = arrays.channels[number]
     changed = not state.started or differs(value, state.value)
+    if not state.started:  # it may have drifted for any time since learning, but a constant may not
+        state.good = value if channel.changes else channel.low
+        state.good_us = now_us
     if changed:
-        if not state.started:  # it may have drifted for any time since learning, but a constant may not
-            state.good, state.good_us = value if channel.changes else channel.low, now_us
-        state.kind, state.severity = _judge(known, number, channel, state, value, abs(now_us - state.good_us) / gap_us)
-        state.value, state.same, state.started = value, 0, True
+        state.kind, state.severity = _judge(arrays, number, state, value, abs(now_us - state.good_us) / gap_us)
+        state.value = value
+        state.same = 0
+        state.started = True
     else:
-        state.same += 1
-        if channel.still and state.same > channel.still and state.kind == _FINE:
-            # Resting at the end of its range is what an idle machine's sensor does.
-            at_rest = min(value - channel.low, channel.high - value) <= (channel.high - channel.low) / 20 or not value
-            state.kind, state.severity = STUCK, LOW if at_rest else MEDIUM
+        _repeat(channel, state)
     if state.severity == LOW or state.kind == LEAP:
-        state.good, state.good_us = value, now_us
-        state.kind = _FINE if state.kind == LEAP and not changed else state.kind
-        state.severity = LOW if state.kind == _FINE else state.severity
+        state.good = value
+        state.good_us = now_us
     return changed
 
 
-@subkernel
-def _fill(hit: Struct, number: int, channel: Struct, state: Struct, span: Struct) -> None:
-    hit.address, hit.detail = span.address + channel.offset * span.step, number
-    hit.value, hit.low, hit.high = state.value, channel.low, channel.high
+@subroutine
+def _fill(hit: Struct, kind: int, severity: int, head: Struct, number: int, channel: Struct, value: float) -> None:
+    start_value_hit(hit, kind, severity, head)
+    hit.address = head.span.address + channel.offset * head.span.step
+    hit.detail = number
+    hit.value = value
+    hit.low = channel.low
+    hit.high = channel.high
 
 
 @subkernel
-def _check_together(arrays: tuple, rules: Struct, states: Array, misses: Array) -> tuple[int, int, float, float]:
-    """The kind, the channel and the expected range, if the reading's values do not go together."""
-    _, known, _, channels, members, relations, weights = arrays
-    if rules.states:
-        own = members[rules.first_state : rules.first_state + rules.states]
-        key, latest = values_key(hash_table.seed(known), own[0], True), own[0]
-        for number in own:
-            key = with_value(key, states[number].value)
-            latest = number if states[number].same < states[latest].same else latest
-        is_news = states[latest].same < NEW_COMBINATION_READINGS
-        for number in own:
-            is_news &= channels[number].low <= states[number].value <= channels[number].high
-        if is_news and not hash_table.find(known, key):
-            return COMBINATION, latest, np.nan, np.nan
-    worst, found = 1.0, (_FINE, 0, np.nan, np.nan)
+def _check_combination(arrays: RuleArrays, rules: Struct, states: Array, head: Struct, hit: Struct) -> bool:
+    own = arrays.members[rules.first_state : rules.first_state + rules.states]
+    key = values_key(hash_table.seed(arrays.known), own[0], True)
+    latest = own[0]
+    for number in own:
+        value = states[number].value
+        if not arrays.channels[number].low <= value <= arrays.channels[number].high:
+            return False
+        key = with_value(key, value, arrays.single_precision)
+        if states[number].same < states[latest].same:
+            latest = number
+    if states[latest].same >= NEW_COMBINATION_READINGS or hash_table.find(arrays.known, key):
+        return False
+    _fill(hit, np.int64(COMBINATION), np.int64(MEDIUM), head, latest, arrays.channels[latest], states[latest].value)
+    hit.low = hit.high = np.nan
+    return True
+
+
+@subkernel
+def _check_relations(arrays: RuleArrays, rules: Struct, memory: _Memory, head: Struct, hit: Struct) -> bool:
+    """A relation must be broken for two readings in a row. The hit is the worst one's."""
+    inputs = arrays.members[rules.first_input : rules.first_input + rules.inputs]
+    worst = 1.0
     for at in range(rules.first_relation, rules.first_relation + rules.relations):
-        relation = relations[at]
-        miss = weights[relation.first_weight + rules.inputs]
-        for place in range(rules.inputs):
-            miss += weights[relation.first_weight + place] * states[members[rules.first_input + place]].value
-        lasting, misses[at] = min(abs(miss), misses[at]) / relation.limit, abs(miss)
+        relation = arrays.relations[at]
+        weights = arrays.weights[relation.first_weight :]
+        miss = weights[len(inputs)]
+        for place, number in enumerate(inputs):
+            miss += weights[place] * memory.states[number].value
+        lasting = min(abs(miss), memory.misses[at]) / relation.limit
+        memory.misses[at] = abs(miss)
         if lasting > worst:
-            expected = states[relation.channel].value - miss
-            worst, found = (
-                lasting,
-                (RELATION, int(relation.channel), expected - relation.limit, expected + relation.limit),
-            )
-    return found
+            worst = lasting
+            number = np.int64(relation.channel)
+            value = memory.states[number].value
+            _fill(hit, np.int64(RELATION), np.int64(MEDIUM), head, number, arrays.channels[number], value)
+            hit.low = value - miss - relation.limit
+            hit.high = value - miss + relation.limit
+    return worst > 1
+
+
+@subkernel
+def _check_reading(arrays: RuleArrays, rules: Struct, memory: _Memory, head: Struct, values: Array, hits: Array) -> int:
+    word = word_points(head.span)
+    found = 0
+    alarmed = False
+    for number in range(np.int64(rules.first_channel), rules.first_channel + rules.channels):
+        channel = arrays.channels[number]
+        state = memory.states[number]
+        value = viewed(values, channel.offset, channel.coding, word)
+        if _update(arrays, number, state, value, head.time_us, rules.usual_gap_us):
+            note_change(memory.recents[0], number, head.time_us, value)
+        alarmed |= state.severity != LOW
+        if state.kind != _FINE and has_room(found, state.severity):
+            _fill(hits[found], np.int64(state.kind), np.int64(state.severity), head, number, channel, state.value)
+            found += 1
+    if alarmed:
+        return found
+    if rules.states and _check_combination(arrays, rules, memory.states, head, hits[found]):
+        return found + 1
+    return found + _check_relations(arrays, rules, memory, head, hits[found])
 
 
 @kernel
-def _check(
-    arrays: tuple, bounds: tuple, memory: tuple, batch: tuple, hits: Array, count: int, start: int
-) -> tuple[int, int]:
-    """How many hits there now are, and the span at which it stopped for want of `bounds`, or ABSENT."""
-    (table, known, all_rules, channels, _, _, _), (states, misses, recents) = arrays, memory
-    messages, spans, values = batch
-    for row, message in enumerate(messages):
-        for at in range(max(start, message.first_span), message.first_span + message.spans * (message.values > 0)):
-            span = spans[at]
-            if not is_reading(message, span):
-                continue
-            own, word, now_us = (
-                values[span.first_value : span.first_value + span.count],
-                word_points(span),
-                message.time_us,
-            )
-            slot = hash_table.find(
-                table, group_key(hash_table.seed(table), message.ends.target, message.unit, variant_of(message), span)
-            )
-            if not slot and len(bounds[2]) < len(channels):
-                return count, at
-            if not slot:
-                count += check_bounds(bounds, recents[0], message, row, spans, span, own, hits[count:])
-                continue
-            rules, first, alarms = all_rules[slot - FIRST_SLOT], count, 0
-            for number in range(rules.first_channel, rules.first_channel + rules.channels):
-                channel, state = channels[number], states[number]
-                value = viewed(own, channel.offset, channel.coding, word)
-                if _update(known, number, channel, state, value, now_us, rules.usual_gap_us):
-                    note_change(recents[0], number, now_us, value)
-                alarms += state.severity != LOW
-                if state.kind != _FINE and has_room(count - first, state.severity):
-                    start_value_hit(hits[count], state.kind, state.severity, message, row, spans, span)
-                    _fill(hits[count], number, channel, state, span)
-                    count += 1
-            if not alarms and rules.states + rules.relations:
-                kind, number, low, high = _check_together(arrays, rules, states, misses)
-                if kind != _FINE:
-                    start_value_hit(hits[count], kind, MEDIUM, message, row, spans, span)
-                    _fill(hits[count], number, channels[number], states[number], span)
-                    hits[count].low, hits[count].high = low, high
-                    count += 1
-    return count, ABSENT
+def _check(arrays: RuleArrays, memory: _Memory, readings: Readings, unfamiliar: Array, hits: Array) -> int:
+    """Fill `hits` and return how many there are. Readings of no learned group are only marked as `unfamiliar`."""
+    count = 0
+    for row, head in enumerate(readings.heads):
+        slot = hash_table.find(arrays.table, group_key(hash_table.seed(arrays.table), head))
+        unfamiliar[row] = not slot
+        if slot:
+            rules = arrays.rules[slot - FIRST_SLOT]
+            count += _check_reading(arrays, rules, memory, head, values_of(readings, head), hits[count:])
+    return count
 
 
-@kernel
-def _point_bounds(groups: Array, channels: Array, bounds: Array) -> None:
-    for number, channel in enumerate(channels):
-        group, bound = groups[channel.group], bounds[number]
-        bound.device, bound.unit, bound.area, bound.block = (
-            group.ends.target,
-            group.unit,
-            group.span.area,
-            group.span.block,
-        )
-        bound.address, bound.channel = group.span.address + channel.offset * group.span.step, number
-        bound.floor, bound.ceiling, bound.low, bound.high = channel.floor, channel.ceiling, channel.low, channel.high
-        # A constant's first change is most often an operator's.
-        sure = channel.sure and (channel.changes > 0 or not group.protocol)
-        bound.coding, bound.kind, bound.severity = channel.coding, OUT_OF_RANGE, MEDIUM if sure else LOW
-
-
-def _bounds_of(groups: Array, channels: Array) -> tuple[Array, Array, Array]:
-    bounds = np.zeros(len(channels), BOUND)
-    _point_bounds(groups, channels, bounds)
-    return index_bounds(bounds, len(groups))
-
-
-class ValueCheck(Check):
-    kinds = VALUE_KINDS
+class ValueCheck(ReadingCheck):
+    kinds = kinds.VALUE_KINDS
 
     def __init__(self, rules: ValueRules) -> None:
         self.rules = rules
         self.origin = Origin(rules=rules, histories=self.histories)
-        self._arrays = (
-            rules.table,
-            rules.known,
-            rules.rules,
-            rules.channels,
-            rules.members,
-            rules.relations,
-            rules.weights,
-        )
-        self._bounds = _bounds_of(rules.groups[:0], rules.channels[:0])  # large, so made when first needed
-        self._states, self._recent = np.zeros(len(rules.channels), _STATE), np.zeros(1, RECENT)
-        self._memory = self._states, np.zeros(len(rules.relations)), self._recent
+        states = np.zeros(len(rules.channels), _STATE)
+        self._memory = _Memory(states, np.zeros(len(rules.arrays.relations)), np.zeros(1, RECENT))
         self._buffer = HitBuffer()
 
-    def feed(self, traffic: Traffic) -> list[Array]:
-        hits = self._buffer.room(MAX_HITS_PER_READING * len(traffic.spans) + 1)
-        batch = traffic.messages, traffic.spans, traffic.values
-        count, stopped = _check(self._arrays, self._bounds, self._memory, batch, hits, 0, 0)
-        if stopped != ABSENT:
-            self._bounds = _bounds_of(self.rules.groups, self.rules.channels)
-            count, _ = _check(self._arrays, self._bounds, self._memory, batch, hits, count, stopped)
-        return [hits[:count]]
+    @cached_property
+    def _bounds(self) -> BoundIndex:
+        """The learned ranges by point, for unfamiliar readings."""
+        channels = self.rules.channels
+        groups = self.rules.groups[channels["group"]]
+        bounds = np.zeros(len(channels), BOUND)
+        for name in ("floor", "ceiling", "low", "high", "coding"):
+            bounds[name] = channels[name]
+        bounds["device"] = groups["ends"]["target"]
+        bounds["unit"] = groups["unit"]
+        bounds["area"] = groups["span"]["area"]
+        bounds["block"] = groups["span"]["block"]
+        bounds["address"] = channel_addresses(self.rules.groups, channels)
+        bounds["channel"] = np.arange(len(channels))
+        bounds["kind"] = OUT_OF_RANGE
+        # A constant's first change is most often an operator's.
+        sure = channels["sure"] & ((channels["changes"] > 0) | (groups["protocol"] == 0))
+        bounds["severity"] = np.where(sure, MEDIUM, LOW)
+        return index_bounds(bounds, len(self.rules.groups))
+
+    def judge(self, readings: Readings) -> Array:
+        hits = self._buffer.room(MAX_HITS_PER_READING * len(readings.heads) + 1)
+        unfamiliar = np.empty(len(readings.heads), bool)
+        count = _check(self.rules.arrays, self._memory, readings, unfamiliar, hits)
+        if len(self.rules.channels) and unfamiliar.any():
+            others = readings._replace(heads=readings.heads[unfamiliar])
+            count += check_bounds(self._bounds, self._memory.recents, others, hits[count:])
+        return hits[:count]
 
     def histories(self, channels: list[int]) -> list[Array]:
-        return histories(self._recent[0], channels)
+        return histories(self._memory.recents[0], channels)

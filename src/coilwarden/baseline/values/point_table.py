@@ -9,6 +9,7 @@ import polars as pl
 
 from coilwarden.assets.inventory import Inventory, pair_texts
 from coilwarden.assets.tags import COLUMNS, Tags
+from coilwarden.baseline.values.channels import channel_addresses
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.traffic.records import ABSENT, AREAS
 from coilwarden.traffic.views import FLOAT_SWAPPED, SWAPPED_VIEWS, VIEW_TYPES
@@ -18,15 +19,17 @@ POINT_PLACE = ["device", "unit", "area", "block", "address"]
 
 def point_table(rules: ValueRules) -> pl.DataFrame:
     """A row for each point, in the columns of a tags file and with what was learned beside them."""
-    channels, groups = rules.channels, rules.groups
-    of, spans = channels["group"], groups["span"][channels["group"]]
+    channels = rules.channels
+    groups = rules.groups
+    of = channels["group"]
+    spans = groups["span"][of]
     confidence = np.where(channels["direction"] != 0, 0, 1 + channels["sure"])
     rows: dict[str, Any] = {
         "device": pl.Series([device for _, device in pair_texts(groups["ends"])], dtype=pl.String).gather(of.copy()),
         "unit": pl.Series(groups["unit"][of]).replace(ABSENT, None),
         "area": pl.Series(AREAS).gather(spans["area"].copy()),
         "block": pl.Series(spans["block"].copy()).replace(0, None),
-        "address": spans["address"] + channels["offset"] * spans["step"],
+        "address": channel_addresses(groups, channels),
         "type": pl.Series(VIEW_TYPES).gather(channels["coding"].copy()).replace("", None),
         "word_order": pl.Series([None, "little"]).gather((channels["coding"] == FLOAT_SWAPPED).astype(np.int8)),
         "access": pl.Series(["read", "written"]).gather(spans["written"].copy()),

@@ -6,14 +6,16 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, subkernel
 
 RECENT_VALUES = 1 << 21
-_CHANGE = layout(time_us="i8", value="f4", channel="i4")
+_CHANGE = layout(time_us="i8", value="f8", channel="i4")
 RECENT = layout(count="i8", changes=(_CHANGE, RECENT_VALUES))
 
 
 @subkernel
 def note_change(recent: Struct, channel: int, time_us: int, value: float) -> None:
     change = recent.changes[recent.count % RECENT_VALUES]
-    change.time_us, change.value, change.channel = time_us, value, channel
+    change.time_us = time_us
+    change.value = value
+    change.channel = channel
     recent.count += 1
 
 
@@ -21,5 +23,7 @@ def histories(recent: Struct, channels: list[int]) -> list[Array]:
     """The times and values of each channel, oldest first."""
     changes = recent["changes"][: recent["count"]]
     chosen = np.flatnonzero(np.isin(changes["channel"], channels, kind="table"))
-    changes = changes[np.roll(chosen, -np.searchsorted(chosen, recent["count"] % RECENT_VALUES))]
+    oldest = np.searchsorted(chosen, recent["count"] % RECENT_VALUES)
+    changes = changes[np.roll(chosen, -oldest)]
+    changes = changes[np.argsort(changes["time_us"], kind="stable")]
     return [changes[changes["channel"] == channel][["time_us", "value"]] for channel in channels]

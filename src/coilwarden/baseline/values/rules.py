@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from coilwarden.assets import keys
@@ -10,8 +12,8 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import SECRET, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.baseline.values import patterns, steps
-from coilwarden.baseline.values.channels import HASTY_S, derive_channels
-from coilwarden.baseline.values.readings import Readings, index_groups
+from coilwarden.baseline.values.channels import HASTY_S, channel_addresses, derive_channels
+from coilwarden.baseline.values.evidence import ValueEvidence, index_groups
 from coilwarden.baseline.values.tagged import tagged_views
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.traffic.views import viewed, word_points
@@ -30,10 +32,23 @@ RULES = layout(
 RELATION = layout(limit="f8", channel="i4", first_weight="i4")
 
 
+class RuleArrays(NamedTuple):
+    table: Array  # of the groups
+    known: Array  # the keys of known values and combinations
+    rules: Array  # of each group
+    channels: Array
+    members: Array
+    relations: Array
+    weights: Array
+    single_precision: bool
+
+
 @subkernel
-def with_value(key: int, value: float) -> int:
-    """At the precision of the sample."""
-    return mixed(key, np.float32(value + 0.0).view(np.int32))
+def with_value(key: int, value: float, single_precision: bool) -> int:
+    """A fraction counts to 32 bits, which is all that many exports keep. Every digit of a whole number counts."""
+    if single_precision or value != np.floor(value):
+        value = np.float64(np.float32(value))
+    return mixed(key, np.float64(value + 0.0).view(np.int64))
 
 
 @subkernel
@@ -42,11 +57,11 @@ def values_key(secret: int, channel: int, of_combination: bool) -> int:
 
 
 @kernel
-def _row_keys(secret: int, channel: int, of_combination: bool, matrix: Array, out: Array) -> None:
+def _row_keys(channel: int, of_combination: bool, secret: int, single: bool, matrix: Array, out: Array) -> None:
     for row in range(len(matrix)):
         out[row] = values_key(secret, channel, of_combination)
         for value in matrix[row]:
-            out[row] = with_value(out[row], value)
+            out[row] = with_value(out[row], value, single)
 
 
 @kernel
@@ -57,37 +72,47 @@ def _view_samples(groups: Array, channels: Array, starts: Array, values: Array, 
 
 
 class ValueRules:
-    def __init__(self, readings: Readings, tags: Tags | None = None, in_order: bool = True) -> None:
-        groups = self.groups = readings.groups
-        self.channels = derive_channels(readings, tagged_views(tags or Tags(), readings))
+    def __init__(self, evidence: ValueEvidence, tags: Tags | None = None, in_order: bool = True) -> None:
+        groups = self.groups = evidence.groups
+        self.channels = derive_channels(evidence, tagged_views(tags or Tags(), evidence))
         if not in_order:
-            self.channels[["leaps_within", "still"]] = False, 0
+            self.channels["leaps_within"] = False
+            self.channels["still"] = 0
             self.channels["leap"] = np.inf
-        self._in_order = in_order
-        self.table = index_groups(groups, 2 * len(groups))
         self.rules = np.zeros(len(groups), RULES)
         self.rules["channels"] = np.bincount(self.channels["group"], minlength=len(groups))
         self.rules["first_channel"] = np.cumsum(self.rules["channels"]) - self.rules["channels"]
         self.rules["usual_gap_us"] = np.maximum(1, groups["watched_us"] // np.maximum(1, groups["readings"] - 1))
         self.known_values: dict[int, Array] = {}  # of closed channels
+        self._in_order = in_order
+        self._single_precision = evidence.single_precision
         self._keys: list[Array] = [np.zeros(0, np.int64)]
         self._members: list[int] = []
         self._relations: list[tuple[float, int, int]] = []
         self._weights: list[float] = []
 
-        samples = readings.samples[np.argsort(readings.samples["group"], kind="stable")]
+        samples = evidence.samples[np.argsort(evidence.samples["group"], kind="stable")]
         counts = np.bincount(samples["group"], minlength=len(groups))
-        ends, proven = np.cumsum(counts), (groups["protocol"] == 0) | (groups["watched_us"] >= HASTY_S * SECOND_US)
+        ends = np.cumsum(counts)
+        proven = (groups["protocol"] == 0) | (groups["watched_us"] >= HASTY_S * SECOND_US)
         for group in np.flatnonzero(proven & (counts >= patterns.MIN_SAMPLES)).tolist():
             starts = samples["first_value"][ends[group] - counts[group] : ends[group]].astype(np.int64)
-            self._add_patterns(group, starts, readings.sampled_values)
-        self.known = keys.key_set(np.concatenate(self._keys))
-        self.members, self.weights = np.array(self._members, np.int64), np.array(self._weights, np.float64)
-        self.relations = np.array(self._relations, RELATION)
+            self._add_patterns(group, starts, evidence.sampled_values)
+        self.arrays = RuleArrays(
+            index_groups(groups, 2 * len(groups)),
+            keys.key_set(np.concatenate(self._keys)),
+            self.rules,
+            self.channels,
+            np.array(self._members, np.int64),
+            np.array(self._relations, RELATION),
+            np.array(self._weights, np.float64),
+            self._single_precision,
+        )
 
     def _know(self, channel: int, of_combination: bool, rows: Array) -> None:
-        self._keys.append(np.empty(len(rows), np.int64))
-        _row_keys(SECRET, int(channel), of_combination, np.array(rows, order="C"), self._keys[-1])
+        found = np.empty(len(rows), np.int64)
+        _row_keys(int(channel), of_combination, SECRET, self._single_precision, np.array(rows, order="C"), found)
+        self._keys.append(found)
 
     def _add_patterns(self, group: int, starts: Array, sampled: Array) -> None:
         rules: Struct = self.rules[group]
@@ -96,41 +121,45 @@ class ValueRules:
         matrix = np.empty((len(starts), len(own)))
         _view_samples(self.groups[group : group + 1], self.channels[own], starts, sampled, matrix)
         is_whole = self.groups["stride"][group] == 1  # a thinned sample may lack a rare value
-        for channel, values in zip(own, matrix.T.copy(), strict=True):
-            if self.channels["sure"][channel] and patterns.stays_positive(values):
-                self.channels["floor"][channel] = max(
-                    self.channels["floor"][channel], self.channels["low"][channel] / 2
-                )
-            if is_whole and self.channels["sure"][channel] and (known := steps.known_values(values)) is not None:
-                self.known_values[int(channel)] = known
-                self.channels["spacing"][channel] = np.diff(known).min()
-                self._know(channel, False, known[:, None])
-            elif not self.channels["direction"][channel] and (grid := steps.find_grid(values)):
-                self.channels[["step", "origin", "tolerance"]][channel] = grid
-        if states := patterns.find_states(matrix) if is_whole else []:
-            rules["first_state"], rules["states"] = len(self._members), len(states)
+        for number, values in zip(own.tolist(), matrix.T.copy(), strict=True):
+            self._add_channel_patterns(number, values, is_whole)
+        if is_whole and (states := patterns.find_states(matrix)):
+            rules["first_state"] = len(self._members)
+            rules["states"] = len(states)
             self._members += own[states].tolist()
             self._know(own[states[0]], True, matrix[:, states])
         steady = self.channels["sure"][own]
         if self._in_order and (relations := patterns.find_relations(matrix[:, steady])):
-            inputs = own[steady][relations.inputs]
-            rules["first_input"], rules["inputs"] = len(self._members), len(inputs)
-            rules["first_relation"], rules["relations"] = len(self._relations), len(relations.targets)
-            self._members += inputs.tolist()
-            for target, weights, limit in zip(relations.targets, relations.weights, relations.limits, strict=True):
-                self._relations.append((limit, inputs[target], len(self._weights)))
-                self._weights += weights.tolist()
+            self._add_relations(rules, own[steady][relations.inputs], relations)
+
+    def _add_channel_patterns(self, number: int, values: Array, is_whole: bool) -> None:
+        channel = self.channels[number]
+        if channel["sure"] and patterns.stays_positive(values):
+            channel["floor"] = max(channel["floor"], channel["low"] / 2)
+        if is_whole and channel["sure"] and (known := steps.known_values(values)) is not None:
+            self.known_values[number] = known
+            channel["spacing"] = np.diff(known).min()
+            self._know(number, False, known[:, None])
+        elif not channel["direction"] and (grid := steps.find_grid(values)):
+            channel["step"], channel["origin"], channel["tolerance"] = grid
+
+    def _add_relations(self, rules: Struct, inputs: Array, relations: patterns.Relations) -> None:
+        rules["first_input"] = len(self._members)
+        rules["inputs"] = len(inputs)
+        rules["first_relation"] = len(self._relations)
+        rules["relations"] = len(relations.targets)
+        self._members += inputs.tolist()
+        for target, weights, limit in zip(relations.targets, relations.weights, relations.limits, strict=True):
+            self._relations.append((limit, inputs[target], len(self._weights)))
+            self._weights += weights.tolist()
 
     def states_of(self, channel: int) -> Array:
         """The channels whose combination this one is part of."""
         rules = self.rules[self.channels["group"][channel]]
-        return self.members[rules["first_state"] :][: rules["states"]]
+        return self.arrays.members[rules["first_state"] :][: rules["states"]]
 
     def point_of(self, channel: int) -> tuple[int, int, int]:
         """Its area, block and address."""
-        span = self.groups["span"][self.channels["group"][channel]]
-        return (
-            int(span["area"]),
-            int(span["block"]),
-            int(span["address"] + self.channels["offset"][channel] * span["step"]),
-        )
+        own = self.channels[channel : channel + 1]
+        span = self.groups["span"][own["group"][0]]
+        return int(span["area"]), int(span["block"]), int(channel_addresses(self.groups, own)[0])
