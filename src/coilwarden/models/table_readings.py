@@ -41,5 +41,5 @@ def row_readings(records: Records, ordered: bool, single_precision: bool) -> Rea
     spans["count"] = width
     spans["step"] = 1
     spans["first_value"] = np.arange(count) * width
-    values = records.values.astype(np.float64)
+    values = records.values.astype(np.float64) if single_precision else records.readings()
     return Readings(heads, values.ravel())

@@ -60,9 +60,9 @@ def start_value_hit(hit: Struct, kind: int, severity: int, head: Struct) -> None
 
 @subkernel
 def _is_reading(message: Struct, span: Struct) -> bool:
-    """Values that a master wrote or a device gave, and not the echo of a write."""
+    """Values that a master wrote or a device vouched for, and not the echo of a write."""
     placed = span.first_value != ABSENT and span.address != ABSENT and span.count > 0
-    return placed and span.written == message.from_master
+    return placed and not span.quality and span.written == message.from_master
 
 
 @kernel
