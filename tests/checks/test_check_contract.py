@@ -157,6 +157,7 @@ EXAMPLES = {
     "exceptions": with_a_baseline(refusals()),
     "silence": with_a_baseline(merged(steady(10), steady(200, OTHER_DEVICE))),
     "all-silent": with_a_baseline(merged(steady(10), at(200, request(b"hello", 22, MASTER)))),
+    "clock-step": with_no_model(steady(5) + at(-3600, request(b"hello", 22))),
     "limit": past_a_limit,
     "out-of-range": setting(200, level=900),
     "unseen-value": setting(200, speed=33),

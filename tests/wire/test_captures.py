@@ -100,9 +100,10 @@ def test_a_file_that_is_cut_off_gives_all_that_came_before(form, tmp_path):
     assert f"is cut off after frame {len(FRAMES) - 1}" in found.tally.lines()[-1]
 
 
-def test_damage_in_the_middle_is_said(tmp_path):
+def test_damage_in_the_middle_is_said_and_passed_over(tmp_path):
     found = coilwarden.extract(saved(tmp_path, capture(FRAMES[:5]) + b"\xff" * 40 + capture(FRAMES[5:])[24:]))
-    assert (found.packets, "is damaged after frame 5" in found.tally.lines()[-1]) == (5, True)
+    assert found.packets == len(FRAMES)
+    assert "is damaged after frame 5" in found.tally.lines()[-1]
 
 
 def test_rotated_files_are_one_stream_in_the_order_of_their_first_packets(tmp_path):

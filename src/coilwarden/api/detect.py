@@ -11,8 +11,9 @@ from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import STANDARD_OUTPUT, emit, write_text
+from coilwarden.base.wording import listed
 from coilwarden.classifiers.decision import check_rate
-from coilwarden.engine.results import Detection, with_flow_model
+from coilwarden.engine.results import Detection, table_coverage, with_flow_model
 from coilwarden.incidents.allow import read_allowances
 from coilwarden.incidents.formats import FORMATS, choose_format
 from coilwarden.incidents.incident import by_severity
@@ -49,11 +50,9 @@ def detect(
     overrides that. `reasons` adds them to the score of every attack row of a table.
     """
     check_rate(false_alarm_rate)
-    given, form, least = (
-        as_list(model or PACKAGED_MODEL),
-        choose_format(format, alerts),
-        parse_severity(min_severity, "--min-severity"),
-    )
+    given = as_list(model or PACKAGED_MODEL)
+    form = choose_format(format, alerts)
+    least = parse_severity(min_severity, "--min-severity")
     if scores and len(given) > 1:
         raise InputError("--scores takes one model. Run detect once for each.")
     if reasons and not scores and keep_scores is False:
@@ -84,20 +83,21 @@ def detect(
             if tags or port:
                 log.info("Tags and ports apply to captures, so they are not used.")
             detection = judge_tables(sources, tally, models, allowances, writer, reasons, cluster)
+            detection.coverage = table_coverage(detection)
         if writer and not detection.results[0].declined:
             if scores:
                 writer.publish(Path(scores))
             else:
                 detection._scores = writer.collect()
     detection.incidents = by_severity(detection.incidents)
-    if alerts and detection.judged:
+    if alerts and (is_capture or detection.judged):
         chosen = sorted((each for each in detection.incidents if each.level >= least), key=lambda each: each.first_us)
         text = "".join(FORMATS[form](each) + "\n" for each in chosen)
         emit(sys.stdout, text) if Path(alerts) == STANDARD_OUTPUT else write_text(Path(alerts), text)
     if report:
         from coilwarden.report.incident_pages import write_incidents
 
-        facts = {"Input": ", ".join(source.name for source in sources[:5]) + ", ..." * (len(sources) > 5)}
+        facts = {"Input": listed([source.name for source in sources], 5)}
         facts["Models"] = ", ".join(result.model for result in detection.results if not result.declined) or "none"
         write_incidents(
             Path(report), detection.incidents, detection.inventory, detection.headline(), detection.remarks(), facts

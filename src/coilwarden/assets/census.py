@@ -11,11 +11,14 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT, SECRET
 from coilwarden.base.kernels import Struct, kernel, subkernel
-from coilwarden.traffic.devices import ENDS, Network, copy_ends
+from coilwarden.traffic.devices import ENDS, DeviceKey, Network, copy_ends
+from coilwarden.traffic.gaps import Listening
 from coilwarden.traffic.records import ABSENT, BURST, OPENED, SECOND_US, SPAN, Traffic
 from coilwarden.traffic.stored import stored_array
 
 MAX_ROWS = 262_144  # of links, of requests and of timings
+LEAST_OUTAGE_US = 60 * SECOND_US
+MATURE_US = 1800 * SECOND_US  # before this, what a known device does for the first time is mostly a note
 WINDOW_US = 10 * SECOND_US
 REQUESTS, ANSWERS, REFUSALS, CONNECTIONS = range(4)
 
@@ -44,27 +47,39 @@ TIMING = layout(
     last_us="i8",
     active_us="i8",
     longest_gap_us="i8",
+    outage_us="i8",  # its longest gap in which all industrial traffic stopped; only a second such gap is learned
+    listened_us="i8",  # in each run of listening, from its first event on
+    since_us="i8",  # its first event of this run
     window_us="i8",
     in_window="i4",
     peak="i4",
     of="u1",
     protocol="u1",
 )
-_CLOCK = layout(listened_us="i8", last_us="i8")
+_LULL = layout(heard_us="i8", length_us="i8", end_us="i8")  # the last message, and the latest long wait for one
 
 
 @dataclass(frozen=True)
 class Census:
     links: Array = stored_array(LINK)
     requests: Array = stored_array(KNOWN_REQUEST)
-    timings: Array = stored_array(TIMING)
+    timings: Array = stored_array(TIMING, listened_us=ABSENT)  # which stands for the whole time
     listened_us: int = 0
+    runs: int = 1  # of listening, with gaps between them
 
     def check(self) -> None:
         """Raise ValueError unless this could have been learned."""
         parts = (self.links, LINK), (self.requests, KNOWN_REQUEST), (self.timings, TIMING)
         if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > MAX_ROWS for rows, kind in parts):
             raise ValueError("its tables have the wrong form")
+
+    def briefly_watched(self) -> dict[DeviceKey, int]:
+        """The industrial devices that were listened to for too short a time, and for how long."""
+        polls = self.timings[self.timings["protocol"] > 0]
+        times_us = np.where(polls["listened_us"] == ABSENT, self.listened_us, polls["listened_us"])
+        order = np.argsort(times_us)
+        longest_us = dict(zip(polls["ends"]["target"][order].tolist(), times_us[order].tolist(), strict=True))
+        return {DeviceKey(*device): time_us for device, time_us in longest_us.items() if time_us < MATURE_US}
 
     def without_attempts_by(self, hosts: list[str]) -> Census:
         in_vain = np.zeros(len(self.links), bool)
@@ -87,11 +102,8 @@ def count_in_window(timing: Struct, now_us: int) -> int:
 
 
 @subkernel
-def _note_event(table: Array, timings: Array, clock: Struct, pair: int, of: int, event: Struct, protocol: int) -> None:
+def _note_event(table: Array, timings: Array, lull: Struct, pair: int, of: int, event: Struct, protocol: int) -> None:
     now_us, key = event.time_us, timing_key(pair, of)
-    if clock.last_us and now_us > clock.last_us:
-        clock.listened_us += now_us - clock.last_us
-    clock.last_us = now_us
     slot = hash_table.find(table, key) or hash_table.add(table, key, 0)
     if not slot:
         return
@@ -101,8 +113,13 @@ def _note_event(table: Array, timings: Array, clock: Struct, pair: int, of: int,
         timing.of = of
         timing.protocol = protocol
     elif 0 < timing.last_us < now_us:
-        timing.active_us += now_us - timing.last_us
-        timing.longest_gap_us = max(timing.longest_gap_us, now_us - timing.last_us)
+        gap_us = now_us - timing.last_us
+        timing.active_us += gap_us
+        if timing.last_us < lull.end_us and gap_us <= 2 * lull.length_us:  # a dead mirror still passes broadcasts
+            gap_us, timing.outage_us = min(gap_us, timing.outage_us), max(gap_us, timing.outage_us)
+        timing.longest_gap_us = max(timing.longest_gap_us, gap_us)
+    if not timing.last_us:
+        timing.since_us = now_us
     timing.total += 1
     timing.last_us = now_us
     timing.peak = max(timing.peak, count_in_window(timing, now_us))
@@ -165,10 +182,10 @@ def contact_is_next(contacts: Array, at: int, messages: Array, row: int) -> bool
 
 
 @kernel
-def _take(tables: tuple, rows: tuple, clocks: Array, contacts: Array, messages: Array, spans: Array) -> None:
+def _take(tables: tuple, rows: tuple, lulls: Array, contacts: Array, messages: Array, spans: Array) -> None:
     link_table, request_table, timing_table = tables
     links, requests, timings = rows
-    clock = clocks[0]
+    lull = lulls[0]
     at = row = 0
     while at < len(contacts) or row < len(messages):
         if contact_is_next(contacts, at, messages, row):
@@ -178,17 +195,20 @@ def _take(tables: tuple, rows: tuple, clocks: Array, contacts: Array, messages: 
             if contact.event != BURST:
                 _note_link(link_table, links, pair, contact)
             if contact.event == OPENED:
-                _note_event(timing_table, timings, clock, pair, CONNECTIONS, contact, 0)
+                _note_event(timing_table, timings, lull, pair, CONNECTIONS, contact, 0)
             continue
         message = messages[row]
         row += 1
         if message.fault:
             continue
+        if lull.heard_us and message.time_us - lull.heard_us > LEAST_OUTAGE_US:
+            lull.length_us, lull.end_us = message.time_us - lull.heard_us, message.time_us
+        lull.heard_us = message.time_us
         pair = keys.pair_key(hash_table.seed(link_table), message.ends)
         of = REQUESTS if message.from_master else ANSWERS
-        _note_event(timing_table, timings, clock, pair, of, message, message.protocol)
+        _note_event(timing_table, timings, lull, pair, of, message, message.protocol)
         if message.exception != ABSENT:
-            _note_event(timing_table, timings, clock, pair, REFUSALS, message, message.protocol)
+            _note_event(timing_table, timings, lull, pair, REFUSALS, message, message.protocol)
         if message.request and message.from_master:
             _note_request(request_table, requests, pair, message, spans)
 
@@ -224,37 +244,44 @@ class CensusLearner:
         self._rows = tuple(
             np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, KNOWN_REQUEST, TIMING), strict=True)
         )
-        self._clock = np.zeros(1, _CLOCK)
-        self._clock["listened_us"] = earlier.listened_us
+        self._lull = np.zeros(1, _LULL)
+        self._listening = Listening(earlier.listened_us, runs=earlier.runs if earlier.listened_us else 0)
         if len(earlier.links) or len(earlier.timings):
             kept = earlier.links, earlier.requests, earlier.timings
             for table, rows, own, known in zip(self._tables, self._rows, kept, row_keys(earlier), strict=True):
                 rows[keys.add_keys(table, known)] = own
             _protect_links(self._tables[0], self._rows[0])
-            self.interrupt()
+            timings = self._used()[2]
+            timings["listened_us"][timings["listened_us"] == ABSENT] = earlier.listened_us
+            timings["last_us"] = 0
 
-    @property
-    def listened_us(self) -> int:
-        return int(self._clock["listened_us"][0])
+    def _used(self) -> list[Array]:
+        tables = zip(self._tables, self._rows, strict=True)
+        return [rows[FIRST_SLOT:][: hash_table.slots_used(table)] for table, rows in tables]
+
+    def _end_run(self, timings: Array) -> None:
+        heard = timings["last_us"] > 0
+        timings["listened_us"][heard] += ((self._listening.heard_us or 0) - timings["since_us"][heard]).clip(0)
+        timings["last_us"] = timings["since_us"] = 0
 
     def interrupt(self) -> None:
-        """Say that traffic was missed before what comes next, so that the pause is not taken for the plant's."""
-        self._clock["last_us"] = 0
-        self._rows[2]["last_us"][: FIRST_SLOT + hash_table.slots_used(self._tables[2])] = 0
+        self._end_run(self._used()[2])
+        self._listening.interrupt()
+        self._lull[:] = 0
 
     def feed(self, traffic: Traffic) -> None:
-        _take(self._tables, self._rows, self._clock, traffic.contacts, traffic.messages, traffic.spans)
+        self._listening.add(traffic.times_us())
+        _take(self._tables, self._rows, self._lull, traffic.contacts, traffic.messages, traffic.spans)
 
     def learned(self, most: int | None = None) -> Census:
         """With `most`, only that many rows of each table: the first, but links that were used before attempts."""
-        links, requests, timings = (
-            rows[FIRST_SLOT:][: hash_table.slots_used(table)]
-            for table, rows in zip(self._tables, self._rows, strict=True)
-        )
+        links, requests, timings = self._used()
         if most:
             links = links[np.argsort(links["established"] == 0, kind="stable")[:most]]
             timings = timings[np.flatnonzero(timings["protocol"])[:most]]
-        return Census(links.copy(), requests[:most].copy(), timings.copy(), self.listened_us)
+        timings = timings.copy()
+        self._end_run(timings)
+        return Census(links.copy(), requests[:most].copy(), timings, self._listening.listened_us, self._listening.runs)
 
     def counters(self) -> dict[str, int]:
         names = ("connections", "requests", "events of a rhythm")

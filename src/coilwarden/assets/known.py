@@ -14,7 +14,7 @@ from coilwarden.base.arrays import Array
 from coilwarden.base.hash_table import SECRET, find
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.commands import IS_DANGEROUS
-from coilwarden.traffic.devices import with_device
+from coilwarden.traffic.devices import DEVICE_KEY, with_device
 from coilwarden.traffic.records import (
     HOUSEKEEPING,
 )
@@ -43,12 +43,21 @@ def _knowledge(secret: int, ports: Array, links: Array, requests: Array, of_link
             out[5] = keys.tagged(secret, keys.SOMEONE_MAY, request.operation)
 
 
+@kernel
+def _briefly_watched_keys(secret: int, devices: Array, out: Array) -> None:
+    for row, device in enumerate(devices):
+        out[row] = keys.host_key(secret, keys.BRIEFLY_WATCHED, device, 0)
+
+
 def known_keys(census: Census, ports: Array) -> Array:
     """A table of every key that the census vouches for."""
     of_links = np.zeros((len(census.links), _LINK_KEYS), np.int64)
     of_requests = np.zeros((len(census.requests), _REQUEST_KEYS), np.int64)
     _knowledge(SECRET, ports, census.links, census.requests, of_links, of_requests)
-    return keys.key_set(np.append(of_links, of_requests))
+    devices = np.array([*census.briefly_watched()], DEVICE_KEY)
+    of_devices = np.zeros(len(devices), np.int64)
+    _briefly_watched_keys(SECRET, devices, of_devices)
+    return keys.key_set(np.concatenate([of_links.ravel(), of_requests.ravel(), of_devices]))
 
 
 @subkernel

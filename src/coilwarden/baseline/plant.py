@@ -21,6 +21,7 @@ from coilwarden.baseline.values.learning import ValueLearner
 from coilwarden.baseline.values.point_table import tags_table
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.traffic.checks import Check
+from coilwarden.traffic.gaps import Listening
 from coilwarden.traffic.models import ONLY_CAPTURES, AnyModel, Setting
 from coilwarden.traffic.records import SECOND_US, Traffic
 from coilwarden.wire.services import port_map
@@ -108,34 +109,42 @@ class Learner:
         earlier = earlier or PlantBaseline()
         self._learners = {name: each.learner(getattr(earlier, name)) for name, each in parts_of(earlier).items()}
         self._learning = replace(earlier.learning, ports=list(dict.fromkeys([*earlier.ports, *(ports or [])])))
+        self._listening = Listening()
+        self._packets = earlier.learning.packets
 
     @property
     def ports(self) -> list[str]:
         return self._learning.ports
 
+    @property
+    def listened_us(self) -> int:
+        """Since this learner was made."""
+        return self._listening.listened_us
+
     def interrupt(self) -> None:
+        self._listening.interrupt()
         for learner in self._learners.values():
             learner.interrupt()
 
     def feed(self, traffic: Traffic) -> None:
+        if traffic.gap and traffic.gap.interrupts_listening:
+            self.interrupt()
+        self._listening.add(traffic.times_us())
+        self._packets += len(traffic.frames)
         for learner in self._learners.values():
             learner.feed(traffic)
-        if len(traffic.frames):
-            learning, first_us = self._learning, int(traffic.frames["time_us"][0])
-            self._learning = replace(
-                learning,
-                packets=learning.packets + len(traffic.frames),
-                first_us=min(learning.first_us or first_us, first_us),
-                last_us=max(learning.last_us, traffic.clock_us),
-            )
 
     def counters(self) -> dict[str, int]:
         return {cause: count for learner in self._learners.values() for cause, count in learner.counters().items()}
 
     def baseline(self, warnings: list[str], scanners: list[str], finished: bool = True) -> PlantBaseline:
         """What `scanners` tried in vain is left out."""
+        periods = [(each.first_us, each.last_us) for each in (self._learning, self._listening) if each.last_us]
         learning = replace(
             self._learning,
+            packets=self._packets,
+            first_us=min((first_us for first_us, _ in periods), default=0),
+            last_us=max((last_us for _, last_us in periods), default=0),
             warnings=list(dict.fromkeys([*self._learning.warnings, *warnings]))[:MAX_WARNINGS],
             finished=finished,
             coilwarden=version("coilwarden"),

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from coilwarden.assets.census import MATURE_US
 from coilwarden.assets.inventory import rare_writers, take_inventory
 from coilwarden.assets.tags import Tags
-from coilwarden.base.wording import duration_text, number_text
-from coilwarden.baseline.access.checks import MATURE_US
+from coilwarden.base.wording import duration_text, listed, number_text
 from coilwarden.baseline.values.channels import MATURE_S
 from coilwarden.baseline.values.point_table import POINT_PLACE, point_table
 from coilwarden.baseline.values.rules import ValueRules
+from coilwarden.traffic.devices import device_text
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.services import port_map
 
@@ -41,8 +42,14 @@ def cautions(baseline: PlantBaseline) -> Iterator[str]:
         )
     elif census.listened_us < 4 * MATURE_S * SECOND_US:
         yield f"This is {watched} of traffic. What the plant does daily or weekly will look new; add it with --extend."
+    if census.listened_us >= MATURE_US and (brief := census.briefly_watched()):
+        devices = [f"{device_text(each)} ({duration_text(time_us / SECOND_US)})" for each, time_us in brief.items()]
+        yield (
+            f"Too little traffic of {listed(devices, MAX_LISTED)}: most that a known master asks of them for the "
+            "first time is only a note. Add more with --extend."
+        )
     if not len(census.requests):
-        yield "No industrial request was decoded, so only connections were learned. Other ports need --port."
+        yield "No industrial request was decoded, so only connections were learned."
     if warnings:
         yield "The built-in checks found these. Dangerous commands stay alerts; leave the rest out with --exclude."
         yield from (f"  {line}" for line in _first(warnings, "incidents"))

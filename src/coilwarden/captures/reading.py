@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -11,15 +11,17 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
-from coilwarden.base.wording import duration_text
+from coilwarden.base.wording import counted, duration_text
 from coilwarden.tables.compression import DAMAGE
 from coilwarden.tables.sources import Data, Source, open_sources
 from coilwarden.tables.tally import Tally
+from coilwarden.traffic.gaps import Cause, Gap
 from coilwarden.traffic.records import SECOND_US, Flows, Traffic
 from coilwarden.wire.tap import Tap, first_time_us
 
 log = logging.getLogger("coilwarden")
 MAX_REMARKS = 20
+_CUT_OR_DAMAGED = "files cut off or damaged"
 _OPENING_BYTES = 1 << 20
 _PIECE_BYTES = 1 << 18  # all that a damaged archive can take with it
 
@@ -68,29 +70,22 @@ def open_captures(data: Data, tally: Tally, cluster: str | None = None) -> Itera
 
 
 class CaptureReader:
-    def __init__(
-        self,
-        sources: list[Source],
-        tap: Tap,
-        tally: Tally,
-        index: FrameIndex | None = None,
-        on_gap: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._sources, self.tap, self._tally = sources, tap, tally
+    def __init__(self, sources: list[Source], tap: Tap, tally: Tally, index: FrameIndex | None = None) -> None:
+        self.tap = tap
         self.index = index or FrameIndex()
-        self._on_gap = on_gap
-        self._longest_pause_us = self._last_us = 0
+        self.damage: list[str] = []  # a sentence for each file that lost more than its last packet
+        self._sources = sources
+        self._tally = tally
 
     def __iter__(self) -> Iterator[Traffic | Flows]:
         tap, tally = self.tap, self._tally
         tally.unit = "packet"
         for source in self._sources:
             self.index.add(source.name, tap.number)
-            tap.name, is_first = source.name, True
+            tap.name = source.name
             for batch in self._read(source):
-                if isinstance(batch, Traffic) and len(self._sources) > 1:
-                    self._check_seam(batch.frames["time_us"], is_first)
-                    is_first = False
+                if isinstance(batch, Traffic) and batch.gap:
+                    self._tell_seam(batch.gap, source.name)
                 yield batch
             log.debug("Read %s packets", f"{tap.packets:,}")
         yield from tap.finish()
@@ -99,35 +94,47 @@ class CaptureReader:
 
     def _read(self, source: Source) -> Iterator[Traffic | Flows]:
         assert source.open_bytes
-        tap, broken = self.tap, False
+        tap = self.tap
+        failure: Exception | None = None
         with source.open_bytes() as stream:
-            while not (broken or tap.damaged):
+            while not failure:
                 room, filled = tap.room(), 0
                 try:
                     while count := stream.readinto1(room[filled : filled + _PIECE_BYTES]):
                         filled += count
-                except DAMAGE:
-                    broken = True
+                except DAMAGE as error:
+                    failure = error
                 if not filled:
                     break
                 yield from tap.digest(filled)
-        if trouble := tap.end_file() or ("is cut off" if broken else None):
-            frames = tap.number - self.index.frames_before[-1]
-            self._remark(
-                "files cut off or damaged", f"{source.name} {trouble} after frame {frames:,}; all before was read."
-            )
+        self._end_file(source.name, failure)
 
-    def _check_seam(self, times_us: Array, starts_file: bool) -> None:
-        if starts_file and self._last_us:
-            step_us, name = int(times_us[0]) - self._last_us, self.index.names[-1]
-            length = duration_text(abs(step_us) / SECOND_US)
-            if step_us < -SECOND_US // 100:
-                self._remark("overlaps between files", f"{name} overlaps the file before it by {length}.")
-            elif step_us > max(SECOND_US, 2 * self._longest_pause_us):
-                self._remark("gaps between files", f"There is a gap of {length} before {name}.")
-                self._on_gap()
-        self._longest_pause_us = max(self._longest_pause_us * (not starts_file), int(np.diff(times_us).max(initial=0)))
-        self._last_us = int(times_us[-1])
+    def _end_file(self, name: str, failure: Exception | None) -> None:
+        tap, frames_before = self.tap, self.index.frames_before[-1]
+        frames = tap.number - frames_before
+        if tap.damages:
+            elsewhere = f" and in {counted(tap.damages - 1, 'more place')}" if tap.damages > 1 else ""
+            rest = counted(tap.number - tap.damaged_after, "later frame")
+            self._tell_damage(
+                f"{name} is damaged after frame {tap.damaged_after - frames_before:,}{elsewhere}; "
+                f"what lay there is lost, and {rest} could be read."
+            )
+        is_cut_off = tap.end_file()
+        if failure and not isinstance(failure.__cause__ or failure, EOFError):
+            self._tell_damage(f"{name} is damaged, and cannot be unpacked after frame {frames:,}.")
+        elif failure or is_cut_off:
+            self._remark(_CUT_OR_DAMAGED, f"{name} is cut off after frame {frames:,}; all before was read.")
+
+    def _tell_damage(self, sentence: str) -> None:
+        self.damage.append(sentence)
+        self._remark(_CUT_OR_DAMAGED, sentence)
+
+    def _tell_seam(self, gap: Gap, name: str) -> None:
+        length = duration_text(abs(gap.length_us) / SECOND_US)
+        if gap.cause == Cause.OVERLAP:
+            self._remark("overlaps between files", f"{name} overlaps the file before it by {length}.")
+        elif gap.cause == Cause.BETWEEN_FILES:
+            self._remark("gaps between files", f"There is a gap of {length} before {name}.")
 
     def _remark(self, cause: str, sentence: str) -> None:
         self._tally.note(cause)

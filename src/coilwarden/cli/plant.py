@@ -96,7 +96,8 @@ def detect(
         printing.tell(f"The report is {report}")
     if failing is not None and any(incident.level >= failing for incident in detection.incidents):
         raise typer.Exit(FOUND)
-    if not detection.judged or (scores and detection.results[0].declined):
+    is_incomplete = failing is not None and not detection.coverage.complete
+    if is_incomplete or not detection.judged or (scores and detection.results[0].declined):
         raise typer.Exit(CANNOT_JUDGE)
 
 

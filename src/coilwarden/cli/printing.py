@@ -118,24 +118,27 @@ def _show_table_results(detection: Detection, write: Callable[[str], None]) -> N
 
 
 def show_detection(detection: Detection, output_is_taken: bool = False, least_level: int = 1) -> None:
-    write, has_baseline = (
-        tell if output_is_taken else say,
-        any(each.is_baseline and not each.declined for each in detection.results),
-    )
+    write = tell if output_is_taken else say
+    has_baseline = any(each.is_baseline and not each.declined for each in detection.results)
     if detection.inventory is None:
         _show_table_results(detection, write)
     else:
         for line in (*detection.tally.lines(), *message_lines(detection.message_counts)):
-            tell(line)
+            if line.strip() not in detection.coverage.damage:
+                tell(line)
         if not has_baseline and detection.inventory.devices and not output_is_taken:
             say_table(inventory_tables.devices(detection.inventory, MAX_PRINTED_ROWS))
             say()
-    for line in detection.remarks():
+    for line in detection.warnings():
         tell(line)
     if detection.inventory or has_baseline:
         # A classifier's findings in a table are above, by class.
         own = [each for each in detection.incidents if detection.inventory or each.kind != "verdict"]
-        for line in (detection.headline(), *_incidents(own, least_level)):
+        for line in (
+            detection.headline(),
+            *(f"  {line}" for line in detection.coverage.lines()),
+            *_incidents(own, least_level),
+        ):
             write(line)
 
 

@@ -17,6 +17,7 @@ from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.engine.check_set import CheckSet, Named
+from coilwarden.engine.coverage import joined_coverage
 from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.incidents.allow import Allowance
@@ -66,6 +67,7 @@ def judge_captures(
         if writer and scores:
             writer.adopt(scores)
     total.inventory = joined([part.inventory or Inventory() for part, _ in parts])
+    total.coverage = joined_coverage([part.coverage for part, _ in parts])
     return total
 
 
@@ -78,19 +80,16 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
         assert job.writer
         files, frames = index.locate(numbers)
         rows = job.writer.rows + 1 + np.arange(len(numbers))
-        job.writer.add(
-            score_rows(
-                classes, judgement, rows, frame=frames, file=pl.Series(index.names, dtype=pl.String).gather(files)
-            )
-        )
+        names = pl.Series(index.names, dtype=pl.String).gather(files)
+        job.writer.add(score_rows(classes, judgement, rows, frame=frames, file=names))
 
     if job.writer:  # so that no traffic still gives the columns
-        write_scores(
-            none := np.zeros(0, np.int64), Judgement(none, none, np.zeros((0, len(classes.names)), np.float32))
-        )
+        none = np.zeros(0, np.int64)
+        write_scores(none, Judgement(none, none, np.zeros((0, len(classes.names)), np.float32)))
     check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None)
     monitor = Monitor(check_set, job.allowances, index)
-    for batch in CaptureReader(job.sources, monitor.tap, tally, index, monitor.interrupt):
+    reader = CaptureReader(job.sources, monitor.tap, tally, index)
+    for batch in reader:
         monitor.take(batch)
         monitor.incident_log.draw()
     monitor.finish()
@@ -105,6 +104,7 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
         for name, model in job.models
     ]
     counts = Counter(monitor.tap.message_counts())
-    return Detection(
-        results, tally, monitor.incident_log.incidents(), monitor.incident_log.allow.silenced, inventory, counts
-    ), job.writer
+    coverage = replace(monitor.coverage(), damage=reader.damage)
+    allow = monitor.incident_log.allow
+    incidents = monitor.incident_log.incidents()
+    return Detection(results, tally, incidents, allow.silenced, inventory, counts, coverage), job.writer

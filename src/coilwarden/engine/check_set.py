@@ -12,6 +12,10 @@ from coilwarden.traffic.models import AnyModel, ScoreSink, Setting
 from coilwarden.wire.services import Ports, port_map, port_settings
 
 MAX_MODELS = 100
+NO_BASELINE = (
+    "With no baseline, these checks were off: new devices, masters and writes; values out of range; rates; silence. "
+    "Make one with 'coilwarden learn'."
+)
 Named = tuple[str, AnyModel]
 
 
@@ -45,3 +49,8 @@ class CheckSet:
                 self.baseline_scores = scores
         if len(bounds := tagged_bounds(tags)):
             self.checks.append(LimitCheck(bounds))
+
+    def checks_off(self) -> list[str]:
+        lines = [] if self.known else [NO_BASELINE]
+        lines += [f"Nothing was judged with {name}." for name in self.declined]
+        return lines + [line for check in self.checks for line in check.checks_off()]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -64,9 +65,7 @@ def learn_captures(
 
 def _traffic_of(sensor: list[Source], tap: Tap, tally: Tally, index: FrameIndex, learner: Learner) -> Iterator[Traffic]:
     learner.interrupt()
-    return (
-        batch for batch in CaptureReader(sensor, tap, tally, index, learner.interrupt) if isinstance(batch, Traffic)
-    )
+    return (batch for batch in CaptureReader(sensor, tap, tally, index) if isinstance(batch, Traffic))
 
 
 def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None, tally: Tally) -> Traffic:
@@ -77,4 +76,6 @@ def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None
         contacts &= ~np.isin(traffic.contacts["number"], attacks)
         messages &= ~labels.is_attack[traffic.messages["mark"]]
     tally.note(EXCLUDED, np.count_nonzero(~contacts) + np.count_nonzero(~messages))
-    return traffic.where(contacts, messages)
+    frames = traffic.frames[~exclusions.in_window(traffic.frames["time_us"])]  # so that a window is not time listened
+    packets = traffic.packets[exclusions.keeps(traffic.packets)]
+    return replace(traffic.where(contacts, messages), frames=frames, packets=packets)

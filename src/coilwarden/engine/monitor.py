@@ -9,6 +9,8 @@ from coilwarden.assets.inventory import Inventory, take_inventory
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.registry import BUILT_IN
 from coilwarden.engine.check_set import CheckSet
+from coilwarden.engine.coverage import Coverage
+from coilwarden.engine.coverage_meter import CoverageMeter
 from coilwarden.engine.message_levels import MessageLevels
 from coilwarden.incidents.allow import Allowance
 from coilwarden.incidents.describing import Describer
@@ -27,10 +29,11 @@ class Monitor:
         census_rows: int = MAX_ROWS,
         mark: Marker | None = None,
     ) -> None:
-        self.tap = Tap(mark=mark)
+        self.tap = Tap(for_checks=True, mark=mark)
         self._built_in = [check() for check in BUILT_IN]
         self.incident_log = IncidentLog(Describer(index=index), allowances)
         self._census = CensusLearner(None, census_rows) if census_rows else None
+        self._coverage = CoverageMeter(self.tap)
         self._levels = MessageLevels()
         self.use_checks(check_set)
 
@@ -46,8 +49,13 @@ class Monitor:
         if isinstance(batch, Flows):
             self.incident_log.add_from([(check, check.feed_flows(batch)) for check in self._checks])
             return
+        if batch.gap and batch.gap.interrupts_checks:
+            self.interrupt()
+        self._coverage.feed(batch)
         found = [(check, check.feed(batch)) for check in self._checks]
         if self._census:
+            if batch.gap and batch.gap.interrupts_listening:
+                self._census.interrupt()
             self._census.feed(batch)
         if scores := self.check_set.baseline_scores:
             levels = self._levels.of(batch.messages, [hits for _, parts in found for hits in parts])
@@ -67,6 +75,9 @@ class Monitor:
 
     def inventory(self, with_permissions: bool = True) -> Inventory:
         return take_inventory(self.census(), self.check_set.ports, self.check_set.tags, with_permissions)
+
+    def coverage(self) -> Coverage:
+        return self._coverage.coverage(self.check_set, self.incident_log.allow)
 
     def counters(self) -> Counter[str]:
         counts = Counter(self.incident_log.tracker.counters)

@@ -12,8 +12,9 @@ import polars as pl
 from coilwarden.assets.inventory import Inventory
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
-from coilwarden.base.wording import counted, listed
+from coilwarden.base.wording import counted
 from coilwarden.engine.class_counts import ClassCount
+from coilwarden.engine.coverage import Coverage
 from coilwarden.incidents.incident import Incident
 from coilwarden.models.file import PACKAGED_MODEL, open_model
 from coilwarden.tables.schema import Classes
@@ -67,11 +68,17 @@ class Detection:
     silenced: Counter[str] = field(default_factory=Counter)  # by the allow-list's reasons
     inventory: Inventory | None = None  # of a capture
     message_counts: Counter[str] = field(default_factory=Counter)
+    coverage: Coverage = field(default_factory=Coverage)
     _scores: pl.DataFrame | None = None
 
     @property
     def judged(self) -> bool:
-        return self.inventory is not None or any(result.declined is None for result in self.results)
+        """False if there was something to judge, and none of it could be."""
+        return self.coverage.judged or not (self.coverage.total or self._all_declined())
+
+    def _all_declined(self) -> bool:
+        """Of a table. A capture always has the built-in checks."""
+        return self.inventory is None and all(result.declined for result in self.results)
 
     @property
     def alerts(self) -> list[Incident]:
@@ -87,25 +94,41 @@ class Detection:
         return self._scores
 
     def headline(self) -> str:
-        if not self.judged:
+        if self._all_declined():
             return "No model could judge this input."
         if not self.tally.rows:
             return f"No traffic seen: the input has no {self.tally.unit}s."
+        read = counted(self.tally.rows, self.tally.unit)
+        if not self.judged:
+            return f"Nothing could be judged in {read}."
         alerts = Counter(incident.severity for incident in self.alerts)
-        found = counted(alerts.total(), "incident") if alerts else "No incidents"
-        found += f" ({', '.join(f'{count} {severity}' for severity, count in alerts.items())})" * bool(alerts)
-        notes = len(self.incidents) - alerts.total()
-        found += f" and {counted(notes, 'note')}" * bool(notes)
-        return f"{found} in {counted(self.tally.rows, self.tally.unit)}."
+        found = "No incidents"
+        if alerts:
+            severities = ", ".join(f"{count} {severity}" for severity, count in alerts.items())
+            found = f"{counted(alerts.total(), 'incident')} ({severities})"
+        if notes := len(self.incidents) - alerts.total():
+            found += f" and {counted(notes, 'note')}"
+        return f"{found} in {read}. {self.coverage.caveat()}".strip()
+
+    def warnings(self) -> list[str]:
+        """Of models that declined, and of what the allow-list silenced."""
+        declined = (each for each in self.results if each.declined)
+        return [
+            *(f"Cannot judge this input with {each.model}. {each.declined}" for each in declined),
+            *(f"The allow-list silenced {counted(count, 'record')}: {why}" for why, count in self.silenced.items()),
+        ]
 
     def remarks(self) -> list[str]:
-        """What limits the worth of the headline."""
-        lines = [
-            f"Cannot judge this input with {each.model}. {each.declined}" for each in self.results if each.declined
-        ]
-        if undecoded := [each for each in (self.inventory.devices if self.inventory else ()) if each.undecoded]:
-            devices = listed([f"{each.address} on {', '.join(each.undecoded)}" for each in undecoded], 8)
-            lines.append(f"Not decoded, so only their connections were checked: {devices}.")
-        return lines + [
-            f"The allow-list silenced {counted(count, 'record')}: {reason}" for reason, count in self.silenced.items()
-        ]
+        """All that limits the worth of the headline."""
+        skipped = [f"{cause[0].upper()}{cause[1:]}: {count:,}" for cause, count in self.tally.notes.items()]
+        return list(dict.fromkeys([*self.coverage.lines(), *self.warnings(), *self.tally.remarks, *skipped]))
+
+
+def table_coverage(detection: Detection) -> Coverage:
+    declined = [result.model for result in detection.results if result.declined]
+    coverage = Coverage("row", checks_off=[f"Nothing was judged with {name}." for name in declined])
+    if len(declined) == len(detection.results):
+        coverage.not_judged = detection.tally.rows
+    else:
+        coverage.decoded = detection.tally.rows
+    return coverage

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from coilwarden.base.wording import duration_text
+from coilwarden.engine.coverage import Coverage
 
 STALE_S = 15
 
@@ -32,6 +33,7 @@ class Health:
     sink_errors: dict[str, int] = field(default_factory=dict)
     cautions: list[str] = field(default_factory=list)
     version: str = ""
+    coverage: Coverage = field(default_factory=Coverage)
 
 
 def trouble_of(health: Health | None) -> str | None:
@@ -62,6 +64,8 @@ def metrics_text(health: Health | None) -> bytes:
                 ("flows_active", "Connections being followed.", health.connections),
                 ("backlog_bytes", "Captured bytes that wait to be read.", health.backlog_bytes),
                 ("last_packet_timestamp_seconds", "The time of the last packet.", health.last_packet_s),
+                ("blind_spots", "Services of devices whose content is not judged.", len(health.coverage.blind_spots)),
+                ("tap_faults", "Such as a short snap length, or one direction only.", len(health.coverage.tap_faults)),
                 ("learning_remaining_seconds", "Until the baseline is finished.", health.learning_left_s or 0),
             ):
                 yield GaugeMetricFamily(f"coilwarden_{name}", text, value)

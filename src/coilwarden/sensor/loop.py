@@ -21,7 +21,7 @@ from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.incidents.allow import Allowance
 from coilwarden.sensor.delivery import Sender
-from coilwarden.sensor.feed import Feed
+from coilwarden.sensor.feed import Feed, InterfaceFeed
 from coilwarden.sensor.health import Health
 from coilwarden.sensor.learning import LiveLearner
 from coilwarden.sensor.publisher import Publisher
@@ -80,6 +80,7 @@ class Sensor:
     def run(self, feed: Feed, requests: Requests) -> None:
         self._feed, tap = feed, self.monitor.tap
         tap.name, self._heard_s, self._silent = feed.name, time.monotonic(), False
+        tap.clock.is_live = isinstance(feed, InterfaceFeed)
         try:
             while (data := feed.take(TICK_S)) is not None:
                 if requests.stop.is_set():
@@ -89,8 +90,6 @@ class Sensor:
                     self._take(batch)
                 if shed:
                     self._interrupt()
-                if tap.damaged:
-                    raise InputError(f"The capture on {feed.name} is damaged after frame {tap.number:,}.")
                 if tap.packets > packets:
                     self._heard_s, self._silent = time.monotonic(), False
                 self._chores(requests, time.monotonic())
@@ -221,6 +220,7 @@ class Sensor:
     def _write_health(self, silent_s: float | None, running: bool = True) -> None:
         tap, now_s = self.monitor.tap, time.time()
         declined = [f"{name} cannot judge traffic. {cause}" for name, cause in self.monitor.check_set.declined.items()]
+        damage = [f"The stream is damaged after frame {tap.damaged_after:,}."] if tap.damaged_after else []
         self.health = replace(
             self.health,
             source=self._feed.name,
@@ -238,6 +238,7 @@ class Sensor:
             evicted=dict(tap.evictions() + self.monitor.counters()),
             alerts=dict(self.publisher.alerts),
             silenced=dict(self.monitor.incident_log.allow.silenced),
+            coverage=replace(self.monitor.coverage(), damage=damage),
             sink_errors={sender.sink.name: sender.errors for sender in self.senders},
             cautions=list(
                 filter(None, (*declined, self._reload_trouble, *(sender.trouble for sender in self.senders)))

@@ -34,6 +34,14 @@ class Check:
         """What it had to leave out at its limits, by cause."""
         return {}
 
+    def checks_off(self) -> list[str]:
+        """A sentence for each thing that it usually checks, but cannot with this model."""
+        return []
+
+    def unmatched(self) -> list[str]:
+        """A sentence for each entry of a user's file that has matched nothing so far."""
+        return []
+
     def spare(self, known: Array | None) -> None:
         """Learn which links and requests a baseline knows, as `assets.known` has them."""
 

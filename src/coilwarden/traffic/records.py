@@ -7,11 +7,13 @@ of files. Baselines store the codes of protocols, operations and areas, so those
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
 from coilwarden.traffic.devices import DEVICE_KEY, ENDS
+from coilwarden.traffic.gaps import Gap
 
 SECOND_US = 1_000_000
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
@@ -71,6 +73,7 @@ PACKET = layout(
 )
 
 OPENED, ESTABLISHED, BURST = range(3)
+UNREAD_REQUEST, UNREAD_ANSWER = 3, 4  # only in `Traffic.unread`, whose ends go from the master to the device
 BURST_PACKETS = 5000
 CONTACT = layout(
     ends=ENDS,  # from the client to the server
@@ -146,8 +149,11 @@ FLOW = layout(
 )
 
 
-_KINDS = {"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "messages": MESSAGE, "spans": SPAN}
-_NOTHING = {name: np.zeros(0, kind) for name, kind in (_KINDS | {"values": "f8", "statements": STATEMENT}).items()}
+_KINDS: dict[str, Any] = {
+    **{"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "unread": CONTACT},
+    **{"messages": MESSAGE, "spans": SPAN, "values": "f8", "statements": STATEMENT},
+}
+_NOTHING = {name: np.zeros(0, kind) for name, kind in _KINDS.items()}
 END_OF_TIME_US = 1 << 61
 
 
@@ -164,20 +170,27 @@ class Traffic:
     spans: Array
     values: Array
     statements: Array
+    unread: Array  # industrial data that was sent, but that the tap cut short or missed
+    gap: Gap | None = None  # between the last batch and this one
 
     @classmethod
     def of(cls, clock_us: int, **arrays: Array) -> Traffic:
         """With no rows in the arrays that are not given."""
-        return cls(clock_us, **_NOTHING | arrays)
+        return cls(clock_us, gap=None, **_NOTHING | arrays)
 
     def split(self, time_us: int) -> tuple[Traffic, Traffic]:
         """Before the first frame at or after this time, and from it on."""
         later = self.frames["time_us"] >= time_us
         number = self.frames["number"][later.argmax()] if later.any() else END_OF_TIME_US
-        parts = {name: getattr(self, name) for name in ("frames", "packets", "contacts", "messages", "statements")}
+        numbered = ("frames", "packets", "contacts", "messages", "statements", "unread")
+        parts = {name: getattr(self, name) for name in numbered}
         cuts = {name: np.searchsorted(rows["number"], number) for name, rows in parts.items()}
         before = replace(self, clock_us=time_us, **{name: rows[: cuts[name]] for name, rows in parts.items()})
-        return before, replace(self, **{name: rows[cuts[name] :] for name, rows in parts.items()})
+        return before, replace(self, gap=None, **{name: rows[cuts[name] :] for name, rows in parts.items()})
+
+    def times_us(self) -> Array:
+        """Of its frames; or of its messages, in a batch that has nothing else."""
+        return (self.frames if len(self.frames) else self.messages)["time_us"]
 
     def where(self, contacts: Array, messages: Array) -> Traffic:
         return replace(self, contacts=self.contacts[contacts], messages=self.messages[messages])

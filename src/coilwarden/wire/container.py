@@ -1,9 +1,12 @@
-"""pcap and pcapng bytes to frames. It takes whole records, and leaves a partial one for the next call."""
+"""pcap and pcapng bytes to frames. It takes whole records, and leaves a partial one for the next call.
+
+It stops at damage. Told to search, it goes on from the next bytes that can only be a packet's record.
+"""
 
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
-from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.octets import big16, big32, byte, little16, little32
 
@@ -11,9 +14,13 @@ MAX_RECORD_BYTES = 1 << 20  # capture programs stop at 262,144
 MAX_INTERFACES = 4096
 LAST_SECOND = 253_402_000_000  # late in the year 9999, where calendars end
 _UNKNOWN, _PCAP, _PCAPNG = range(3)
-NOT_A_CAPTURE, DAMAGED = 1, 2
+NOT_A_CAPTURE, DAMAGED, SEARCHING = 1, 2, 3
 _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _STATISTICS, _PACKET = 0x0A0D0D0A, 1, 2, 3, 5, 6
 _NUMBERED_BLOCKS = (9, 0xBAD, 0x40000BAD)  # no packets, but Wireshark gives them frame numbers
+_LONG_BLOCKS = (_SECTION, 4, 10, *_NUMBERED_BLOCKS)  # which may be past the limit: names, secrets and the like
+_DAY_S = 86_400
+_LEAST_FRAME_BYTES, _ETHERNET_BYTES, _SNAP_BYTES = 14, 1600, 262_144
+_MAX_OPTION_BYTES = 1024
 _MICRO_MAGIC, _NANO_MAGIC = 0xA1B2C3D4, 0xA1B23C4D
 
 _INTERFACE_STATE = layout(link="i8", snap_bytes="i8", ticks_per_s="u8", offset_s="i8", dropped="i8")
@@ -76,11 +83,24 @@ def _pcap_header(state: Struct, data: Array, at: int) -> int:
 
 
 @subkernel
+def _is_damaged_record(state: Struct, data: Array, at: int) -> bool:
+    """Some programs write odd lengths or fractions. Together with a wild time, they are not a record at all."""
+    captured, wire = _word(state, data, at + 8), _word(state, data, at + 12)
+    if 0 < captured <= wire <= _SNAP_BYTES and _word(state, data, at + 4) < state.interfaces[0].ticks_per_s:
+        return False
+    if captured > MAX_RECORD_BYTES or captured + wire == 0 or captured > max(_SNAP_BYTES, wire):
+        return True
+    if wire and captured > wire + _ETHERNET_BYTES:
+        return True
+    return state.number > 0 and abs(_word(state, data, at) - state.time_us // SECOND_US) > _DAY_S
+
+
+@subkernel
 def _pcap_record(state: Struct, data: Array, at: int, frames: Array) -> int:
     if len(data) - at < 16:
         return 0
     captured = _word(state, data, at + 8)
-    if captured > MAX_RECORD_BYTES:
+    if _is_damaged_record(state, data, at):
         state.problem = DAMAGED
     if state.problem or len(data) - at < 16 + captured:
         return 0
@@ -153,11 +173,10 @@ def _packet_block(state: Struct, block: Array, at: int, kind: int, frames: Array
 def _pcapng_block(state: Struct, data: Array, at: int, frames: Array) -> int:
     kind, length = _word(state, data, at), _word(state, data, at + 4)
     holds_packet = kind in (_PACKET, _SIMPLE_PACKET, _OLD_PACKET)
-    needed = holds_packet or kind in (_INTERFACE, _STATISTICS)
-    if length < 12 or length % 4 or (needed and length > MAX_RECORD_BYTES):
+    if length < 12 or length % 4 or (length > MAX_RECORD_BYTES and kind not in _LONG_BLOCKS):
         state.problem = DAMAGED
         return 0
-    if not needed:
+    if length > MAX_RECORD_BYTES:
         state.number += kind in _NUMBERED_BLOCKS
         state.skip_bytes = length - 12
         return 12
@@ -168,6 +187,8 @@ def _pcapng_block(state: Struct, data: Array, at: int, frames: Array) -> int:
         state.problem = DAMAGED
     elif holds_packet:
         _packet_block(state, block, at, kind, frames)
+    elif kind in _NUMBERED_BLOCKS:
+        state.number += 1
     elif kind == _INTERFACE and state.interface_count < MAX_INTERFACES:
         _describe_interface(state, block)
     elif kind == _STATISTICS and _word(state, block, 8) < state.interface_count:
@@ -178,18 +199,55 @@ def _pcapng_block(state: Struct, data: Array, at: int, frames: Array) -> int:
     return 0 if state.problem else length
 
 
+@subkernel
+def _starts_pcap_record(state: Struct, data: Array, at: int) -> bool:
+    seconds, ticks = _word(state, data, at), _word(state, data, at + 4)
+    captured, wire = _word(state, data, at + 8), _word(state, data, at + 12)
+    if not _LEAST_FRAME_BYTES <= captured <= wire <= _SNAP_BYTES or ticks >= state.interfaces[0].ticks_per_s:
+        return False
+    if abs(seconds - state.time_us // SECOND_US) <= _DAY_S:
+        return captured == wire or captured <= _ETHERNET_BYTES
+    return captured == wire <= _ETHERNET_BYTES and seconds > 20 * 365 * _DAY_S  # the last time may have been wrong
+
+
+@subkernel
+def _starts_packet_block(state: Struct, data: Array, at: int) -> bool:
+    length, captured = _word(state, data, at + 4), _word(state, data, at + 20)
+    is_known = _word(state, data, at) == _PACKET and _word(state, data, at + 8) < state.interface_count
+    return is_known and captured <= _SNAP_BYTES and 0 <= length - 32 - captured <= _MAX_OPTION_BYTES and not length % 4
+
+
+@subkernel
+def _starts_section(data: Array, at: int) -> bool:
+    return big32(data, at) == _SECTION and big32(data, at + 8) in (0x1A2B3C4D, 0x4D3C2B1A)
+
+
+@subroutine
+def _search(state: Struct, data: Array, at: int) -> int:
+    while len(data) - at >= 24:
+        starts_record = _starts_pcap_record(state, data, at) if state.format == _PCAP else False
+        starts_block = _starts_packet_block(state, data, at) if state.format == _PCAPNG else False
+        if starts_record or starts_block or _starts_section(data, at) or _is_pcap_header(data, at):
+            state.problem = 0
+            break
+        at += 1
+    return at
+
+
 @kernel
 def read_frames(states: Array, data: Array, at: int, frames: Array) -> int:
     """Fill `frames` from `at` on, and return how far it got. A header may come again, as when files are joined."""
     state = states[0]
     state.frames = 0
+    if state.problem == SEARCHING:
+        at = _search(state, data, at)
     while state.frames < len(frames) and not state.problem:
         skipped = min(state.skip_bytes, len(data) - at)
         state.skip_bytes -= skipped
         at += skipped
         if len(data) - at < 12:
             break
-        if big32(data, at) == _SECTION and big32(data, at + 8) in (0x1A2B3C4D, 0x4D3C2B1A):
+        if _starts_section(data, at):
             state.format, state.big_endian, state.interface_count = _PCAPNG, byte(data, at + 8) == 0x1A, 0
         if _is_pcap_header(data, at):
             taken = _pcap_header(state, data, at)

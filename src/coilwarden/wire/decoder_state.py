@@ -64,6 +64,7 @@ DECODED = layout(
     value_count="i8",
     name_count="i8",
     statement_count="i8",
+    reads_headers="?",  # of frames that the snap length cut
     is_overfull="?",  # the current message has more points than there is room for
     overfull_messages="i8",
     streams_begun="i8",

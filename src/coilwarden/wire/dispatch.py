@@ -22,7 +22,9 @@ _DECODE = types.none(_BYTES, from_dtype(PACKET), from_dtype(STREAM), _BYTES, fro
 _PROBE = types.int64(_BYTES)
 _call_measure, _call_decode, _call_probe = caller_of(_MEASURE), caller_of(_DECODE), caller_of(_PROBE)
 
-_ENTRY = layout(measure="i8", decode="i8", probe="i8", max_frame_bytes="i8", tcp="?", udp="?", shares_port="?")
+_ENTRY = layout(
+    measure="i8", decode="i8", probe="i8", max_frame_bytes="i8", header_bytes="i8", tcp="?", udp="?", shares_port="?"
+)
 _OPENING = layout(protocol="u1", length="u1", bits=("u1", MAX_OPENING_BYTES), mask=("u1", MAX_OPENING_BYTES))
 DISPATCH = layout(
     wanted_decoder="u1",
@@ -51,6 +53,7 @@ class Dispatcher:
         for protocol in protocols:
             entry = table["entries"][protocol.code]
             entry["max_frame_bytes"], entry["shares_port"] = protocol.max_frame_bytes, protocol.shares_port
+            entry["header_bytes"] = protocol.header_bytes
             entry["tcp"], entry["udp"] = TCP in protocol.transports, UDP in protocol.transports
             table["ether_types"][list(protocol.ether_types)] = protocol.code
         patterns = [(protocol.code, pattern) for protocol in protocols for pattern in protocol.openings]

@@ -54,6 +54,22 @@ def decode_run(arrival: Arrival, buffers: Array, data: Array, stop: int) -> int:
 
 
 @subroutine
+def decode_cut_frame(arrival: Arrival, buffers: Array, data: Array) -> None:
+    """The frame in which a cut payload ends. Its header still says who asked for what, and the cut is no fault."""
+    packet, stream, _, protocol, out, from_client = arrival
+    while len(data) >= protocol.header_bytes:
+        length = measure(protocol, data, from_client, True)
+        if length == MORE:
+            first = out.message_count
+            decode(protocol, data, packet, stream, buffers[_ASSEMBLY], out)
+            for row in range(first, out.message_count):
+                out.messages[row].fault = 0
+        if length <= 0:
+            return
+        data = data[length:]
+
+
+@subroutine
 def _add_unframed(arrival: Arrival) -> None:
     add_message(arrival.stream, arrival.packet, 0, UNFRAMED, arrival.out)
 

@@ -19,6 +19,7 @@ from coilwarden.wire.reassembly import (
     BUFFERS_SHAPE,
     LONG_BUFFERS_SHAPE,
     Arrival,
+    decode_cut_frame,
     decode_run,
     forget,
     move_buffers,
@@ -134,6 +135,8 @@ def _take_payload(streams: _Streams, slot: int, packet: Struct, payload: Array, 
         side.lost = not stream.spoke  # other programs use these UDP ports too
         out.lost_bytes += len(payload) - decode_run(arrival, buffers, payload, len(payload))
         out.link_frames += packet.ends.transport == ETHERNET
+    if packet.captured_bytes < packet.payload_bytes and protocol.header_bytes and out.reads_headers:
+        decode_cut_frame(arrival, buffers, payload)
 
 
 @subkernel
@@ -210,7 +213,7 @@ def _decode(streams: _Streams, data: Array, packets: Array, dispatches: Array, o
 
 
 class StreamDecoder:
-    def __init__(self, ports: Array, capacity: int = MAX_STREAMS) -> None:
+    def __init__(self, ports: Array, capacity: int = MAX_STREAMS, reads_headers: bool = False) -> None:
         table, long_table = hash_table.new_slots(capacity), hash_table.new_slots(MAX_LONG_FRAMES)
         self._streams = _Streams(
             table,
@@ -224,6 +227,7 @@ class StreamDecoder:
         self.dispatcher = Dispatcher(PROTOCOLS)
         self._outs = np.zeros(1, DECODED)
         self.out = self._outs[0]
+        self.out["reads_headers"] = reads_headers
         for name in ("requests", "names", "sessions"):
             hash_table.reset_slots(self.out[name])
         self._refused_names = 0

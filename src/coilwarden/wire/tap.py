@@ -11,9 +11,12 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.hash_table import overflows, reset_slots, slots_used
+from coilwarden.traffic.gaps import Cause, Gap
 from coilwarden.traffic.records import FRAME, PACKET, UNFRAMED, Flows, Traffic
+from coilwarden.wire.clock import Clock
 from coilwarden.wire.connections import ConnectionTracker
-from coilwarden.wire.container import CONTAINER, DAMAGED, NOT_A_CAPTURE, read_frames
+from coilwarden.wire.container import CONTAINER, DAMAGED, NOT_A_CAPTURE, SEARCHING, read_frames
+from coilwarden.wire.conversations import ConversationMeter
 from coilwarden.wire.flows.meter import MAX_FLOWS, FlowMeter
 from coilwarden.wire.packets import NOT_IP, SKIPS, SPARE_BYTES_PER_FRAME, UNKNOWN_LINK, UNWRAPPER, unwrap_frames
 from coilwarden.wire.protocols.registry import PROTOCOLS
@@ -42,9 +45,11 @@ class Tap:
         *,
         messages: bool = True,
         contacts: bool = True,
+        for_checks: bool = False,
         mark: Marker | None = None,
         max_flows: int = MAX_FLOWS,
     ) -> None:
+        """`for_checks` gives up being true to the file: stray times are repaired, and cut frames give their headers."""
         self._ports, self._mark, self._max_flows = port_map(ports), mark, max_flows
         self._data = np.zeros(BUFFER_BYTES + 2 * SPARE_BYTES_PER_FRAME, np.uint8)
         self._filled = 0
@@ -53,8 +58,12 @@ class Tap:
         self._frames, self._packets = np.zeros(BATCH_FRAMES, FRAME), np.zeros(BATCH_FRAMES, PACKET)
         self._meters: list[FlowMeter] = []
         self.configure(dialects, self._ports)
-        self._decoder = StreamDecoder(self._ports) if messages else None
+        self._decoder = StreamDecoder(self._ports, reads_headers=for_checks) if messages else None
         self._tracker = ConnectionTracker(self._ports, BATCH_FRAMES) if contacts else None
+        self.conversations = ConversationMeter(self._ports, BATCH_FRAMES) if for_checks else None
+        self.clock = Clock(repairs_times=for_checks)
+        self.damages = 0  # places in this file
+        self.damaged_after = 0  # the frame before the first of them
         self._messages = np.zeros((256, 2), np.int64)  # by protocol: whole ones, and runs of bytes that are none
         self.name, self._packets_before, self._unknown_before = "the capture", 0, 0
         self.packets = self.shed_packets = self.flows = self.clock_us = 0
@@ -81,10 +90,6 @@ class Tap:
         return int(self._container["dropped"][0])
 
     @property
-    def damaged(self) -> bool:
-        return self._container["problem"][0] == DAMAGED
-
-    @property
     def open_connections(self) -> int:
         return slots_used(self._tracker.table) if self._tracker else 0
 
@@ -94,7 +99,7 @@ class Tap:
 
     def feed(self, data: bytes, shed: bool = False) -> Iterator[Traffic | Flows]:
         rest = memoryview(data)
-        while rest and not self.damaged:
+        while rest:
             count = min(len(rest), len(room := self.room()))
             room[:count], rest = rest[:count], rest[count:]
             yield from self.digest(count, shed)
@@ -111,27 +116,40 @@ class Tap:
             self.packets += len(frames)
             if shed:
                 self.shed_packets += len(frames)
+                self.clock.expect(Cause.OVERLOAD)
             elif len(frames):
                 yield from self._take(frames)
-            if len(frames) < BATCH_FRAMES:
+            if state["problem"] == DAMAGED:
+                self._note_damage()
+                at += 1
+            elif len(frames) < BATCH_FRAMES:
                 break
         self._data[: self._filled - at], self._filled = self._data[at : self._filled], self._filled - at
         if self.packets - self._packets_before >= 1000:
             self._check_links()
 
+    def _note_damage(self) -> None:
+        if not self.damages:
+            self.damaged_after = self.number
+        self.damages += 1
+        self._container["problem"] = SEARCHING
+        self.clock.expect(Cause.DAMAGE)
+
     def _take(self, frames: Array) -> Iterator[Traffic | Flows]:
         while len(frames):
             self._unwrapper["spare_at"] = BUFFER_BYTES
             taken = unwrap_frames(self._unwrapper, self._data, frames, self._packets)
-            packets, self.clock_us = self._packets[: self._unwrapper["packets"][0]], int(frames["time_us"][taken - 1])
+            packets = self._packets[: self._unwrapper["packets"][0]]
             if self._mark:
                 self._mark(packets)
-            yield from self._traffic(frames[:taken], packets)
+            for gap, own_frames, own_packets in self.clock.split(frames[:taken], packets):
+                self.clock_us = int(own_frames["time_us"][-1])
+                yield from self._traffic(gap, own_frames, own_packets)
             for meter in self._meters:
                 yield from self._counted(meter.measure(packets))
             frames = frames[taken:]
 
-    def _traffic(self, frames: Array, packets: Array) -> Iterator[Traffic]:
+    def _traffic(self, gap: Gap | None, frames: Array, packets: Array) -> Iterator[Traffic]:
         parts: Any = (
             self._decoder.decode(self._data, packets)
             if self._decoder
@@ -139,13 +157,17 @@ class Tap:
         )
         for part, messages, spans, values, statements in parts:
             contacts = self._tracker.track(self._data, part) if self._tracker else _QUIET.contacts
+            meter = self.conversations
+            unread = meter.measure(self._data, part, messages, spans) if meter else _QUIET.unread
             kinds = 2 * messages["protocol"].astype(np.intp) + (messages["fault"] == UNFRAMED)
             self._messages += np.bincount(kinds, minlength=self._messages.size).reshape(-1, 2)
             packets = packets[len(part) :]
             own = np.searchsorted(frames["number"], packets["number"][0]) if len(packets) else len(frames)
             clock_us = int(frames["time_us"][own - 1])
-            yield Traffic(clock_us, self._data, frames[:own], part, contacts, messages, spans, values, statements)
-            frames = frames[own:]
+            yield Traffic(
+                clock_us, self._data, frames[:own], part, contacts, messages, spans, values, statements, unread, gap
+            )
+            frames, gap = frames[own:], None
 
     def _counted(self, batches: Iterable[Flows]) -> Iterator[Flows]:
         for flows in batches:
@@ -154,6 +176,7 @@ class Tap:
 
     def advance(self, clock_us: int) -> Iterator[Traffic | Flows]:
         """Learn the time on a quiet link, and give all the flows that have ended."""
+        self.clock.advance(clock_us)
         yield Traffic.of(clock_us)
         for meter in self._meters:
             yield from self._counted(meter.measure(self._packets[:0], clock_us))
@@ -172,20 +195,27 @@ class Tap:
                 "loopback or Linux's 'any' interface."
             )
 
-    def end_file(self) -> str | None:
-        """What was wrong with the end of this file, if anything. Connections go on into the next."""
+    def end_file(self) -> bool:
+        """Whether it ended within a record. Connections go on into the next."""
         self._check_links()
         state = self._container[0]
         if self._filled and not state["format"]:
             raise InputError(f"{self.name} is not a capture, or is cut off within its header.")
-        trouble = "is damaged" if self.damaged else "is cut off" if self._filled or state["skip_bytes"] else None
+        is_cut_off = state["problem"] != SEARCHING and bool(self._filled or state["skip_bytes"])
         self.abandon_file()
-        return trouble
+        return is_cut_off
 
     def abandon_file(self) -> None:
         state = self._container[0]
-        state["format"] = state["problem"] = state["skip_bytes"] = self._filled = 0
+        state["format"] = state["problem"] = state["skip_bytes"] = self._filled = self.damages = 0
+        self.clock.expect(Cause.BETWEEN_FILES)
         self._packets_before, self._unknown_before = self.packets, self._unknown_links()
+
+    def unreadable_frames(self) -> int:
+        """That gave no packet, and are no part of one."""
+        unwrapper = self._unwrapper[0]
+        skipped = unwrapper["skipped"].sum() - unwrapper["skipped"][NOT_IP]
+        return int(skipped + unwrapper["fragments"]["waiting"]) + self.shed_packets
 
     def message_counts(self) -> dict[str, int]:
         """Of whole messages."""
@@ -197,6 +227,8 @@ class Tap:
         tables.append(("fragmented datagrams", self._unwrapper[0]["fragments"]["table"]))
         if self._tracker:
             tables.append(("connections", self._tracker.table))
+        if self.conversations:
+            tables.append(("conversations", self.conversations.table))
         if self._decoder:
             tables += self._decoder.tables().items()
         return sum((Counter({name: overflows(table)}) for name, table in tables), Counter())
@@ -208,6 +240,7 @@ class Tap:
         counts["packets that the capture program dropped"] = self.dropped
         counts["packets of an interface that the file does not describe"] = int(container["orphans"])
         counts["fragments of datagrams that never came whole"] = int(unwrapper["fragments"]["waiting"])
+        counts["packets with a stray timestamp"] = self.clock.stray_frames
         counts[LONE_PACKETS] = sum(meter.lone_packets for meter in self._meters)
         counts["runs of bytes that are no message"] = int(self._messages[:, 1].sum())
         if self._decoder:

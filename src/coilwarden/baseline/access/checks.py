@@ -8,6 +8,7 @@ from coilwarden.assets import keys
 from coilwarden.assets.census import (
     ANSWERS,
     CONNECTIONS,
+    MATURE_US,
     REFUSALS,
     REQUESTS,
     WINDOW_US,
@@ -51,12 +52,13 @@ from coilwarden.traffic.records import (
     HOUSEKEEPING,
     OPENED,
     SECOND_US,
+    UNREAD_ANSWER,
+    UNREAD_REQUEST,
     WRITE,
     Traffic,
 )
 from coilwarden.wire.services import UNDECODED
 
-MATURE_US = 1800 * SECOND_US  # before this, what a known device does for the first time is mostly a note
 MIN_POLLS, STEADY_SHARE = 20, 0.9  # of the time listened, for a poll whose absence is a finding
 LEAST_SILENCE_US = 60 * SECOND_US
 _NEVER_US = 1 << 62
@@ -143,7 +145,7 @@ def _find_silences(
     if not watch.heard_us:  # the wait starts when listening does
         watch.heard_us = now_us
         for pace in paces:
-            pace.last_us = max(pace.last_us, now_us)
+            pace.last_us = min(pace.last_us, now_us) if pace.silent else now_us  # the clock may have stepped back
     watch.due_us = _NEVER_US
     for row, pace in enumerate(paces):
         due_us, timing = pace.last_us + pace.patience_us, timings[row]
@@ -182,6 +184,11 @@ def _check(state: tuple, clock_us: int, contacts: Array, messages: Array, spans:
         if is_contact:
             contact, at = contacts[at], at + 1
             pair = keys.pair_key(secret, contact.ends)
+            if contact.event in (UNREAD_REQUEST, UNREAD_ANSWER):  # the tap's fault, and no silence
+                watch.heard_us = now_us
+                of = REQUESTS if contact.event == UNREAD_REQUEST else ANSWERS
+                _keep_pace(table, paces, watch, timing_key(pair, of), now_us)
+                continue
             if contact.event != BURST and not knows_link(known, contact.ends):
                 _check_link(known, ports, watch.mature, pair, contact, hits[count])
                 count += 1
@@ -207,7 +214,8 @@ def _check(state: tuple, clock_us: int, contacts: Array, messages: Array, spans:
         if message.request and message.from_master and not message.fault and not IS_DANGEROUS[message.effect]:
             function = keys.function_key(pair, message)
             if not knows_request(known, function, message, spans):
-                kind, severity, detail = _departure(known, watch.mature, pair, function, message)
+                mature = watch.mature and not _is(known, keys.BRIEFLY_WATCHED, message.ends.target, 0)
+                kind, severity, detail = _departure(known, mature, pair, function, message)
                 start_message_hit(hits[count], kind, severity, message, row - 1, spans)
                 hits[count].detail = detail
                 count += 1
@@ -230,6 +238,7 @@ class AccessCheck(Check):
         self._paces["limit"] = 4 * timings["peak"] + _SPARE[timings["of"]]
         steady = (timings["total"] >= MIN_POLLS) & (timings["active_us"] >= STEADY_SHARE * census.listened_us)
         steady &= (timings["of"] <= ANSWERS) & (4 * timings["longest_gap_us"] <= census.listened_us)
+        steady &= census.runs <= 2 or census.listened_us >= census.runs * LEAST_SILENCE_US  # not from scraps
         self._paces["patience_us"] = steady * np.maximum(LEAST_SILENCE_US, 5 * timings["longest_gap_us"])
         self._watch["mature"] = census.listened_us >= MATURE_US
         self._state, self._buffer = (self.known, ports, table, timings, self._paces, self._watch), HitBuffer()
@@ -237,7 +246,16 @@ class AccessCheck(Check):
     def interrupt(self) -> None:
         self._watch["heard_us"] = self._watch["due_us"] = 0
 
+    def checks_off(self) -> list[str]:
+        if self._paces["patience_us"].any():
+            return []
+        return ["Silence was not checked: the baseline has no steady polling."]
+
     def feed(self, traffic: Traffic) -> list[Array]:
-        hits = self._buffer.room(len(traffic.contacts) * 2 + len(traffic.messages) * 5 + len(self._paces))
-        count = _check(self._state, traffic.clock_us, traffic.contacts, traffic.messages, traffic.spans, hits)
+        contacts = traffic.contacts
+        if len(traffic.unread):
+            contacts = np.concatenate([contacts, traffic.unread], dtype=contacts.dtype)
+            contacts = contacts[np.argsort(contacts["number"], kind="stable")]
+        hits = self._buffer.room(len(contacts) * 2 + len(traffic.messages) * 5 + len(self._paces))
+        count = _check(self._state, traffic.clock_us, contacts, traffic.messages, traffic.spans, hits)
         return [hits[:count]]

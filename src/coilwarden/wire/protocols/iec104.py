@@ -191,6 +191,7 @@ PROTOCOL = Protocol(
     decode=decode,
     probe=probe,
     openings=("68",),
+    header_bytes=_OBJECTS_AT,
     max_frame_bytes=_MAX_FRAME_BYTES,
     functions=_FUNCTIONS,
     subfunctions=_SUBFUNCTIONS,

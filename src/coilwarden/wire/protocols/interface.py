@@ -10,6 +10,8 @@ points, with `wire/points.py`. `assembly` is the sender's own buffer, for a mess
 
 `probe(data)` says whether a payload that starts like one of `openings` is this protocol, and which end sent it. It
 decides between protocols that share a port, and finds them on other ports, so it must be strict.
+
+A message whose function stays ABSENT counts as not decoded, and if it has no fault, as encrypted.
 """
 
 from collections.abc import Callable, Mapping
@@ -41,6 +43,7 @@ class Protocol:
     probe: Callable[..., Any] | None = None
     openings: tuple[str, ...] = ()  # in hexadecimal, with ? for any digit: "05 64", "?? ?? 00 00"
     max_frame_bytes: int = SHORT_FRAME_BYTES  # of a frame, or of a message that spans frames; up to LONG_FRAME_BYTES
+    header_bytes: int = 0  # if set, `decode` can take this much of a frame that was cut, and invents no value
     shares_port: bool = False  # so bad bytes before its first message may be another protocol's, and are no fault
     subfunction_is_cause: bool = False  # it says why a message was sent, and not what is asked
 

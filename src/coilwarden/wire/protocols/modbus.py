@@ -306,6 +306,7 @@ PROTOCOL = Protocol(
     decode=decode,
     probe=probe,
     openings=("?? ?? 00 00 00 ??",),
+    header_bytes=_HEADER + 1,
     max_frame_bytes=_MAX_FRAME_BYTES,
     functions=_FUNCTIONS,
     subfunctions=_SUBFUNCTIONS,

@@ -262,6 +262,7 @@ PROTOCOL = Protocol(
     decode=decode,
     probe=probe,
     openings=("03 00 ?? ?? 02 f0 80 32",),
+    header_bytes=DATA_AT + 13,
     max_frame_bytes=_MAX_FRAME_BYTES,
     functions=_FUNCTIONS,
     subfunctions=_SUBFUNCTIONS,
