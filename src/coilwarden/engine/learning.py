@@ -59,6 +59,7 @@ def learn_captures(
         monitor.finish()
         incidents += monitor.incident_log.incidents()
         tally.notes.update(monitor.counters())
+        tally.remarks += monitor.coverage().tap_faults
     tally.notes.update(+Counter(learner.counters()))
     return conclude(learner, incidents)
 

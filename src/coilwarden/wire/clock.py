@@ -58,9 +58,12 @@ class Clock:
     def _find_gaps(self, frames: Array, packets: Array) -> dict[int, Gap]:
         """By the place of the frame after each."""
         expected, self._expected = self._expected, None
-        gaps = self._repair_strays(frames, packets, expected) if self._repairs_times else {}
         steps_us = self._steps_us(frames["time_us"])
-        jumps = _jumps(steps_us).tolist()
+        jumps = _jumps(steps_us)
+        gaps = self._repair_strays(frames, packets, jumps, expected) if self._repairs_times else {}
+        if gaps:
+            steps_us = self._steps_us(frames["time_us"])
+            jumps = _jumps(steps_us)
         if expected and self._last_us is not None:
             if cause := self._cause_at_seam(expected, int(steps_us[0])):
                 gaps[0] = self._gap(cause, frames[0], int(steps_us[0]))
@@ -80,12 +83,12 @@ class Clock:
         time_us = int(frame["time_us"])
         return Gap(cause, time_us - step_us, time_us, int(frame["number"]), self.is_live)
 
-    def _repair_strays(self, frames: Array, packets: Array, expected: Cause | None) -> dict[int, Gap]:
+    def _repair_strays(self, frames: Array, packets: Array, jumps: list[int], expected: Cause | None) -> dict[int, Gap]:
         """A jump that the next few frames take back. Where they have not come yet, it is two steps instead."""
         times_us = frames["time_us"]
         gaps: dict[int, Gap] = {}
         repaired = 0
-        for at in _jumps(self._steps_us(times_us)).tolist():
+        for at in jumps:
             before_us = int(times_us[at - 1]) if at else self._last_us or 0
             if at < repaired or -DISORDER_US <= times_us[at] - before_us <= LONG_PAUSE_US:  # the way back from a stray
                 continue
@@ -141,8 +144,8 @@ class Clock:
         return alike >= 2 and busy_us < pause_us
 
 
-def _jumps(steps_us: Array) -> Array:
-    return np.flatnonzero((steps_us > LONG_PAUSE_US) | (steps_us < -DISORDER_US))
+def _jumps(steps_us: Array) -> list[int]:
+    return np.flatnonzero((steps_us > LONG_PAUSE_US) | (steps_us < -DISORDER_US)).tolist()
 
 
 def _places(packets: Array, *numbers: Any) -> list[int]:

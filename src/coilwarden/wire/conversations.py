@@ -200,6 +200,31 @@ def _connection_of(tables: _Tables, packet: Struct) -> Struct:
     return connection
 
 
+@subkernel
+def _is_industrial(connection: Struct, conversation: Struct, ports: Array) -> bool:
+    ends = conversation.ends
+    is_named = ends.transport != ETHERNET and ports[ends.target_port] != 0
+    return connection.conversation != 0 and (is_named or conversation.protocol != 0)
+
+
+@subkernel
+def _missed_ways(connection: Struct, packet: Struct) -> tuple[bool, bool]:
+    """Whether a segment shows that data was missed: its sender's, and the other end's."""
+    own = _skips_ahead(connection, np.int64(packet.way), np.int64(packet.sequence))
+    acknowledges = packet.flags & ACK != 0
+    return own, acknowledges and _skips_ahead(connection, 1 - np.int64(packet.way), np.int64(packet.acknowledged))
+
+
+@subkernel
+def _count_data(connection: Struct, conversation: Struct, data: Array, packet: Struct, gave_message: bool) -> None:
+    if not connection.spoke and connection.waiting_with_data < _OPENING_PACKETS:
+        connection.encrypted |= packet.ends.transport == TCP and _looks_encrypted(data, packet)
+    connection.waiting_with_data += 1
+    conversation.packets += 1
+    conversation.seen[_sender(connection, packet.way)] += 1
+    conversation.encrypted += connection.encrypted and not gave_message
+
+
 @kernel
 def _measure(
     tables: _Tables, all_totals: Array, data: Array, packets: Array, messages: Array, spans: Array, unread: Array
@@ -218,32 +243,24 @@ def _measure(
         while row < len(messages) and messages[row].number <= packet.number:
             gave_message |= _note_message(connection, conversation, packet, messages[row], spans)
             row += 1
-        is_industrial = connection.conversation != 0 and (
-            conversation.protocol != 0 or (transport != ETHERNET and tables.ports[conversation.ends.target_port] != 0)
-        )
+        is_industrial = _is_industrial(connection, conversation, tables.ports)
         has_data = packet.payload_bytes > 0 and not packet.flags & RST
         if transport == TCP and not packet.flags & RST:
-            for own in (way, 1 - way):
-                sequence = np.int64(packet.sequence if own == way else packet.acknowledged)
-                if (own == way or packet.flags & ACK) and _skips_ahead(connection, own, sequence):
-                    conversation.missed[_sender(connection, own)] += 1
-                    if is_industrial:
-                        _add_unread(unread[count], connection, packet, own)
-                        count += 1
-            if _is_repeat(connection, conversation, packet) and (connection.spoke or packet.payload_bytes == 1):
+            missed_own, missed_other = _missed_ways(connection, packet)
+            for missed, missed_way in ((missed_own, way), (missed_other, 1 - way)):
+                conversation.missed[_sender(connection, missed_way)] += missed
+                if missed and is_industrial:
+                    _add_unread(unread[count], connection, packet, missed_way)
+                    count += 1
+            is_repeat = _is_repeat(connection, conversation, packet)
+            if is_repeat and (connection.spoke or packet.payload_bytes == 1):  # sent again, or a keep-alive
                 has_data = gave_message
-        is_cut = has_data and packet.captured_bytes < packet.payload_bytes and transport != ETHERNET
         connection.waiting += 1
         if has_data:
-            if not connection.spoke and connection.waiting_with_data < _OPENING_PACKETS:
-                connection.encrypted |= transport == TCP and _looks_encrypted(data, packet)
-            connection.waiting_with_data += 1
-            conversation.packets += 1
-            conversation.seen[_sender(connection, way)] += 1
-            conversation.encrypted += connection.encrypted and not gave_message
+            _count_data(connection, conversation, data, packet, gave_message)
             if conversation.packets == (1 if is_industrial else STEADY_PACKETS):  # so that no flood pushes it out
                 hash_table.establish(tables.conversation_table, np.int64(connection.conversation), 0)
-        if is_cut:
+        if has_data and packet.captured_bytes < packet.payload_bytes and transport != ETHERNET:
             conversation.cut += 1
             connection.waiting = connection.waiting_with_data = 0
             if is_industrial and not gave_message:
