@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import samples
 from conftest import ROOT
+from protocol_examples import goose
 from samples import DEVICE, MASTER, STRANGER, Connection, at, conversation, merged, modbus, polling, saved
 
 import coilwarden
@@ -158,6 +159,11 @@ EXAMPLES = {
     "silence": with_a_baseline(merged(steady(10), steady(200, OTHER_DEVICE))),
     "all-silent": with_a_baseline(merged(steady(10), at(200, request(b"hello", 22, MASTER)))),
     "clock-step": with_no_model(steady(5) + at(-3600, request(b"hello", 22))),
+    "goose-sequence": with_no_model([goose.frame(5), goose.frame(500)]),
+    "goose-publisher": with_no_model([goose.frame(), goose.frame(publisher="020000000066")]),
+    "goose-test": with_no_model([goose.frame(5), goose.frame(6, test=1)]),
+    "goose-configuration": with_no_model([goose.frame(5), goose.frame(6, revision=2)]),
+    "goose-silence": with_no_model([(0, goose.frame(5)), (9, goose.frame(6))]),
     "limit": past_a_limit,
     "out-of-range": setting(200, level=900),
     "unseen-value": setting(200, speed=33),

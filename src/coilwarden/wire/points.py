@@ -4,7 +4,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct, slicer, subkernel, subroutine
-from coilwarden.traffic.records import ABSENT, GOOD
+from coilwarden.traffic.records import ABSENT, GOOD, NAMED_POINT
 from coilwarden.wire.messages import asked_spans
 
 
@@ -74,3 +74,23 @@ def add_values(out: Struct, count: int) -> Array:
 def name_asked_points(out: Struct, asked: Struct) -> None:
     for span in asked_spans(asked, out):
         name_points(out, span.area, span.block, span.address, span.count, span.written != 0).step = span.step
+
+
+@subkernel
+def begin_values(out: Struct, address: int, written: bool) -> None:
+    """A named point with as many elements as are appended before `end_values`."""
+    give_points(out, NAMED_POINT, 0, address, 0, written)
+
+
+@subkernel
+def append_value(out: Struct, value: float) -> None:
+    out.spans[out.span_count - 1].count += 1
+    add_rated_value(out, value, GOOD)
+
+
+@subkernel
+def end_values(out: Struct) -> None:
+    """A point that got no number, such as a string, is only named."""
+    span = out.spans[out.span_count - 1]
+    if not span.count:
+        span.count, span.first_value = 1, ABSENT

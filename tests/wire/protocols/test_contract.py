@@ -24,6 +24,11 @@ STREAMED = [name for name in BY_NAME if is_streamed(name)]
 RELEASED_CODES = {"modbus": 1, "dnp3": 2, "iec104": 3, "s7comm": 4}
 
 
+def on_its_port(protocol):
+    """On a shared port, a protocol is known from the first segment that starts with one of its frames."""
+    return {"port": {protocol: BY_NAME[protocol].ports[0]}}
+
+
 def test_names_and_codes_are_distinct_and_released_codes_stay():
     assert len({protocol.code for protocol in PROTOCOLS}) == len(BY_NAME) == len(PROTOCOLS)
     assert {name: BY_NAME[name].code for name in RELEASED_CODES} == RELEASED_CODES
@@ -58,7 +63,7 @@ def test_random_bytes_on_other_ports_are_no_protocol(tmp_path):
         payload = bytes.fromhex(start) + rng.randbytes(rng.randrange(8, 300))
         noise += conversation([(True, payload)], 61_000, handshake=False, client_port=62_000 + number)
         noise.append(samples.udp(MASTER, DEVICE, 62_000 + number, 61_000, payload))
-    assert len(messages_of(tmp_path, noise)) == 0
+    assert messages_of(tmp_path, noise).select("frame", "protocol").rows() == []
 
 
 @pytest.mark.parametrize("protocol", BY_NAME)
@@ -75,7 +80,10 @@ def test_a_message_cut_anywhere_leaves_the_next_one_readable(protocol, tmp_path)
 def test_a_byte_at_a_time_is_the_same_as_whole(protocol, handshake, tmp_path):
     turns = example(protocol).TURNS
     single = [(way, bytes([octet])) for way, data in turns for octet in data]
-    whole, split = (messages_of(tmp_path, frames(protocol, each, handshake=handshake)) for each in (turns, single))
+    whole, split = (
+        messages_of(tmp_path, frames(protocol, each, handshake=handshake), **on_its_port(protocol))
+        for each in (turns, single)
+    )
     assert without_places(split).equals(without_places(whole))
 
 
@@ -93,7 +101,9 @@ def test_any_cutting_reordering_and_repeating_gives_each_message_once(protocol, 
         for reach in [0] + [rng.randrange(30)] * (rng.random() < 0.2):  # a retransmission may carry more
             connection.sequences[0] = start + first
             segments.append((first + rng.uniform(0, 150), connection.segment(True, stream[first : end + reach])))
-    found = without_places(messages_of(tmp_path, frames + [frame for _, frame in sorted(segments)])).drop("values")
+    found = without_places(
+        messages_of(tmp_path, frames + [frame for _, frame in sorted(segments)], **on_its_port(protocol))
+    ).drop("values")
     expected = without_places(messages_of(tmp_path, conversation([(True, data) for data in requests], port))).drop(
         "values"
     )
@@ -114,7 +124,7 @@ def test_joined_midway_and_with_a_segment_lost(protocol, tmp_path):
         port,
         handshake=False,
     )
-    messages = messages_of(tmp_path, [frames[0], frames[1], frames[3]])
+    messages = messages_of(tmp_path, [frames[0], frames[1], frames[3]], **on_its_port(protocol))
     assert (messages["frame"].to_list(), messages["fault"].count()) == ([1, 3], 0)
 
 

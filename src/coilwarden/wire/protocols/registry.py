@@ -3,7 +3,7 @@
 from functools import cache
 
 from coilwarden.traffic.records import ABSENT
-from coilwarden.wire.protocols import dnp3, iec104, modbus, s7comm
+from coilwarden.wire.protocols import bacnet, dnp3, goose, iec104, mms, modbus, profinet, s7comm
 from coilwarden.wire.protocols.interface import Protocol
 
 PROTOCOLS: list[Protocol] = [
@@ -11,6 +11,10 @@ PROTOCOLS: list[Protocol] = [
     dnp3.PROTOCOL,
     iec104.PROTOCOL,
     s7comm.PROTOCOL,
+    mms.PROTOCOL,
+    goose.PROTOCOL,
+    bacnet.PROTOCOL,
+    profinet.PROTOCOL,
 ]
 
 
