@@ -1,17 +1,20 @@
 """Build a folder of wheels from which a sensor installs with no network: bundle.py FOLDER.
 
-The wheels are for this machine's Python version, operating system and processor.
+The wheels are for this machine's Python version, operating system and processor family. Ours carries its compiled
+kernels, for any processor of that family.
 """
 
 import hashlib
+import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-TRAINING_ONLY = ("matplotlib", "onnx>", "scikit-learn", "scipy", "threadpoolctl", "torch", "xgboost")
 INSTALL = """\
 #!/bin/sh
 # Check this bundle and install it: install.sh [FOLDER]
@@ -20,7 +23,7 @@ target=$(realpath -m "${{1:-/opt/coilwarden}}")
 cd "$(dirname "$0")"
 sha256sum --quiet --check SHA256SUMS
 "${{PYTHON:-python{version}}}" -m venv "$target"
-"$target/bin/pip" install --quiet --no-index --disable-pip-version-check --find-links wheels coilwarden
+"$target/bin/pip" install --quiet --no-index --disable-pip-version-check wheels/*.whl
 echo "Installed $target/bin/coilwarden"
 """
 
@@ -29,14 +32,18 @@ def build(folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()) and not (folder / "SHA256SUMS").exists():
         sys.exit(f"{folder} is not empty, and is no earlier bundle.")
     shutil.rmtree(folder / "wheels", ignore_errors=True)
+    print("Compiling kernels and fetching wheels.", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        # The same package, but it does not ask for what only training needs.
         shutil.copytree(ROOT / "src", Path(scratch, "src"), ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("README.md", "LICENSE"):
             shutil.copy(ROOT / name, scratch)
-        lines = (ROOT / "pyproject.toml").read_text().splitlines(keepends=True)
-        kept = (line for line in lines if not line.startswith(tuple(f'    "{name}' for name in TRAINING_ONLY)))
-        Path(scratch, "pyproject.toml").write_text("".join(kept))
+        # Compiled kernels serve only the Numba that made them.
+        project = re.sub(r'"numba>=[^"]*"', f'"numba=={version("numba")}"', (ROOT / "pyproject.toml").read_text())
+        Path(scratch, "pyproject.toml").write_text(project)
+        from_source = os.environ | {"PYTHONPATH": str(ROOT / "src")}
+        compiled = Path(scratch, "src", "coilwarden", "compiled")
+        if subprocess.call([sys.executable, ROOT / "deploy" / "kernels.py", compiled], env=from_source):
+            sys.exit("No bundle was built.")
         pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--disable-pip-version-check", "--no-build-isolation"]
         subprocess.run([*pip, "-c", ROOT / "constraints.txt", "-w", folder / "wheels", scratch], check=True)
     shutil.copy(ROOT / "deploy" / "coilwarden.service", folder)

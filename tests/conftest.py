@@ -17,7 +17,7 @@ from coilwarden.simulator.simulation import START_S, simulate
 ROOT = Path(__file__).parents[1]
 # Tests share the cores, and OpenMP's idle threads would spin on them.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-MARKS_OF_FIXTURES = {"browser": "browser", "data": "data", "plant_model": "slow"}
+MARKS_OF_FIXTURES = {"browser": "browser", "data": "data", "plant_model": "slow", "demo": "slow"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -126,6 +126,19 @@ def simulated(made_once):
         coilwarden.learn(folder / "normal.pcap", folder / "plant.model")
 
     return made_once("simulated", fill)
+
+
+@pytest.fixture(scope="session")
+def demo(made_once):
+    """A folder in which `coilwarden demo` has run. All that it printed is in `printed`."""
+
+    def fill(folder):
+        with (folder / "printed").open("wb") as printed:
+            subprocess.check_call(
+                [sys.executable, "-m", "coilwarden", "demo"], cwd=folder, stdout=printed, stderr=printed
+            )
+
+    return made_once("demo", fill)
 
 
 @pytest.fixture(scope="session")

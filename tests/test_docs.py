@@ -36,10 +36,9 @@ def shell(script, folder):
 
 
 @pytest.fixture(scope="module")
-def workplace(tmp_path_factory, plant):
+def workplace(tmp_path_factory, demo, plant):
     """What the demo leaves, and the files that the pages speak of as the reader's own."""
-    folder = tmp_path_factory.mktemp("docs")
-    shell("coilwarden demo", folder)
+    folder = shutil.copytree(demo, tmp_path_factory.mktemp("docs") / "work")
     for own, name in {
         "normal.pcap": "last-week.pcap",
         "attacks.pcap": "today.pcap",
@@ -49,6 +48,15 @@ def workplace(tmp_path_factory, plant):
     table = plant[:3000].rename({"label": "state", "time": "timestamp"})
     table.with_columns(table["state"].replace("Normal", "running")).write_csv(folder / "plant.csv")
     return folder
+
+
+def test_the_demo_shows_its_steps_and_soon_its_incidents(demo):
+    opening, first_incident, _ = (demo / "printed").read_text().partition("\nHIGH ")
+    assert first_incident
+    assert len(opening.splitlines()) < 40
+    assert re.findall(r"^\[(\d)/4\]", opening, re.MULTILINE) == ["1", "2", "3", "4"]
+    found, attacks = map(int, re.search(r"classifier found (\d+) of the (\d+)", opening).groups())
+    assert found > 0.9 * attacks
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem)

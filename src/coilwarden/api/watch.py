@@ -16,14 +16,12 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from coilwarden.api.outputs import check_outputs
+from coilwarden.api.warm_up import warm_up
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import PRIVATE, STANDARD_OUTPUT
 from coilwarden.base.wording import counted, parse_duration_s
-from coilwarden.baseline.plant import Learner
-from coilwarden.captures.reading import FrameIndex
 from coilwarden.engine.check_set import CheckSet
-from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.allow import Allowance, read_allowances
 from coilwarden.incidents.formats import choose_format
@@ -35,11 +33,8 @@ from coilwarden.sensor.learning import LiveLearner, baseline_to_learn
 from coilwarden.sensor.loop import Requests, Sensor
 from coilwarden.sensor.store import Store
 from coilwarden.sensor.syslog import SyslogSink
-from coilwarden.simulator.capture import simulate_frames
 from coilwarden.tables.sources import as_list
 from coilwarden.traffic.hits import parse_severity
-from coilwarden.traffic.records import Traffic
-from coilwarden.wire import pcap
 from coilwarden.wire.services import Ports, port_settings
 
 log = logging.getLogger("coilwarden")
@@ -113,7 +108,7 @@ def watch(
         sensor = Sensor(setup, live_learner, opened, least, silence_s, keep_s)
         for name, cause in sensor.monitor.check_set.declined.items():
             log.warning("Cannot judge traffic with %s. %s", name, cause)
-        _warm_up()
+        warm_up()
         sinks += [FileSink(None), *([FileSink(Path(alerts))] if alerts and Path(alerts) != STANDARD_OUTPUT else [])]
 
         def counts() -> dict[str, int]:
@@ -250,19 +245,3 @@ def _flush(senders: list[Sender], store: str | Path | None) -> None:
                 "They are sent at the next start." if store else "With --store, they would be sent at the next start."
             )
             log.warning("%s has not got %s. %s", sender.sink.name, counted(owed, "alert"), fate)
-
-
-def _warm_up() -> None:
-    """Load every kernel before the first packet, so that the first alert is as quick as any."""
-    capture = pcap.file_header() + b"".join(pcap.record(*frame[:2]) for frame in simulate_frames(40, attack_every_s=4))
-    learner, packaged = Learner(), with_flow_model([])
-    monitor = Monitor(CheckSet(packaged, Tags(), None), [], FrameIndex([""], [0]))
-    for batch in monitor.tap.feed(capture):
-        if isinstance(batch, Traffic):
-            learner.feed(batch)
-            monitor.use_checks(CheckSet([("", learner.baseline([], [])), *packaged], Tags(), None))
-        monitor.take(batch)
-    for flows in monitor.tap.finish():
-        monitor.take(flows)
-    monitor.finish()
-    monitor.incident_log.incidents()

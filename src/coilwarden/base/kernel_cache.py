@@ -13,6 +13,7 @@ import os
 import pickle
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -32,6 +33,9 @@ log = logging.getLogger("coilwarden")
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "compiled"  # in a wheel that `make bundle` built
 PORTABLE_PROCESSOR = "generic"
+KEEP_UNUSED_S = 30 * 86_400
+CACHES: list[KernelCache] = []  # of every kernel that has been declared
+_DIGEST_DIGITS = 24
 _LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
 _COMPILER_VERSION = 1  # raise it when `kernel_compiler.py` or the decorators' options change
 
@@ -113,34 +117,52 @@ def _announce() -> None:
     log.info("Compiling kernels. This happens once.")
 
 
+def _remove_unused(folder: Path) -> None:
+    """Every edit and upgrade leaves files behind. Loading one renews its date."""
+    oldest_s = time.time() - KEEP_UNUSED_S
+    for path in folder.glob("*-" + "[0-9a-f]" * _DIGEST_DIGITS + "*"):
+        with suppress(OSError):
+            if path.stat().st_mtime < oldest_s:
+                path.unlink()
+
+
 class KernelCache(caching.NullCache):
     """Numba calls `load_overload`, and if that finds nothing, compiles and calls `save_overload`."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        self._function, self._options = function, options
+        self._function = function
+        self._options = options
         self._lock: Any = None
+        self.name = f"{function.__module__.removeprefix('coilwarden.')}.{function.__name__}"
+        self.files: list[Path] = []  # one for each signature that this process has used
+        CACHES.append(self)
 
-    def _name(self, signature: Any, processor: tuple[str, ...]) -> str:
-        function = self._function
+    def _file_name(self, signature: Any, processor: tuple[str, ...]) -> str:
         made_by = _COMPILER_VERSION, numba.__version__, sys.implementation.cache_tag, processor
-        parts = made_by, _function_digest(function), _fingerprint(sorted(self._options.items())), str(signature)
-        digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
-        return f"{function.__module__.removeprefix('coilwarden.')}.{function.__name__}-{digest}"
+        parts = made_by, _function_digest(self._function), _fingerprint(sorted(self._options.items())), str(signature)
+        return f"{self.name}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:_DIGEST_DIGITS]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         processor = context.codegen().magic_tuple()
-        own = cache_folder() / self._name(signature, processor)
-        shipped = SHIPPED / self._name(signature, (processor[0], PORTABLE_PROCESSOR, ""))
-        found = self._load(own, context) or self._load(shipped, context)
-        if not found:
-            from filelock import FileLock
+        own = cache_folder() / self._file_name(signature, processor)
+        if found := self._load(own, context):
+            with suppress(OSError):
+                os.utime(own)
+            return found
+        shipped = SHIPPED / self._file_name(signature, (processor[0], PORTABLE_PROCESSOR, ""))
+        return self._load(shipped, context) or self._claim(own, context)
 
-            _announce()
-            # Whoever comes second waits for the first one's work.
-            self._lock = FileLock(own.with_name(f"{own.name}.lock"))
+    def _claim(self, path: Path, context: Any) -> Any:
+        """Take the task of compiling it. Whoever comes second waits, and gets the first one's work."""
+        from filelock import FileLock
+
+        _announce()
+        log.debug("Compiling %s", self.name)
+        self._lock = FileLock(path.with_name(f"{path.name}.lock"))
+        with suppress(OSError):  # without the lock, work is only done twice
             self._lock.acquire()
-            if found := self._load(own, context):
-                self._lock.release()
+        if found := self._load(path, context):
+            self._lock.release()
         return found
 
     def _load(self, path: Path, context: Any) -> Any:
@@ -150,12 +172,15 @@ class KernelCache(caching.NullCache):
             return None
         # All of Numba's registries take a quarter of a second to load, and a plain kernel needs none.
         context.refresh() if self._options.get("_nrt", True) else rtsys.initialize(context)
+        self.files.append(path)
         return CompileResult._rebuild(context, *parts)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = cache_folder() / self._name(signature, compiled.codegen.magic_tuple())
+        path = cache_folder() / self._file_name(signature, compiled.codegen.magic_tuple())
         if not compiled.library.has_dynamic_globals:
-            # A full disk only costs the next start its time.
-            with suppress(OSError), replacing(path, PUBLIC) as partial:
-                partial.write_bytes(serialize.dumps(compiled._reduce()))
+            with suppress(OSError):  # a full disk only costs the next start its time
+                with replacing(path, PUBLIC) as partial:
+                    partial.write_bytes(serialize.dumps(compiled._reduce()))
+                self.files.append(path)
+                _remove_unused(path.parent)
         self._lock.release()
