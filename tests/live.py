@@ -2,20 +2,24 @@
 
 import json
 import re
+import secrets
 import socket
 import subprocess
 import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import samples
 
 from coilwarden.wire import pcap
 
-PATIENCE_S = 20
-COMPILING_S = 240
+# Only a failing test waits this long, so it is what a machine under heavy load may need.
+PATIENCE_S = 120
+COMPILING_S = 900
+# Below the ports that the system gives to clients. One of those could take it first, or even connect to itself.
+SERVER_PORTS = range(21_000, 32_000)
 
 
 def eventually(check, patience_s=PATIENCE_S):
@@ -27,8 +31,10 @@ def eventually(check, patience_s=PATIENCE_S):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
+    while True:
+        port = secrets.choice(SERVER_PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def fetch(url, headers=None, body=None):

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from conftest import make_blobs
 from distributed import Client
-from live import eventually, free_port
+from live import PATIENCE_S, eventually, free_port
 
 import coilwarden
 from coilwarden import InputError
@@ -32,8 +32,8 @@ def cluster(tmp_path_factory):
 
         start("scheduler", "--port", address.rpartition(":")[2])
         workers = {name: start("worker", address, "--nthreads", "1", "--no-nanny", "--name", name) for name in "ab"}
-        client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
-        client.wait_for_workers(2, 60)
+        client = stack.enter_context(Client(address, timeout=PATIENCE_S, set_as_default=False))
+        client.wait_for_workers(2, PATIENCE_S)
         yield address, client, workers
 
 
@@ -86,14 +86,14 @@ def test_folds_and_seeds_survive_a_worker_that_is_killed(cluster, blobs):
     address, client, workers = cluster
 
     def kill_a_busy_one():
-        busy = eventually(lambda: [worker for worker, tasks in client.processing().items() if tasks], 60)
+        busy = eventually(lambda: [worker for worker, tasks in client.processing().items() if tasks])
         workers[client.scheduler_info()["workers"][busy[0]]["name"]].kill()
 
     options = {"detector": ["trees", "baseline"], "folds": 3, "seeds": 2}
     (killer := threading.Thread(target=kill_a_busy_one)).start()
     there = coilwarden.evaluate(blobs, cluster=address, **options)
     killer.join()
-    assert len(client.scheduler_info()["workers"]) == 1
+    eventually(lambda: len(client.scheduler_info()["workers"]) == 1)
     assert there.predictions.equals(coilwarden.evaluate(blobs, **options).predictions)
 
 

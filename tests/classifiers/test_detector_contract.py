@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
+from conftest import make_blobs
 
 import coilwarden
 from coilwarden.classifiers.stream import score_all
@@ -115,12 +116,15 @@ def test_an_input_of_attacks_only_is_reported(model, later):
 
 
 @pytest.mark.parametrize("detector", ["hybrid", "trees", "paper", "cnn", "bilstm", "mlp", "lstm"])
-def test_training_is_reproducible_from_its_seed(detector, blobs, tmp_path):
-    files = []
-    for number, seed in enumerate((1, 1, 2)):
-        coilwarden.train(blobs, tmp_path / f"{number}.model", detector=detector, epochs=2, seed=seed)
-        files.append((tmp_path / f"{number}.model").read_bytes())
-    assert files[0] == files[1] != files[2]
+def test_training_is_reproducible_from_its_seed(detector, tmp_path):
+    """The file names its seed, so only the scores can show that another seed gave another model."""
+    overlapping = make_blobs(spread=4)
+    paths = first, again, other = [tmp_path / name for name in ("first", "again", "other")]
+    for path, seed in zip(paths, (1, 1, 2), strict=True):
+        coilwarden.train(overlapping, path, detector=detector, epochs=2, seed=seed)
+    assert first.read_bytes() == again.read_bytes()
+    scores = [coilwarden.detect(overlapping, path).scores["score"] for path in (first, other)]
+    assert not scores[0].equals(scores[1])
 
 
 @pytest.mark.parametrize("detector", ["hybrid", "paper"])

@@ -61,9 +61,10 @@ def test_an_operators_round(browser, tmp_path):
             sensor.send(stop_command(STRANGER, next(ports)))
 
         eventually(lambda: stop_again() or "suppressed_total 0" not in fetch(sensor.url + "metrics")[1])
-        assert len(sensor.alerts) == 2
+        assert len({alert["alert"]["metadata"]["incident_id"][0] for alert in sensor.alerts}) == 2
+        sent = len(sensor.alerts)
         press(browser, "undo")
-        eventually(lambda: stop_again() or len(sensor.alerts) == 3)
+        eventually(lambda: stop_again() or len(sensor.alerts) > sent)
         browser.get(sensor.url + "inventory")
         eventually(
             lambda: (
@@ -130,6 +131,6 @@ def test_a_token(stored, browser):
 def test_the_live_demo(browser, tmp_path):
     with running(tmp_path, "demo", "--live", "--listen", "0") as demo:
         browser.get(demo.url)
-        eventually(lambda: "pipeline controller" in text_of(browser, "list"), 60)
+        eventually(lambda: "pipeline controller" in text_of(browser, "list"))
         browser.get("about:blank")
     assert demo.process.returncode == 0

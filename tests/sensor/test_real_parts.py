@@ -80,7 +80,7 @@ def test_learn_then_one_write_from_a_new_address_is_one_alert(capturer, browser,
             True,
         )
         browser.get("about:blank")
-        assert fetch(sensor.url + "healthz")[0] == 200
+        eventually(lambda: fetch(sensor.url + "healthz")[0] == 200)
     (line,) = (tmp_path / "syslog").read_text().splitlines()
     assert (line.startswith("1 err coilwarden alert"), sentence in line) == (True, True)
     assert (sensor.process.returncode, "dropped 0" in sensor.said, (tmp_path / "coilwarden.model").exists()) == (

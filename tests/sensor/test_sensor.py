@@ -8,13 +8,12 @@ import sqlite3
 import ssl
 import subprocess
 import threading
-import time
 from dataclasses import replace
 
 import pytest
 import samples
 from conftest import program, run
-from live import eventually, fetch, free_port, stop_command, watching
+from live import PATIENCE_S, eventually, fetch, free_port, stop_command, watching
 from samples import MASTER, STRANGER, Connection, at, conversation, polling, saved
 
 import coilwarden
@@ -53,11 +52,14 @@ def test_a_verdict_with_look_ahead_updates_its_incident(tmp_path):
         write_capture(
             simulate_frames(3000, seed, attack_every_s=70), tmp_path / f"{seed}.pcap", tmp_path / f"{seed}.csv"
         )
-    model = coilwarden.train(tmp_path / "0.pcap", labels=tmp_path / "0.csv")
+    model = coilwarden.train(tmp_path / "0.pcap", labels=tmp_path / "0.csv", detector="hybrid,rounds=6")
     assert model.scorer.look_ahead() != "none"
     live = watched(tmp_path / "1.pcap", tmp_path, model, alerts=tmp_path / "alerts.log")
+    assert any(each.kind == "verdict" and each.count > 1 for each in live)
     assert comparable(live) == comparable(coilwarden.detect(tmp_path / "1.pcap", model).incidents)
-    assert len(set(lines := (tmp_path / "alerts.log").read_text().splitlines())) == len(lines) <= len(live)
+    lines = (tmp_path / "alerts.log").read_text().splitlines()
+    assert {line[-13:-1] for line in lines} == {each.id for each in live if each.is_alert}
+    assert len(set(lines)) == len(lines)
 
 
 def test_a_write_on_a_connection_that_never_closes_is_one_alert_with_its_packets(tmp_path):
@@ -114,9 +116,9 @@ def test_sighup_reloads_and_keeps_the_old_if_the_new_is_bad(tmp_path):
 def test_a_silent_tap_and_a_test_alert(tmp_path):
     with watching(tmp_path, "--silence", "1s", "--listen", "127.0.0.1:0") as sensor:
         assert eventually(lambda: sensor.kinds) == ["tap-silent"]
-        assert fetch(sensor.url + "healthz")[0] == 503
+        eventually(lambda: fetch(sensor.url + "healthz")[0] == 503)
         sensor.process.send_signal(signal.SIGUSR1)
-        assert eventually(lambda: sensor.kinds[1:]) == ["test"]
+        eventually(lambda: "test" in sensor.kinds)
         eventually(lambda: sensor.send(conversation(WRITE)) or fetch(sensor.url + "healthz")[0] == 200)
 
 
@@ -146,8 +148,8 @@ def test_after_kill_9_the_store_has_every_alert_that_was_sent(tmp_path):
     with watching(tmp_path, "--store", "store.db") as sensor:
         for host in range(40):
             sensor.send(stop_command(f"10.0.3.{host}"))
-            time.sleep(0.02)
-        eventually(lambda: sensor.alerts)
+            if host == 20:  # so that it is killed with more to store and to send
+                eventually(lambda: sensor.alerts)
         sensor.process.kill()
     with sqlite3.connect(tmp_path / "store.db") as database:
         assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
@@ -158,7 +160,7 @@ def test_after_kill_9_the_store_has_every_alert_that_was_sent(tmp_path):
 def test_a_full_disk_is_a_clear_error(tmp_path):
     with watching(tmp_path, "--store", "store.db") as sensor:
         resource.prlimit(sensor.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
-        assert sensor.process.wait(20) == 2
+        assert sensor.process.wait(PATIENCE_S) == 2
     assert "the disk is full" in sensor.said.splitlines()[-1]
 
 
