@@ -13,8 +13,8 @@ from coilwarden.base.arrays import Array
 from coilwarden.base.wording import counted, listed, moment_text
 from coilwarden.traffic.commands import IS_DANGEROUS
 from coilwarden.traffic.devices import DeviceKey, device_text, is_group, mac_text
-from coilwarden.traffic.names import area_name
-from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, OPERATIONS, SECOND_US, WRITE
+from coilwarden.traffic.names import area_name, points_name
+from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, NAMED_POINT, OPERATIONS, SECOND_US, WRITE
 from coilwarden.wire.protocols.registry import function_name, protocol_title
 from coilwarden.wire.services import service_name
 
@@ -132,6 +132,7 @@ def _permissions(census: Census) -> list[Permission]:
     requests = census.requests[~IS_DANGEROUS[census.requests["effect"]]]
     found: dict[tuple, Permission] = {}
     ranges: dict[tuple, dict[str, list[tuple[int, int]]]] = defaultdict(dict)
+    names: dict[tuple, set[str]] = defaultdict(set)
     rows = zip(
         pair_texts(requests["ends"]),
         requests[["protocol", "unit", "operation", "function", "subfunction"]].tolist(),
@@ -145,13 +146,16 @@ def _permissions(census: Census) -> list[Permission]:
         permission = found.setdefault(key, Permission(*key, [], "", 0, every_s.get(pair)))
         permission.functions = sorted({*permission.functions, function_name(protocol, function, subfunction)})
         permission.requests += times
-        if has_span:
-            area, block, address, count, step = span
+        area, block, address, count, step = span
+        if has_span and area == NAMED_POINT:
+            names[key].add(points_name(*span))
+        elif has_span:
             own = ranges[key].setdefault(area_name(area, block), [])
             if address != ABSENT:
                 own.append((address, address + count * step))
-    for key, areas in ranges.items():
-        found[key].points = "; ".join(f"{area} {_ranges(own)}".strip() for area, own in areas.items())
+    for key, permission in found.items():
+        numbered = [f"{area} {_ranges(own)}".strip() for area, own in ranges[key].items()]
+        permission.points = "; ".join([*numbered, *sorted(names[key])])
     return sorted(found.values(), key=lambda each: (each.master, each.device, each.unit or 0, each.operation))
 
 

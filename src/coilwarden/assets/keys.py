@@ -52,7 +52,8 @@ def function_key(pair: int, request: Struct) -> int:
 
 @subkernel
 def span_key(key: int, span: Struct) -> int:
-    place = mixed(key, span.address) if span.area == NAMED_POINT else key  # its address needs all the bits
+    # A name's hash needs all the bits. And one request may both read and write such points.
+    place = mixed(key + span.written, span.address) if span.area == NAMED_POINT else key
     return mixed(mixed(place, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count)
 
 

@@ -15,6 +15,7 @@ from coilwarden.base.wording import duration_text, moment_text
 from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.parts import part, parts_of
 from coilwarden.baseline.review import cautions
+from coilwarden.baseline.stored_names import StoredNames
 from coilwarden.baseline.values.checks import ValueCheck
 from coilwarden.baseline.values.evidence import ValueEvidence
 from coilwarden.baseline.values.learning import ValueLearner
@@ -55,6 +56,7 @@ class PlantBaseline(AnyModel):
 
     census: Census = part(Census, CensusLearner, _access_checks)
     readings: ValueEvidence = part(ValueEvidence.empty, ValueLearner, _value_checks)
+    point_names: StoredNames = field(default_factory=StoredNames)
     learning: Learning = field(default_factory=Learning)
 
     detector = "baseline"
@@ -75,13 +77,15 @@ class PlantBaseline(AnyModel):
         return ONLY_CAPTURES
 
     def start_checks(self, setting: Setting) -> list[Check]:
+        self.point_names.intern()
         return [check for each in parts_of(self).values() for check in each.checks(self, setting)]
 
     def check(self) -> None:
-        for name in parts_of(self):
+        for name in (*parts_of(self), "point_names"):
             getattr(self, name).check()
 
     def inventory(self, tags: Tags) -> Inventory:
+        self.point_names.intern()
         return take_inventory(self.census, port_map(self.ports), tags)
 
     def describe_period(self) -> dict[str, Any]:
@@ -107,6 +111,7 @@ class PlantBaseline(AnyModel):
 class Learner:
     def __init__(self, earlier: PlantBaseline | None = None, ports: list[str] | None = None) -> None:
         earlier = earlier or PlantBaseline()
+        earlier.point_names.intern()
         self._learners = {name: each.learner(getattr(earlier, name)) for name, each in parts_of(earlier).items()}
         self._learning = replace(earlier.learning, ports=list(dict.fromkeys([*earlier.ports, *(ports or [])])))
         self._listening = Listening()
@@ -151,4 +156,5 @@ class Learner:
         )
         parts = {name: learner.learned() for name, learner in self._learners.items()}
         baseline = PlantBaseline(**parts, learning=learning)
-        return replace(baseline, census=baseline.census.without_attempts_by(scanners))
+        names = StoredNames.of(baseline.census.requests["span"], baseline.readings.groups["span"])
+        return replace(baseline, census=baseline.census.without_attempts_by(scanners), point_names=names)

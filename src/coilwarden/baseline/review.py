@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -15,7 +15,8 @@ from coilwarden.baseline.values.channels import MATURE_S
 from coilwarden.baseline.values.point_table import POINT_PLACE, point_table
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.traffic.devices import device_text
-from coilwarden.traffic.records import SECOND_US
+from coilwarden.traffic.names import points_name
+from coilwarden.traffic.records import AREAS, SECOND_US
 from coilwarden.wire.services import port_map
 
 if TYPE_CHECKING:
@@ -58,6 +59,10 @@ def cautions(baseline: PlantBaseline) -> Iterator[str]:
         yield from (f"  {line}" for line in _first(writers, "writers"))
 
 
+def _point_name(row: dict[str, Any]) -> str:
+    return points_name(AREAS.index(row["area"]), row["block"] or 0, row["address"])
+
+
 def value_changes(before: ValueRules, after: ValueRules, field_names: Sequence[str] = ()) -> list[str]:
     points = point_table(after).join(
         point_table(before), POINT_PLACE, "left", suffix="_was", nulls_equal=True, maintain_order="left"
@@ -67,7 +72,7 @@ def value_changes(before: ValueRules, after: ValueRules, field_names: Sequence[s
         (pl.col("seen_low") < pl.col("seen_low_was")) | (pl.col("seen_high") > pl.col("seen_high_was"))
     )
     lines = [
-        (field_names[row["address"]] if field_names else f"{row['device']} {row['area']} {row['address']}")
+        (field_names[row["address"]] if field_names else f"{row['device']} {_point_name(row)}")
         + ": {} to {}, was {} to {}".format(
             *(number_text(row[f"seen_{end}"]) for end in ("low", "high", "low_was", "high_was"))
         )

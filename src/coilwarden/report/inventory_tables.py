@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from coilwarden.base.wording import duration_text, listed, number_text
 from coilwarden.report.tables import TextTable
+from coilwarden.traffic.records import AREAS, NAMED_POINT
 
 if TYPE_CHECKING:
     from coilwarden.assets.inventory import Inventory
@@ -65,7 +66,7 @@ def points(table: Any, most: int) -> TextTable:
     rows = []
     for row in table.sort(table["changes"] == 0, maintain_order=True).head(most).iter_rows(named=True):
         place = row.get("column") or " ".join(
-            str(row[part]) for part in ("area", "block", "address") if row[part] is not None
+            str(row[part]) for part in ("area", "block", "address") if row[part] not in (None, AREAS[NAMED_POINT])
         )
         seen = " to ".join(dict.fromkeys(number_text(row[f"seen_{end}"]) for end in ("low", "high")))
         texts = (

@@ -13,23 +13,25 @@ MAX_NAME_BYTES = 512  # a longer name is cut
 MAX_NAMES = 1_000_000
 MAX_ELEMENTS = 1 << 16
 _BASIS, _PRIME, _MASK = 0x0BF29CE484222325, 0x100000001B3, (1 << 62) - 1  # FNV-1a, in 62 bits
-_OPENING_BRACKET, _CLOSING_BRACKET, _ZERO = b"[]0"
+_OPENING_BRACKET, _CLOSING_BRACKET, _COLON, _ZERO = b"[]:0"
 _names: dict[int, str] = {}
 
 
 @subroutine
 def _element_of(name: Any) -> tuple[int, int]:
-    """The length of a name such as Level[3] without its index, and that index."""
-    if not len(name) or name[-1] != _CLOSING_BRACKET:
-        return len(name), 0
-    at, element, weight = len(name) - 2, 0, 1
+    """The length of a name such as Level[3] or N7:3 without its index, and that index. The colon stays."""
+    is_bracketed = len(name) > 0 and name[-1] == _CLOSING_BRACKET
+    last = at = len(name) - (2 if is_bracketed else 1)
+    element, weight = 0, 1
     while at > 0 and 0 <= name[at] - _ZERO <= 9 and weight < MAX_ELEMENTS:
         element += (name[at] - _ZERO) * weight
         weight *= 10
         at -= 1
-    if weight > 1 and name[at] == _OPENING_BRACKET and element < MAX_ELEMENTS:
+    if at == last or element >= MAX_ELEMENTS or (at + 1 < last and name[at + 1] == _ZERO):
+        return len(name), 0
+    if is_bracketed and name[at] == _OPENING_BRACKET and name[at - 1] != _COLON:
         return at, element
-    return len(name), 0
+    return (at + 1, element) if not is_bracketed and name[at] == _COLON else (len(name), 0)
 
 
 @subroutine
@@ -70,6 +72,7 @@ def names_of(addresses: Iterable[int]) -> dict[int, str]:
 def name_of(address: int, count: int = 1) -> str:
     element = address % MAX_ELEMENTS
     name = _names.get(address - element) or f"point {address // MAX_ELEMENTS:x}"
-    if count > 1:
-        return f"{name}[{element}-{element + count - 1}]"
-    return f"{name}[{element}]" if element else name
+    elements = f"{element}-{element + count - 1}" if count > 1 else str(element)
+    if name.endswith(":"):
+        return name + elements
+    return f"{name}[{elements}]" if element or count > 1 else name

@@ -8,6 +8,7 @@ from coilwarden.traffic.records import MESSAGE, SPAN, STATEMENT
 MAX_OPEN_REQUESTS = 16_384
 MAX_ASKED_SPANS = 1 << 18  # of all open requests together
 MAX_SESSION_ENTRIES = 1 << 18
+MAX_STACK_ENTRIES = 4096
 MAX_REMEMBERED_NAMES = 1 << 18  # a name that was forgotten is only handed to Python again
 
 # A batch ends once it is past one of these, and has spare room for the packet that takes it there.
@@ -26,6 +27,7 @@ SIDE = layout(
     held_bytes="i4",  # in the window, and in no frame yet
     long_slot="i4",  # of the buffers that it has borrowed for a long frame, or 0
     assembled="i4",  # for the protocol: how much of a message that spans frames is in `assembly`
+    skip_bytes="i4",  # set by the protocol: the rest of a frame that is too long to hold, and of which it has the start
     next_segment="u1",  # for the protocol
     started="?",
     at_boundary="?",  # a frame starts at the base
@@ -50,6 +52,7 @@ ASKED = layout(
     first_span="i8",  # counts on past the end of the ring `asked_spans`
     span_count="i4",
     subfunction="i4",
+    unit="i4",
     function="i2",
     operation="u1",
 )
@@ -72,6 +75,7 @@ DECODED = layout(
     repeated_segments="i8",
     link_frames="i8",  # that are not IP, and went to a protocol
     asked_span_end="i8",
+    stack=("i8", MAX_STACK_ENTRIES),  # for nested structures, since kernels cannot recurse
     text_length="i8",
     text=("u1", MAX_NAME_BYTES),
     requests=(NODE, FIRST_SLOT + MAX_OPEN_REQUESTS),

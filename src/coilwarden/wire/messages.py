@@ -11,6 +11,7 @@ from coilwarden.wire.decoder_state import MAX_ASKED_SPANS
 
 ANSWER_US = 60 * SECOND_US
 MAX_QUEUED_REQUESTS = 16  # in one packet, with one transaction number
+_SESSION_IDLE_US = 86_400 * SECOND_US  # past this, an entry makes room and is no loss
 _BOTH_WAYS = 0b11
 
 
@@ -78,6 +79,7 @@ def _remember(key: int, message: Struct, out: Struct) -> None:
     asked = out.asked[slot]
     asked.number, asked.time_us = message.number, message.time_us
     asked.function, asked.subfunction, asked.operation = message.function, message.subfunction, message.operation
+    asked.unit = message.unit
     _keep_spans(asked, message, out)
 
 
@@ -135,6 +137,8 @@ def read_message(pdu: Array, packet: Struct, stream: Struct, out: Struct, descri
 def keep_in_session(out: Struct, key: int, now_us: int) -> Struct:
     """An entry to fill in, as with the point behind a subscription's handle. Mix `stream.identity` into the key."""
     sessions = out.sessions[:]
+    if hash_table.victim(sessions):
+        hash_table.expire(sessions, hash_table.NEW, now_us, _SESSION_IDLE_US)
     slot = hash_table.find(sessions, key) or hash_table.claim(sessions, key, now_us)
     hash_table.touch(sessions, slot, now_us)
     out.session_entries[slot].is_kept = True

@@ -40,6 +40,12 @@ def decode_run(arrival: Arrival, buffers: Array, data: Array, stop: int) -> int:
     packet, stream, side, protocol, out, _ = arrival
     at = 0
     while at < stop:
+        if side.skip_bytes:
+            skipped = min(side.skip_bytes, stop - at)
+            side.skip_bytes -= skipped
+            out.lost_bytes += skipped
+            at += skipped
+            continue
         length = measure(protocol, data[at:], packet.way == stream.client_way, side.lost)
         if length == MORE:
             break
@@ -102,7 +108,7 @@ def _drop_done(side: Struct, buffers: Array, out: Struct) -> None:
 def forget(side: Struct, out: Struct) -> None:
     """Drop all that it holds. It starts again at its next segment."""
     out.lost_bytes += side.held_bytes
-    side.extent = side.held_bytes = side.assembled = 0
+    side.extent = side.held_bytes = side.assembled = side.skip_bytes = 0
     side.started = False
 
 
@@ -179,7 +185,8 @@ def _decode_held(arrival: Arrival, buffers: Array, at: int, new: int) -> int:
             if found < 0:
                 return stop
             found += start
-        start, side.lost, side.assembled = found, False, 0
+        start, side.lost = found, False
+        side.assembled = side.skip_bytes = 0
     for place in range(start, start + decode_run(arrival, buffers, window[start:], stop - start)):
         side.held_bytes -= states[place] == _HELD
         states[place] = _DONE

@@ -92,6 +92,7 @@ def _new_slot(table: Array, packet: Struct) -> int:
 @subroutine
 def _change_protocol(stream: Struct, packet: Struct, protocol: int, answer: int, out: Struct) -> None:
     stream.protocol = protocol
+    stream.sides[1 - packet.way].assembled = 0
     if answer != FROM_EITHER:
         stream.client_way = packet.way if answer == FROM_CLIENT else 1 - packet.way
     restart(stream.sides[packet.way], packet.sequence, True, out)  # the probe has found a frame here

@@ -45,6 +45,7 @@ class Protocol:
     max_frame_bytes: int = SHORT_FRAME_BYTES  # of a frame, or of a message that spans frames; up to LONG_FRAME_BYTES
     header_bytes: int = 0  # if set, `decode` can take this much of a frame that was cut, and invents no value
     shares_port: bool = False  # so bad bytes before its first message may be another protocol's, and are no fault
+    writes_are_reports: bool = False  # its clients publish points of their own, so many new ones are no sweep
     subfunction_is_cause: bool = False  # it says why a message was sent, and not what is asked
 
     def function_name(self, function: int, subfunction: int) -> str:
