@@ -3,7 +3,20 @@
 from functools import cache
 
 from coilwarden.traffic.records import ABSENT
-from coilwarden.wire.protocols import bacnet, dnp3, goose, iec104, mms, modbus, profinet, s7comm
+from coilwarden.wire.protocols import (
+    bacnet,
+    dnp3,
+    enip,
+    goose,
+    iec104,
+    mms,
+    modbus,
+    mqtt,
+    opcua,
+    profinet,
+    s7comm,
+    s7plus,
+)
 from coilwarden.wire.protocols.interface import Protocol
 
 PROTOCOLS: list[Protocol] = [
@@ -15,6 +28,10 @@ PROTOCOLS: list[Protocol] = [
     goose.PROTOCOL,
     bacnet.PROTOCOL,
     profinet.PROTOCOL,
+    enip.PROTOCOL,
+    opcua.PROTOCOL,
+    s7plus.PROTOCOL,
+    mqtt.PROTOCOL,
 ]
 
 
