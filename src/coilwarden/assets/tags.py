@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from coilwarden.assets.addresses import Place, places_of
 from coilwarden.base.errors import InputError, suggestion
 from coilwarden.tables.small import read_small
 from coilwarden.traffic.devices import device_text, parse_device
-from coilwarden.traffic.records import ABSENT, AREAS, COLUMN
+from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, HOLDING_REGISTER, NAMED_POINT
 from coilwarden.traffic.views import VIEW_TYPES
 
+log = logging.getLogger("coilwarden")
 COLUMNS = {
-    "device": ("ip", "host", "ip address"),
+    "device": ("ip", "host", "ip address", "mac", "mac address"),
     "unit": ("unit id", "slave", "slave id"),
     "area": ("table",),
     "block": ("db",),
@@ -27,7 +30,9 @@ COLUMNS = {
     "low": ("min", "minimum"),
     "high": ("max", "maximum"),
 }
-_NUMBERS = ("unit", "block", "address", "scale", "low", "high")
+_NUMBERS = ("unit", "block", "scale", "low", "high")
+_AREAS = {spelling: at for at, name in enumerate(AREAS) for spelling in (name, f"{name}s") if at != COLUMN}
+_AREAS |= {"holding": HOLDING_REGISTER, **dict.fromkeys(("tag", "node", "topic"), NAMED_POINT)}
 _TYPES = {"float": "float32", "real": "float32", "int": "int16", "uint": "uint16", "word": "uint16", "dint": "int32"}
 _TYPES |= {"dword": "uint32", "udint": "uint32", "bool": "", "bit": "", "byte": "", "raw": ""}
 _SWAPPED = {"big": False, "abcd": False, "high first": False, "little": True, "cdab": True, "low first": True}
@@ -42,10 +47,19 @@ class Tag:
     units: str | None = None
     low: float | None = None  # after scaling
     high: float | None = None
+    row: int = 0  # in the file
+    address: str = ""  # as it was typed
+    is_second_reading: bool = False  # of an address that can be read in several ways
+
+    @property
+    def has_limit(self) -> bool:
+        return self.low is not None or self.high is not None
 
 
 @dataclass
 class Tags:
+    """One row may stand at several points until `tag_matching` has seen which of them the traffic holds."""
+
     devices: dict[str, str] = field(default_factory=dict)
     points: dict[Point, Tag] = field(default_factory=dict)
 
@@ -59,51 +73,83 @@ class Tags:
             raise InputError(f"{path} has no column 'device'. Start from 'coilwarden info MODEL --csv FILE'.")
         for number, row in enumerate(rows.iter_rows(named=True), 1):
             try:
-                tags._add(dict.fromkeys(COLUMNS) | row)
+                tags._add(dict.fromkeys(COLUMNS) | row, number)
             except InputError as error:
                 raise InputError(f"{path}, row {number}: {error}") from None
         return tags
 
-    def _add(self, row: dict[str, Any]) -> None:
-        name = row["name"] and re.sub(r"^'(?=[-=+@])", "", row["name"])  # as an export defused it
+    def _add(self, row: dict[str, Any], number: int) -> None:
+        name = _undefused(row["name"])
+        is_point = row["area"] or row["address"]
         if not row["device"]:
-            if row["area"] or row["address"] is not None:
+            if is_point:
                 raise InputError("a point needs its device's address.")
             return
         device = device_text(parse_device(row["device"]))
-        if not row["area"] and row["address"] is None:
-            self.devices |= {device: name} if name else {}
+        if not is_point:
+            if name:
+                self.devices[device] = name
             return
-        area = re.sub(r"[\s_]+", " ", (row["area"] or "").lower())
-        areas = [at for at, known in enumerate(AREAS) if area in (known, f"{known}s") and at != COLUMN]
-        if not areas:
-            raise InputError(f"{row['area']!r} is not an area, such as 'holding register'.{suggestion(area, AREAS)}")
-        if row["address"] is None:
+        area = _area(row["area"])
+        if not row["address"]:
             raise InputError("a point needs its address.")
-        place = [ABSENT if row["unit"] is None else row["unit"], row["block"] or 0, row["address"]]
-        if any(not ABSENT <= number < 1 << 31 or number % 1 for number in place) or min(place[1:]) < 0:
-            raise InputError("the unit, block and address are whole numbers, counted from 0 as on the wire.")
+        unit = ABSENT if row["unit"] is None else _whole(row["unit"], least=ABSENT)
         if row["scale"] == 0 or (None not in (row["low"], row["high"]) and row["low"] > row["high"]):
             raise InputError("the scale cannot be 0, nor the low limit above the high one.")
-        unit, block, address = map(int, place)
-        tag = Tag(
-            name, _view(row["type"], row["word_order"]), row["scale"] or 1.0, row["units"], row["low"], row["high"]
-        )
-        self.points[device, unit, areas[0], block, address] = tag
+        for choice, place in enumerate(places_of(_undefused(row["address"]), area, _whole(row["block"] or 0))):
+            view = _view(row["type"] or _implied_type(place, row), row["word_order"] or place.word_order)
+            scale = row["scale"] or 1.0
+            tag = Tag(name, view, scale, row["units"], row["low"], row["high"], number, row["address"], choice > 0)
+            point = (device, unit, place.area, place.block, place.address)
+            if not tag.is_second_reading or point not in self.points:
+                self.points[point] = tag
 
     def of(self, device: str, unit: int, area: int, block: int, address: int) -> Tag:
-        points = self.points
-        return points.get((device, unit, area, block, address)) or points.get(
-            (device, ABSENT, area, block, address), Tag()
-        )
+        of_any_unit = self.points.get((device, ABSENT, area, block, address), Tag())
+        return self.points.get((device, unit, area, block, address), of_any_unit)
+
+
+def _undefused(text: Any) -> Any:
+    """An export puts a quote before text that a spreadsheet would run."""
+    return text and re.sub(r"^'(?=[-=+@])", "", text)
+
+
+def _area(text: str | None) -> int | None:
+    if not text:
+        return None
+    name = re.sub(r"[\s_]+", " ", text.lower())
+    if name not in _AREAS:
+        raise InputError(f"{text!r} is not an area, such as 'holding register'.{suggestion(name, AREAS)}")
+    return _AREAS[name]
+
+
+def _whole(number: float, least: int = 0) -> int:
+    if number % 1 or not least <= number < 1 << 31:
+        raise InputError("the unit and the block are whole numbers, counted from 0 as on the wire.")
+    return int(number)
+
+
+def _implied_type(place: Place, row: dict[str, Any]) -> str | None:
+    """A size alone is left for the baseline to type, unless a limit needs a type now."""
+    if place.type not in ("word", "double word"):
+        return place.type
+    limits = [limit / (row["scale"] or 1) for limit in (row["low"], row["high"]) if limit is not None]
+    if not limits:
+        return None
+    if place.type == "word":
+        return "uint16" if max(limits) >= 1 << 15 else "int16"
+    log.warning("The tag at %s has a limit but no type. It is read as float32.", row["address"])
+    return "float32"
 
 
 def _view(kind: str | None, word_order: str | None) -> int | None:
     if not kind:
         return None
-    name, order = _TYPES.get(kind.lower(), kind.lower()), (word_order or "big").lower()
+    name = _TYPES.get(kind.lower(), kind.lower())
+    order = (word_order or "big").lower()
     if name not in VIEW_TYPES:
         raise InputError(f"the type is one of {', '.join(dict.fromkeys(VIEW_TYPES[1:]))}, not {kind!r}.")
     if order not in _SWAPPED:
         raise InputError(f"the word order is big (high word first) or little, not {word_order!r}.")
-    return VIEW_TYPES.index(name) + (_SWAPPED[order] and name.endswith("32"))
+    view = VIEW_TYPES.index(name)
+    return view + 1 if _SWAPPED[order] and name.endswith("32") else view
