@@ -73,6 +73,10 @@ def test_each_tag_may_have_a_file_of_its_own(tmp_path):
     assert points(read(tmp_path)) == POINTS
 
 
+def test_a_tag_is_the_same_in_any_letter_case(tmp_path):
+    assert points(read(saved(tmp_path, export("PI", [(0, "Flow", 1, True), (1, "FLOW", 2, True)])))) == {"Flow": [1, 2]}
+
+
 def test_a_frame_is_read_as_a_file_is(tmp_path):
     assert points(read(pl.read_csv(saved(tmp_path, export("Kepware")), try_parse_dates=True))) == POINTS
 

@@ -24,6 +24,7 @@ from coilwarden.traffic.records import SECOND_US
 
 log = logging.getLogger("coilwarden")
 MAX_MARKS = 65_000
+_MAX_TITLE_LINES = 20
 _COLUMNS = {
     "frame": ("frame number", "packet", "packet number", "no", "number"),
     "label": ("class", "attack", "category"),
@@ -34,6 +35,7 @@ _COLUMNS = {
     "destination": ("dst", "destination ip", "target", "victim"),
     "file": (),
 }
+_YES_OR_NO = {"0": "Normal", "false": "Normal", "1": "Attack", "true": "Attack"}
 _BARE_ROW = r'^\s*"?(?<frame>\d+)(?:\.0+)?"?\s*[;,|\s]\s*"?(?<label>[^;,|"\t]*?)"?[;,|\s]*$'
 
 
@@ -43,13 +45,26 @@ def _bare_rows(path: Path) -> pl.DataFrame | None:
     lines = lines.filter(lines.str.contains(r"\w"))
     rows = lines.str.extract_groups(_BARE_ROW).struct.unnest()
     start = rows["frame"].is_not_null().arg_max() or 0
-    above = {column_key(cell) for cell in re.split("[;,|\t]", lines[start - 1])} if start else set()
-    if not rows["frame"].count() or above & {"label", *_COLUMNS["label"]} or start > 20:
+    if not rows["frame"].count() or start > _MAX_TITLE_LINES:
+        return None
+    above = {column_key(cell) for line in lines[:start] for cell in re.split("[;,|\t]", line)}
+    if above & {"label", *_COLUMNS["label"]}:
         return None
     if rows[start:]["frame"].has_nulls():
         line = lines[start:].filter(rows[start:]["frame"].is_null())[0]
         raise InputError(f"{path}: {line[:60]!r} is not a frame number and a label.")
     return rows[start:]
+
+
+def _label_names(rows: pl.DataFrame, default: str) -> pl.Series:
+    """Each in its first spelling, and with words for 0 and 1."""
+    labels = as_text(rows["label"]) if "label" in rows.columns else pl.Series(dtype=pl.String).clear(len(rows))
+    labels = labels.fill_null(default)
+    spellings = labels.unique(maintain_order=True).to_list()
+    names = {folded(spelling): spelling for spelling in reversed(spellings)}
+    if names.keys() <= _YES_OR_NO.keys():
+        names = _YES_OR_NO
+    return labels.replace(spellings, [names[folded(spelling)] for spelling in spellings]) if spellings else labels
 
 
 class CaptureLabels:
@@ -62,10 +77,7 @@ class CaptureLabels:
         self._by_frame = "frame" in rows.columns
         if not (self._by_frame and "label" in rows.columns) and not {"start", "end"} <= set(rows.columns):
             raise InputError(f"{path} needs the columns frame and label, or start, end and label.")
-        labels = as_text(rows["label"]) if "label" in rows.columns else pl.Series([None] * len(rows), dtype=pl.String)
-        labels = labels.fill_null("0" if self._by_frame else "1")
-        if set(labels.str.to_lowercase()) <= {"0", "1", "true", "false"}:
-            labels = labels.str.to_lowercase().is_in(["1", "true"]).replace_strict({True: "Attack", False: "Normal"})
+        labels = _label_names(rows, default="0" if self._by_frame else "1")
         wanted = set(map(folded, normal or USUALLY_NORMAL)) | {"normal"}
         normals = [name for name in labels.unique(maintain_order=True) if folded(name) in wanted]
         rows = rows.with_columns(label=labels).sort(~pl.col("label").is_in(normals), maintain_order=True)
@@ -83,7 +95,9 @@ class CaptureLabels:
             self._read_windows(rows)
 
     def _read_frames(self, rows: pl.DataFrame, names: pl.Series) -> None:
-        numbers = as_text(rows["frame"]).cast(pl.Float64, strict=False)
+        text = rows["frame"].str.normalize("NFKC")
+        is_grouped = text.str.contains(r"^\d{1,3}([,. ']\d{3})+$").fill_null(False)
+        numbers = as_text(text.str.replace_all(r"\D", "").zip_with(is_grouped, text)).cast(pl.Float64, strict=False)
         frames = numbers.cast(pl.Int64, strict=False)
         if (wrong := rows["frame"].filter(((frames < 1) | (frames != numbers)).fill_null(True))).len():
             raise InputError(f"{self._path}: {wrong[0]!r} is not a frame number. Frames count from 1.")

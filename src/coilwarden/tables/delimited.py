@@ -24,7 +24,7 @@ from coilwarden.tables.tally import Tally
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
 _NOT_A_ROW = re.compile(
-    r"(grand |sub)?totals?:?|sum|#\s.*|[-=_*]{3,}|"
+    r"(grand |sub)?totals?:?|sum|#\s.*|[-=_*]{3,}|```\w*|"
     r"#(separator.*|set_separator|empty_field|unset_field|path|open|types|close)",  # Zeek's
     re.IGNORECASE,
 )

@@ -36,6 +36,7 @@ class _Scan:
         self._tally = tally
         self._samples = 0
         self.tags: dict[str, int] = {}
+        self._spellings: dict[str, str] = {}
         self.words: dict[str, int] = {}
         self.statuses: Counter[int] = Counter()
 
@@ -54,7 +55,7 @@ class _Scan:
             if layout:
                 layout = with_late_decimal_comma(layout, frame.select(columns.values), reader.name)
             values, words = _values(frame, columns, bool(layout and layout.decimal_comma))
-            tags = _numbered(names.filter(is_sample), self.tags)
+            tags = _numbered(self._as_first_spelled(names.filter(is_sample)), self.tags)
             check_width(len(self.tags), reader.name, "tags")
             yield Samples(
                 np.arange(self._samples, self._samples + len(frame)),
@@ -67,6 +68,12 @@ class _Scan:
             )
             self._samples += len(frame)
             self._tally.note("samples of single tags, gathered into rows", len(frame))
+
+    def _as_first_spelled(self, names: pl.Series) -> pl.Series:
+        """Historians ignore letter case."""
+        distinct = names.unique(maintain_order=True)
+        folded_names = distinct.str.normalize("NFKC").str.to_lowercase()
+        return names.replace(distinct, list(map(self._spellings.setdefault, folded_names, distinct)))
 
     def _statuses(self, frame: pl.DataFrame, columns: TagColumns) -> Array:
         codes = status_codes(frame[columns.status]) if columns.status else np.full(len(frame), GOOD)

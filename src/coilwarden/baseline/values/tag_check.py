@@ -12,7 +12,7 @@ from coilwarden.traffic.records import Traffic
 class TagCheck(Check):
     def __init__(self, tags: Tags) -> None:
         self._tags = tags
-        self.matcher = TagMatcher(tags)
+        self._matcher = TagMatcher(tags)
         self._start_limits()
 
     def _start_limits(self) -> None:
@@ -22,7 +22,10 @@ class TagCheck(Check):
         self.origin = self._limits.origin
 
     def feed(self, traffic: Traffic) -> list[Array]:
-        self.matcher.feed(traffic)
+        self._matcher.feed(traffic)
         if self._points is not self._tags.points:
             self._start_limits()
         return self._limits.feed(traffic)
+
+    def unmatched(self) -> list[str]:
+        return self._matcher.unmatched()
