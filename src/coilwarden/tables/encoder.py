@@ -11,7 +11,6 @@ from coilwarden.tables.cells import as_text
 from coilwarden.tables.flow_meters import FlowRepair
 from coilwarden.tables.frames import Reader
 from coilwarden.tables.records import Records
-from coilwarden.tables.row_times import RowTimes
 from coilwarden.tables.schema import FLOWS, Schema
 from coilwarden.tables.tally import Tally
 
@@ -30,7 +29,11 @@ class Encoder:
         self._repair = None
         if schema.dataset == FLOWS:
             self._repair = FlowRepair(names, tally, is_ours=not reader or "Community ID" in reader.columns)
-        self._times = RowTimes(reader, schema.time, names) if schema.time else None
+        self._times = None
+        if schema.time:  # flows have none, and a run on a capture should not load what it does not use
+            from coilwarden.tables.row_times import RowTimes
+
+            self._times = RowTimes(reader, schema.time, names)
         self._keeps_digits = reader is not None and schema.dataset != FLOWS  # flows are rounded on purpose
 
     @property

@@ -61,9 +61,12 @@ class Clock:
             times = text.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
             if times.null_count() == text.null_count():
                 return _without_unset(times.dt.epoch("s").cast(pl.Float64))
-        text = without_missing(text)
+        # Where each tag has a row, a time comes many times over. It is read once.
+        run = text.rle_id()
+        text = without_missing(text.filter(run.is_first_distinct()))
         numbers = time_numbers(text)
-        return self._of_text(text) if numbers is None else self._of_numbers(numbers)
+        seconds = self._of_text(text) if numbers is None else self._of_numbers(numbers)
+        return seconds.gather(run)
 
     def in_utc(self, local_s: pl.Series, zones: pl.Series) -> pl.Series:
         self.is_local &= not zones.count()
