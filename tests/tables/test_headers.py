@@ -37,6 +37,10 @@ def test_headings_tell_repeated_names_apart(tmp_path):
     assert list(points(read(saved(tmp_path, text)))) == ["Tank 1 flow", "Tank 1 level", "Tank 2 flow", "Tank 2 level"]
 
 
+def test_a_name_may_look_like_a_pattern(tmp_path):
+    assert list(points(read(saved(tmp_path, lines("time,^a.*$,level", *ROWS))))) == ["(^a.*$)", "level"]
+
+
 def test_registers_may_be_the_names(tmp_path):
     assert list(points(read(saved(tmp_path, lines("time,40001,40002", *ROWS))))) == ["40001", "40002"]
 

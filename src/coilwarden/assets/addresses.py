@@ -130,10 +130,7 @@ def _s7(text: str, block: int) -> list[Place]:
     if not parts or not letter or (parts["block"] and letter != "DB"):
         return []
     byte_area, bit_area = _S7_AREAS[letter]
-    if letter == "DB":
-        block = int(parts["block"] or block)
-    else:
-        block = 1 if letter == "V" else 0
+    block = {"DB": int(parts["block"] or block), "V": 1}.get(letter, 0)
     if parts["size"] in (None, "X"):
         return [Place(bit_area, block, int(parts["byte"]) * 8 + int(parts["bit"]))] if parts["bit"] else []
     if parts["bit"] not in (None, "0"):

@@ -1,4 +1,4 @@
-"""What only the traffic can tell about tags: who has a MAC address, which point an address means, which tags are dead."""
+"""What the traffic tells about tags: who has a MAC address, which point an address means, which tags are dead."""
 
 import logging
 from bisect import bisect_left

@@ -84,7 +84,8 @@ class CaptureLabels:
         names = rows["label"].unique(maintain_order=True) if self._by_frame else rows["label"]
         if len(names) > MAX_MARKS:
             raise InputError(f"{path} has {len(names):,} windows or labels; the limit is {MAX_MARKS:,}.")
-        self.names = [*(normals or normal or ["Normal"])[:1], *names]
+        unmarked = (normals or normal or ["Normal"])[0]
+        self.names = [unmarked, *names]
         self.is_attack = np.array([False, *(name not in normals for name in names)])
         self.matched = np.zeros(len(self.names), np.int64)
         self.index = FrameIndex()
@@ -103,9 +104,8 @@ class CaptureLabels:
             raise InputError(f"{self._path}: {wrong[0]!r} is not a frame number. Frames count from 1.")
         marks = rows["label"].replace_strict(names, range(1, len(names) + 1), return_dtype=pl.UInt16)
         files = rows["file"].fill_null("") if "file" in rows.columns else pl.repeat("", len(rows), eager=True)
-        table = pl.DataFrame({"file": files, "frame": frames, "mark": marks}).sort(
-            "frame", "mark", descending=[False, True]
-        )
+        table = pl.DataFrame({"file": files, "frame": frames, "mark": marks})
+        table = table.sort("frame", "mark", descending=[False, True])
         self._frames = {
             PurePath(file).name: (part["frame"].to_numpy(), part["mark"].to_numpy())
             for (file,), part in table.group_by("file")

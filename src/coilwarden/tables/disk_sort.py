@@ -39,7 +39,8 @@ def sorted_batches(batches: Iterable[Batch], key: Callable[[Batch], Array]) -> I
 
     rng = np.random.default_rng(0)
     with TemporaryDirectory(prefix="coilwarden-") as name:
-        folder, samples = Path(name), [np.empty(0, complex)]
+        folder = Path(name)
+        samples = [np.empty(0, complex)]
         for batch in batches:
             _append(folder / "all", batch)
             samples.append(keys(batch)[rng.random(len(batch)) < SAMPLED_PER_BUCKET / BUCKET_ROWS])

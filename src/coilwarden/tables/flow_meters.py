@@ -20,8 +20,10 @@ WITNESS_COLUMNS = (
 )
 _TIMES = set(map(column_key, MICROSECOND_COLUMNS))
 _ROUNDED = {column_key(name) for name in FLOW_COLUMNS if re.search("IAT|Active|Idle|Variance|/s", name)}
-_IN_MICROSECONDS, _FIRST_TWICE = "gives durations in microseconds", "counts a flow's first packet twice"
-_NO_WINDOW, _UDP_HEADER = "writes -1 for an absent TCP window", "gives UDP headers their true length of 8"
+_IN_MICROSECONDS = "gives durations in microseconds"
+_FIRST_TWICE = "counts a flow's first packet twice"
+_NO_WINDOW = "writes -1 for an absent TCP window"
+_UDP_HEADER = "gives UDP headers their true length of 8"
 
 
 def dialect_of(habits: dict[str, bool]) -> str | None:

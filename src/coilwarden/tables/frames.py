@@ -21,6 +21,7 @@ BATCH_ROWS = 32_768
 BATCH_CELLS = 1 << 24
 SAMPLE_ROWS = 2000
 FIRST_ROWS = 40
+PATTERN_LIKE = r"^(\*|\^.*\$)$"  # Polars would take a column of such a name for a choice of columns
 
 
 class Reader(Protocol):
@@ -82,6 +83,7 @@ def _unique(names: Sequence[str]) -> list[str]:
     unique = []
     for name in (name.strip() or "unnamed" for name in names):
         name = name.replace("_duplicated_0", ".1")
+        name = re.sub(PATTERN_LIKE, r"(\1)", name)
         unique.append(f"{name}.{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return unique if len(set(unique)) == len(unique) else _unique(unique)

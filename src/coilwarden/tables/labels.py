@@ -14,6 +14,7 @@ from coilwarden.tables.schema import FLOWS, GAS_PIPELINE, UNLABELLED, Classes, C
 
 MAX_CLASSES = 100
 USUALLY_NORMAL = ("normal", "benign", "natural", "no attack", "none", "ok", "0", "false", "no")
+_GAS_NAMES = {"binaryresult": ("Normal", "Attack"), "categorizedresult": GAS_CLASSES, "result": GAS_CLASSES}
 _NO_LABEL = ("needmanuallabel", "no label", "nan", "null", "n/a")
 
 
@@ -40,10 +41,7 @@ def _spellings(column: pl.Series) -> dict[str, str]:
 def _published_names(schema: Schema, labels: Sequence[str], scaled: bool) -> Sequence[str]:
     """Names for labels that a known data set gives as numbers."""
     if schema.dataset == GAS_PIPELINE:
-        key = column_key(schema.label or "")
-        return {"binaryresult": ("Normal", "Attack"), "categorizedresult": GAS_CLASSES, "result": GAS_CLASSES}.get(
-            key, ()
-        )
+        return _GAS_NAMES.get(column_key(schema.label or ""), ())
     return KM_CLASSES if schema.dataset == FLOWS and scaled and not set(labels) <= {"0", "1"} else ()
 
 
@@ -53,14 +51,15 @@ def find_classes(column: pl.Series, schema: Schema, options: ColumnOptions, valu
     published = _published_names(schema, list(spellings), scaled=not (values[:1000] > 1.001).any())
     by_label = {label: (families and flow_family(label)) or name for label, name in spellings.items()}
     by_label |= {str(number): name for number, name in enumerate(published)}
-    by_label |= dict.fromkeys([*_NO_LABEL, *([folded(options.unlabelled)] if options.unlabelled else [])], "")
+    by_label |= dict.fromkeys(_NO_LABEL, "")
+    if options.unlabelled:
+        by_label[folded(options.unlabelled)] = ""
     present = {by_label[label] for label in spellings} - {""}
     if len(present) > MAX_CLASSES:
         raise InputError(f"The label column {column.name!r} has {len(present)} classes; the limit is {MAX_CLASSES}.")
 
-    named = {folded(name): name for name in present} | {
-        label: by_label[label] for label in spellings if by_label[label]
-    }
+    named = {folded(name): name for name in present}
+    named |= {label: by_label[label] for label in spellings if by_label[label]}
     for value in options.normal:
         if folded(value) not in named:
             raise InputError(f"--normal: no row has the label {value!r}.{suggestion(value, present)}")
@@ -72,7 +71,8 @@ def find_classes(column: pl.Series, schema: Schema, options: ColumnOptions, valu
     )
     if options.binary and normal:
         by_label = {label: name and (normal[0] if name in normal else "Attack") for label, name in by_label.items()}
-        normal, attacks = normal[:1], ["Attack"] if attacks else []
+        normal = normal[:1]
+        attacks = ["Attack"] if attacks else []
     return Classes(normal + attacks, len(normal), by_label, families, options.binary)
 
 
@@ -87,15 +87,14 @@ def to_labels(column: pl.Series, classes: Classes) -> tuple[Array, list[str]]:
         name = classes.by_label.get(key)
         if name is None:
             name = (classes.families and flow_family(key)) or spellings[key]
-            name = next(
-                (known for known in names if folded(known) == folded(name)), names[-1] if classes.binary else name
-            )
+            alike = [known for known in names if folded(known) == folded(name)]
+            if alike:
+                name = alike[0]
+            elif classes.binary:
+                name = names[-1]
         if name and name not in names:
             names.append(name)
         numbers[label] = names.index(name) if name else UNLABELLED
-    labels = (
-        text.replace_strict(numbers, default=UNLABELLED, return_dtype=pl.Int64)
-        if numbers
-        else np.full(len(text), UNLABELLED)
-    )
-    return np.array(labels), names
+    if not numbers:
+        return np.full(len(text), UNLABELLED), names
+    return np.array(text.replace_strict(numbers, default=UNLABELLED, return_dtype=pl.Int64)), names

@@ -43,7 +43,9 @@ class ColumnOptions:
     def __post_init__(self) -> None:
         for name in ("normal", "device", "ignore"):
             given = getattr(self, name)
-            values = given if isinstance(given, list | tuple | set) else [] if given is None else [given]
+            if given is None:
+                given = []
+            values = given if isinstance(given, list | tuple | set) else [given]
             object.__setattr__(self, name, tuple(map(str, values)))
         if self.unlabelled is not None:
             object.__setattr__(self, "unlabelled", str(self.unlabelled))

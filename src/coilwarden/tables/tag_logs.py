@@ -13,7 +13,7 @@ from coilwarden.base.errors import InputError
 from coilwarden.tables.cells import MAX_OUTAGE_SPELLINGS, as_text, is_number_type, to_numbers, without_outages
 from coilwarden.tables.delimited import with_late_decimal_comma
 from coilwarden.tables.disk_sort import sorted_batches
-from coilwarden.tables.frames import BATCH_CELLS, FrameReader, find_column, missing_columns
+from coilwarden.tables.frames import BATCH_CELLS, PATTERN_LIKE, FrameReader, find_column, missing_columns
 from coilwarden.tables.labels import USUALLY_NORMAL, folded
 from coilwarden.tables.layout import check_width
 from coilwarden.tables.quality import BAD, GOOD, flag_is, good_codes, status_codes
@@ -99,6 +99,7 @@ def _tag_names(frame: pl.DataFrame, columns: TagColumns) -> pl.Series:
     distinct = parts.unique()
     *owners, name = (as_text(column) for column in distinct)
     whole = pl.concat_str(*owners, name.str.replace(r"^(\d+)$", "tag $1"), separator=" ", ignore_nulls=True)
+    whole = whole.str.replace(PATTERN_LIKE, "($1)")
     named = distinct.with_columns(pl.when(name.is_not_null()).then(whole).alias(""))
     return parts.join(named, on=columns.tag, how="left", nulls_equal=True, maintain_order="left")[""]
 

@@ -83,7 +83,8 @@ class TableWriter:
             self.rows += len(frame)
 
     def clear(self) -> None:
-        self.parts, self.rows = [], 0
+        self.parts = []
+        self.rows = 0
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         for path, before in self.parts:
