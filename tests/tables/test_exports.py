@@ -40,12 +40,13 @@ def test_a_spike_is_one_incident_at_its_time(export, tmp_path):
     assert moment_text(incident.first_us) == "2024-03-15 13:10:00"
 
 
-def test_a_change_in_the_last_digit_of_a_large_value_is_found(tmp_path):
-    def table(total, count):
-        return lines(
-            "time,total,level", *(f"{time},{total},{level}" for time, _, level in readings("2024-03-14", count))
-        )
+def test_a_totaliser_is_judged_and_printed_to_its_last_digit(tmp_path):
+    def table(totals):
+        return lines("time,total", *(f"{1710403200 + 60 * row},{total}" for row, total in enumerate(totals)))
 
-    baseline = coilwarden.learn(saved(tmp_path, table(123_456_789, 600)))
-    (incident,) = coilwarden.detect(saved(tmp_path, table(123_456_790, 20)), baseline).incidents
-    assert "123,456,790" in incident.sentence
+    totals = 123_456_789 + np.cumsum(np.random.default_rng(0).integers(1, 3, 700))
+    baseline = coilwarden.learn(saved(tmp_path, table(totals[:600])))
+    assert coilwarden.info(baseline)["points"]["seen_high"].to_list() == [totals[599]]
+    totals[650:] += 501
+    (incident,) = coilwarden.detect(saved(tmp_path, table(totals[600:])), baseline).incidents
+    assert f"{totals[650]:,}" in incident.sentence

@@ -65,7 +65,8 @@ class TagMatcher:
             for end in ("source", "target"):
                 devices = contacts["ends"][end]
                 fits = np.flatnonzero(_fit(key, devices, contacts[f"{end}_mac"], vlans))
-                if len(fits) and self._by_link.pop(text, None):
+                if len(fits) and text in self._by_link:
+                    del self._by_link[text]
                     self._copy_tags(text, device_text(devices[fits[0]]))
 
     def _copy_tags(self, text: str, seen_as: str) -> None:

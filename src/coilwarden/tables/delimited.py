@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain
 from typing import IO
 
 import polars as pl
@@ -34,7 +34,7 @@ def _encoding_of(opening: bytes) -> webencodings.Encoding:
     import chardet
 
     # Rows of digits say nothing about a code page, and would drown the few words that do.
-    words = b"\n".join(filterfalse(bytes.isascii, opening.splitlines()))
+    words = b"\n".join([line for line in opening.splitlines() if not line.isascii()])
     name = chardet.detect(words, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=1 << 14)["encoding"] or "utf-8"
     return webencodings.Encoding(name, codecs.lookup(name))
 
