@@ -128,6 +128,12 @@ def test_a_tag_for_another_vlan_does_not_apply(tmp_path):
     assert not detect(tmp_path, polls(100), f"{DEVICE} vlan 12,,4x0101,level,600").alerts
 
 
+def test_a_large_limit_holds_to_its_last_digit(tmp_path):
+    capture = samples.saved(tmp_path, samples.polling(2, lambda _: list(divmod(100_000_001, 1 << 16))))
+    tags = tags_file(tmp_path, f"{DEVICE},400101,uint32,100000000", header="device,address,type,high")
+    assert [incident.seen for incident in coilwarden.detect(capture, tags=tags).alerts] == ["100,000,001"]
+
+
 def test_a_tag_that_matches_nothing_is_told(tmp_path):
     rows = [f"{DEVICE},holding register,40101,level,999", f"{DEVICE},holding register,7,flow,5"]
     assert detect(tmp_path, polls(100), *rows).coverage.unmatched == [

@@ -61,11 +61,11 @@ class Place(NamedTuple):
 def places_of(address: str, area: int | None, block: int) -> list[Place]:
     """Where there are several, the first is meant if the traffic holds it."""
     if area == NAMED_POINT:
-        return [Place(area, 0, _named(address))]
+        return [Place(area, 0, address_of(address))]
     text = _plain(address)
     places = [*_on_the_wire(text, area, block), *_modbus(text), *_modicon(text), *_s7(text, block)]
     if area is None and re.search(r"[^\W\d]", text) and not (places and text[0] in "%0134"):
-        return [*places, Place(NAMED_POINT, 0, _named(address))]
+        return [*places, Place(NAMED_POINT, 0, address_of(address))]
     fitting = [place for place in places if area in (None, place.area)]
     if fitting:
         return list(dict.fromkeys(fitting))
@@ -87,11 +87,6 @@ def _plain(address: str) -> str:
     if re.fullmatch(r"\d+[.,]0+|\d([.,]\d+)?E\+\d\d?", text) and (number := float(text.replace(",", "."))) % 1 == 0:
         return f"{number:.0f}"
     return text
-
-
-def _named(address: str) -> int:
-    is_hash = re.fullmatch(r"[0-9]{12,19}", address) and int(address) < 1 << 62  # as an export may have it
-    return int(address) if is_hash else address_of(address)
 
 
 def _on_the_wire(text: str, area: int | None, block: int) -> list[Place]:

@@ -9,12 +9,22 @@ import polars as pl
 
 from coilwarden.assets.inventory import Inventory, pair_texts
 from coilwarden.assets.tags import COLUMNS, Tags
+from coilwarden.base.arrays import Array
 from coilwarden.baseline.values.channels import channel_addresses
 from coilwarden.baseline.values.rules import ValueRules
-from coilwarden.traffic.records import ABSENT, AREAS
+from coilwarden.tables.records import LARGE_VALUE
+from coilwarden.traffic.point_names import name_of
+from coilwarden.traffic.records import ABSENT, AREAS, NAMED_POINT
 from coilwarden.traffic.views import FLOAT_SWAPPED, SWAPPED_VIEWS, VIEW_TYPES
 
 POINT_PLACE = ["device", "unit", "area", "block", "address"]
+
+
+def _as_printed(values: Array) -> pl.Series:
+    """0.1 and not 0.10000000149, but every digit of a large number."""
+    exact = pl.Series(np.ascontiguousarray(values))
+    short = exact.cast(pl.Float32).cast(pl.String).cast(pl.Float64)
+    return exact.zip_with(exact.abs() >= LARGE_VALUE, short)
 
 
 def point_table(rules: ValueRules) -> pl.DataFrame:
@@ -33,7 +43,7 @@ def point_table(rules: ValueRules) -> pl.DataFrame:
         "type": pl.Series(VIEW_TYPES).gather(channels["coding"].copy()).replace("", None),
         "word_order": pl.Series([None, "little"]).gather((channels["coding"] == FLOAT_SWAPPED).astype(np.int8)),
         "access": pl.Series(["read", "written"]).gather(spans["written"].copy()),
-        **{f"seen_{end}": channels[end].astype(np.float32) for end in ("low", "high")},
+        **{f"seen_{end}": _as_printed(channels[end]) for end in ("low", "high")},
         "step": pl.Series(channels["step"].astype(np.float32)).replace(0, None),
         "readings": groups["readings"][of],
         "changes": channels["changes"].copy(),
@@ -60,7 +70,8 @@ def _tagged(points: pl.DataFrame, tags: Tags) -> pl.DataFrame:
     types = pl.Series([None if tag.view is None else VIEW_TYPES[tag.view] for tag in found], dtype=pl.String)
     swapped = pl.Series(["little" if tag.view in SWAPPED_VIEWS else None for tag in found], dtype=pl.String)
     return points.with_columns(
-        pl.col("seen_low", "seen_high", "step") * pl.col("scale").cast(pl.Float32),
+        (pl.col("seen_low", "seen_high") * pl.col("scale")).round_sig_figs(14),
+        pl.col("step") * pl.col("scale").cast(pl.Float32),
         pl.col("scale").replace(1, None),
         type=pl.coalesce(types, "type"),
         word_order=pl.coalesce(swapped, "word_order"),
@@ -70,6 +81,10 @@ def _tagged(points: pl.DataFrame, tags: Tags) -> pl.DataFrame:
 def tags_table(inventory: Inventory, rules: ValueRules, tags: Tags) -> pl.DataFrame:
     """A row for each device, then its points: the file to fill in and give back as tags."""
     points = _tagged(point_table(rules), tags) if tags.points else point_table(rules)
+    if AREAS[NAMED_POINT] in points["area"]:
+        places = points.select("area", "address").rows()
+        addresses = [name_of(address) if area == AREAS[NAMED_POINT] else str(address) for area, address in places]
+        points = points.with_columns(address=pl.Series(addresses))
     devices = pl.DataFrame(
         [
             (each.address, each.name, each.mac, ", ".join(each.roles) or None, ", ".join(each.services) or None)

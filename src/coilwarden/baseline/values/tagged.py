@@ -11,7 +11,7 @@ from coilwarden.baseline.values.evidence import ValueEvidence
 from coilwarden.baseline.values.kinds import LIMIT
 from coilwarden.traffic.devices import device_text, parse_device
 from coilwarden.traffic.records import ABSENT
-from coilwarden.traffic.views import RAW
+from coilwarden.traffic.views import FLOAT, FLOAT_SWAPPED, RAW
 
 
 def tagged_views(tags: Tags, evidence: ValueEvidence) -> Array:
@@ -31,7 +31,7 @@ def tagged_views(tags: Tags, evidence: ValueEvidence) -> Array:
 
 
 def tagged_bounds(tags: Tags) -> Array:
-    limited = {place: tag for place, tag in tags.points.items() if tag.low is not None or tag.high is not None}
+    limited = {place: tag for place, tag in tags.points.items() if tag.has_limit}
     bounds = np.zeros(len(limited), BOUND)
     for bound, ((device, unit, area, block, address), tag) in zip(bounds, limited.items(), strict=True):
         limits = (-np.inf if tag.low is None else tag.low, np.inf if tag.high is None else tag.high)
@@ -42,9 +42,10 @@ def tagged_bounds(tags: Tags) -> Array:
         bound["block"] = block
         bound["address"] = address
         bound["coding"] = tag.view or RAW
-    # A limit that was typed in decimals must not be missed by a float's last digit.
-    bounds["floor"] = bounds["low"] - np.abs(bounds["low"]) * 1e-6
-    bounds["ceiling"] = bounds["high"] + np.abs(bounds["high"]) * 1e-6
+    # A limit that was typed in decimals must not be missed by a float's last digit. A counter has no such digit.
+    most_slack = np.where(np.isin(bounds["coding"], (FLOAT, FLOAT_SWAPPED)), np.inf, 0.5)
+    bounds["floor"] = bounds["low"] - np.minimum(np.abs(bounds["low"]) * 1e-6, most_slack)
+    bounds["ceiling"] = bounds["high"] + np.minimum(np.abs(bounds["high"]) * 1e-6, most_slack)
     bounds["channel"] = np.arange(len(bounds))
     bounds["kind"] = LIMIT
     bounds["severity"] = LIMIT.severity
