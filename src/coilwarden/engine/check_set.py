@@ -5,8 +5,7 @@ from __future__ import annotations
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
-from coilwarden.baseline.values.bounds import LimitCheck
-from coilwarden.baseline.values.tagged import tagged_bounds
+from coilwarden.baseline.values.tag_check import TagCheck
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.models import AnyModel, ScoreSink, Setting
 from coilwarden.wire.services import Ports, port_map, port_settings
@@ -47,8 +46,8 @@ class CheckSet:
                     self.known[name] = check.known
             if model.is_baseline:
                 self.baseline_scores = scores
-        if len(bounds := tagged_bounds(tags)):
-            self.checks.append(LimitCheck(bounds))
+        if tags.points or tags.devices:
+            self.checks.append(TagCheck(tags))
 
     def checks_off(self) -> list[str]:
         lines = [] if self.known else [NO_BASELINE]
