@@ -19,7 +19,7 @@ from inputs import real_captures, rounds
 
 import coilwarden
 from coilwarden.sensor.health import Health
-from coilwarden.sensor.store import Store
+from coilwarden.sensor.store import Store, Update
 from coilwarden.simulator.network import Connection, modbus_frame
 from coilwarden.wire import pcap
 
@@ -109,7 +109,7 @@ def endurance(bench, packets=50_000_000):
 def dashboard(bench, incidents=100_000):
     found = coilwarden.detect(bench.data / "captures" / "ordinary" / "dnp3_zeek.pcap").incidents
     copies = (replace(found[at % len(found)], id=f"{at:012x}", last_us=at * 10**6) for at in range(incidents))
-    Store(path := bench.scratch / "full.db", create=True).put((each, None, False) for each in copies)
+    Store(path := bench.scratch / "full.db", create=True).put(map(Update, copies))
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with started(b"http://", "dashboard", path, "--listen", "0") as process:
         for page in (

@@ -147,6 +147,7 @@ EXAMPLES = {
     "download": with_no_model(request(modbus("5a003000"))),
     "malformed": with_no_model(request(modbus("0500011234"))),
     "scan": with_no_model([syn(port) for port in range(1, 40)]),
+    "after-scan": with_no_model(at(0, [syn(port) for port in range(1, 40)]) + at(9, request(b"hello", 22))),
     "flood": with_no_model([syn(502, 1024 + number) for number in range(1100)]),
     "sweep": with_no_model(conversation([(True, samples.read_registers(0, 1, unit, unit)) for unit in range(200)])),
     "new-link": with_a_baseline(request(b"hello", 22, MASTER)),
@@ -181,12 +182,13 @@ EXAMPLES = {
 @pytest.mark.parametrize("name", sorted(KINDS.keys() - OF_THE_SENSOR))
 def test_every_kind_is_raised_and_told(name, tmp_path):
     assert name in EXAMPLES, "add an example that raises it"
-    incidents = [each for each in EXAMPLES[name](tmp_path).incidents if each.kind == name]
-    assert incidents
-    for incident in incidents:
-        assert incident.level <= KINDS[name].severity
-        assert incident.sentence
-        assert incident.technique in (None, *TECHNIQUES)
+    incidents = EXAMPLES[name](tmp_path).incidents
+    found = [(incident, event) for incident in incidents for event in incident.events if event.kind == name]
+    assert found
+    for incident, event in found:
+        assert event.level <= KINDS[name].severity
+        assert event.sentence
+        assert event.technique in (None, *TECHNIQUES)
         for form in FORMATS.values():
             assert incident.id in form(incident)
 

@@ -13,7 +13,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
 import coilwarden
-from coilwarden.sensor.store import Store
+from coilwarden.sensor.store import Store, Update
 
 TOKEN = "a-token-of-enough-letters"
 
@@ -44,9 +44,12 @@ def test_an_operators_round(browser, tmp_path):
         press(browser, "open-")
         eventually(lambda: "is open" in text_of(browser, "incident-state"))
         assert fetch(browser.execute_script("return document.getElementById('evidence').href"))[0] == 200
-        for button, state in (("acknowledge", "acknowledged"), ("expect", "expected")):
-            press(browser, button)
-            eventually(lambda state=state: f"is {state}" in text_of(browser, "incident-state"))
+        press(browser, "acknowledge")
+        eventually(lambda: "is acknowledged" in text_of(browser, "incident-state"))
+        press(browser, "expect")
+        eventually(lambda: f"stop from {STRANGER} to {samples.DEVICE}" in text_of(browser, "preview"))
+        press(browser, "save")
+        eventually(lambda: "is expected" in text_of(browser, "incident-state"))
         (entry,) = tomllib.loads(fetch(sensor.url + "allow.toml")[1])["allow"]
         assert (entry["source"], entry["target"], entry["finding"], "until" in entry) == (
             [STRANGER],
@@ -91,9 +94,7 @@ def test_an_operators_round(browser, tmp_path):
 @pytest.fixture
 def stored(tmp_path):
     (incident,) = coilwarden.detect(saved(tmp_path, stop_command(STRANGER))).incidents
-    rows = (
-        (replace(incident, id=f"i{number}", last_us=incident.last_us + number), None, False) for number in range(120)
-    )
+    rows = (Update(replace(incident, id=f"i{number}", last_us=incident.last_us + number)) for number in range(120))
     Store(tmp_path / "store.db", create=True).put(rows)
     return tmp_path
 

@@ -20,7 +20,6 @@ from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
-from coilwarden.incidents.grouping import MAX_NEW_SOURCES
 from coilwarden.models.file import open_model
 from coilwarden.traffic.records import SYN
 
@@ -124,7 +123,7 @@ def test_very_many_sources_are_reported_together(tmp_path):
         for frame in conversation([(True, samples.S7_STOP)], 102, f"10.7.{host // 250}.{host % 250}")
     ]
     incidents = coilwarden.detect(saved(tmp_path, samples.capture(frames, step_us=10_000))).alerts
-    assert (len(incidents), sum(each.count for each in incidents)) == (MAX_NEW_SOURCES + 1, 2000)
+    assert (len(incidents), sum(each.count for each in incidents)) == (1, 2000)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -168,7 +167,12 @@ def allowing(folder, text):
     ("entry", "silenced"),
     [
         (f'source = "{STRANGER}"\noperation = "stop"', True),
-        ('source = "10.0.0.0/24"\ntarget = ["10.0.0.2"]', True),
+        ('source = "10.0.0.0/24"\ntarget = ["10.0.0.2"]', False),
+        ('source = "10.0.0.0/24"\ntarget = ["10.0.0.2"]\nfinding = "stop"', True),
+        ('finding = "stop"\nfrom = 2026-01-01\nuntil = 2026-01-01', True),
+        ('finding = "stop"\nuntil = "2025-12-31"', False),
+        ('finding = "stop"\nuntil = 2025-12-31\ntimezone = "America/New_York"', True),
+        ('finding = "stop"\nprotocol = "modbus"', False),
         (f'source = "{STRANGER}"\noperation = ["write", "control"]', False),
         (f'source = "{MASTER}"', False),
         ('finding = "stop"\nfrom = 2025-12-31\nuntil = 2026-01-01T00:10:00Z', True),

@@ -64,7 +64,7 @@ def test_a_store(tmp_path):
     store = Store(shutil.copy(RELEASED / "1-store.db", tmp_path))
     (write, state), (value, _) = (store.incident(row.id) for row in store.search(1)[0])
     assert [write.sentence, value.sentence] == SENTENCES
-    assert (state, store.allowances()[0][1]["source"], max(value.plot.values)) == ("expected", [STRANGER], 900)
+    assert (state, store.expectations()[0].entry["source"], max(value.plot.values)) == ("expected", [STRANGER], 900)
     assert coilwarden.extract(saved(tmp_path, store.evidence(write.id))).messages["values"].to_list() == [[9]]
 
 
@@ -91,7 +91,7 @@ def test_a_store_keeps_its_incidents_and_what_a_person_did_about_them(handled):
 
 def test_a_store_keeps_what_was_marked_as_expected(handled):
     store, expected = handled
-    assert [list(each) for each in store.allowances()] == expected["allowances"]
+    assert [[each.incident, each.entry] for each in store.expectations()] == expected["allowances"]
 
 
 def test_a_store_keeps_the_alerts_that_it_owes(handled):

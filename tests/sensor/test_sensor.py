@@ -20,7 +20,7 @@ import coilwarden
 from coilwarden import InputError
 from coilwarden.sensor import store as store_module
 from coilwarden.sensor.feed import Feed
-from coilwarden.sensor.store import Store
+from coilwarden.sensor.store import Store, Update
 from coilwarden.simulator.capture import simulate_frames, write_capture
 
 WRITE = [(True, samples.write_register(1, 1))]
@@ -34,9 +34,11 @@ def watched(path, folder, *models, **options):
 
 
 def comparable(incidents):
-    return {
-        each.id: replace(each, frames=[], file=None, wireshark_filter=None, plot=None, revision=1) for each in incidents
-    }
+    def plain(each):
+        events = [replace(event, frames=[], file=None) for event in each.events]
+        return replace(each, frames=[], file=None, wireshark_filter=None, plot=None, revision=1, events=events)
+
+    return {each.id: plain(each) for each in incidents}
 
 
 def test_the_same_packets_give_the_same_incidents(simulated, tmp_path):
@@ -58,7 +60,7 @@ def test_a_verdict_with_look_ahead_updates_its_incident(tmp_path):
     assert any(each.kind == "verdict" and each.count > 1 for each in live)
     assert comparable(live) == comparable(coilwarden.detect(tmp_path / "1.pcap", model).incidents)
     lines = (tmp_path / "alerts.log").read_text().splitlines()
-    assert {line[-13:-1] for line in lines} == {each.id for each in live if each.is_alert}
+    assert {line.rpartition("[")[2][:12] for line in lines} == {each.id for each in live if each.is_alert}
     assert len(set(lines)) == len(lines)
 
 
@@ -101,7 +103,7 @@ def test_sighup_reloads_and_keeps_the_old_if_the_new_is_bad(tmp_path):
     (allow := tmp_path / "allow.toml").write_text("")
     with watching(tmp_path, "--allow", allow) as sensor:
         for text, answer in (
-            (f'[[allow]]\nsource = "{STRANGER}"\nreason = "works"', "Reloaded"),
+            (f'[[allow]]\nsource = "{STRANGER}"\noperation = "stop"\nreason = "works"', "Reloaded"),
             ("[[oops", "Reloading failed"),
         ):
             allow.write_text(text)
@@ -261,12 +263,15 @@ def test_retention_and_the_schema_version(tmp_path, monkeypatch):
     (incident,) = coilwarden.detect(saved(tmp_path, stop_command(STRANGER))).incidents
     store = Store(tmp_path / "store.db", create=True)
     store.put(
-        (replace(incident, id=str(number), severity="low" if number == 3 else "high"), b"packets", False)
+        Update(
+            replace(incident, id=str(number), severity="low" if number == 3 else "high"),
+            evidence={incident.lead: b"packets"},
+        )
         for number in range(5)
     )
     monkeypatch.setattr(store_module, "MAX_INCIDENTS", 3)
     assert (store.prune(1000), sorted(row.id for row in store.search()[0]), store.evidence("3")) == (
-        (2, 0),
+        (0, 2, 0),
         ["1", "2", "4"],
         None,
     )

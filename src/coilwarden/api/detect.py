@@ -15,7 +15,7 @@ from coilwarden.base.wording import listed
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.engine.results import Detection, table_coverage, with_flow_model
 from coilwarden.incidents.allow import read_allowances
-from coilwarden.incidents.formats import FORMATS, choose_format
+from coilwarden.incidents.formats import alert_lines, choose_format
 from coilwarden.incidents.incident import by_severity
 from coilwarden.models.file import PACKAGED_MODEL, open_model
 from coilwarden.tables.sources import Data, as_list, open_sources
@@ -92,7 +92,7 @@ def detect(
     detection.incidents = by_severity(detection.incidents)
     if alerts and (is_capture or detection.judged):
         chosen = sorted((each for each in detection.incidents if each.level >= least), key=lambda each: each.first_us)
-        text = "".join(FORMATS[form](each) + "\n" for each in chosen)
+        text = "".join(f"{line}\n" for each in chosen for line in alert_lines(each, form))
         emit(sys.stdout, text) if Path(alerts) == STANDARD_OUTPUT else write_text(Path(alerts), text)
     if report:
         from coilwarden.report.incident_pages import write_incidents

@@ -17,13 +17,14 @@ from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import DEVICE_KEY, same_device, set_device, with_device
 from coilwarden.traffic.hits import HIGH, HIT, MEDIUM, HitBuffer, start_hit, start_message_hit
-from coilwarden.traffic.kinds import DENIAL, Facts, Kind, Words, template
+from coilwarden.traffic.kinds import DENIAL, Facts, Kind, Topic, Words, template
 from coilwarden.traffic.records import (
     ABSENT,
     BURST,
     BURST_PACKETS,
     ESTABLISHED,
     SECOND_US,
+    TCP,
     Traffic,
 )
 
@@ -32,6 +33,8 @@ GRACE_US = 2 * SECOND_US
 PROBE_WINDOW_US, PROBES = 300 * SECOND_US, 20
 FLOOD_WINDOW_US, FLOOD_CONNECTIONS, FLOOD_REQUESTS = 5 * SECOND_US, 1000, 10_000
 FORGET_US = 3600 * SECOND_US
+RETRY_US = 600 * SECOND_US  # what came to nothing is a first attempt again after this pause
+SUSPECT_US = 900 * SECOND_US  # for how long after a scan the connections of its source are told
 # What a new request counts towards PROBES: for a new function or unit, then for new points.
 _IN_VAIN, _ANSWERED = (1.0, 0.2), (0.09, 0.02)
 _UNHEARD = 0.3  # in vain, where the tap does not see the answers
@@ -92,6 +95,18 @@ SWEEP = Kind(
     technique="T0888",
     category="Attempted Information Leak",
 )
+AFTER_SCAN = Kind(
+    signature=27,
+    name="after-scan",
+    title="Connection after a scan",
+    severity=MEDIUM,
+    rank=45,
+    words=template(
+        "{source} went on from its scan to use {service} on {target}", "no use of what a scan found", "{service}"
+    ),
+    topic=Topic.CONNECTION,
+    family="probes",
+)
 
 _TALLY = layout(start_us="i8", weight="f8", count="i8", leader=DEVICE_KEY, lead="i8")
 _ATTEMPT = layout(hit=HIT, proof="i8", actor="i8", in_vain="f8", answered="f8")
@@ -126,8 +141,9 @@ def _is_new(state: tuple, key: int, now_us: int) -> bool:
     tried, fruitful = state[1], state[2]
     slot = hash_table.find(tried, key)
     if slot:
+        is_given_up = not fruitful[slot] and abs(now_us - tried[slot].touched_us) > RETRY_US
         hash_table.touch(tried, slot, now_us)
-        return False
+        return is_given_up
     hash_table.expire(tried, hash_table.NEW, now_us, FORGET_US)
     hash_table.expire(tried, hash_table.ESTABLISHED, now_us, FORGET_US)
     fruitful[hash_table.claim(tried, key, now_us)] = False
@@ -161,6 +177,7 @@ def _settle(state: tuple, queue: Struct, now_us: int, hits: Array) -> None:
                 hit.row = hit.first_written = ABSENT
                 queue.hits += 1
                 _stand_for_earlier(hit, tally, weight, PROBES)
+                _is_new(state, attempt.actor, attempt.hit.time_us)  # so that it is known as a scanner
 
 
 @subkernel
@@ -191,11 +208,25 @@ def _check_flood(state: tuple, queue: Struct, key: int, event: Struct, threshold
 
 
 @subkernel
+def _follows_scan(state: tuple, link: int, contact: Struct) -> bool:
+    """Whether a source that has just scanned now uses a link for the first time."""
+    known, tried, fruitful, _, _ = state
+    scanner = hash_table.find(tried, keys.host_key(hash_table.seed(known), keys.DEVICE, contact.ends.source, 0))
+    if not scanner or abs(contact.time_us - tried[scanner].touched_us) > SUSPECT_US:
+        return False
+    is_used = fruitful[hash_table.find(tried, link)]
+    return contact.ends.transport == TCP and not is_used and not knows_link(known, contact.ends)
+
+
+@subkernel
 def _check_contact(state: tuple, queue: Struct, contact: Struct, hits: Array) -> None:
     known, ends, now_us = state[0], contact.ends, contact.time_us
     secret = hash_table.seed(known)
     link = keys.link_key(keys.pair_key(secret, ends), ends)
     if contact.event == ESTABLISHED:
+        if _follows_scan(state, link, contact):
+            start_hit(hits[queue.hits], AFTER_SCAN, MEDIUM, ends, contact.number, now_us)
+            queue.hits += 1
         _prove(state, link, now_us)
     elif contact.event == BURST:
         if 0 <= contact.took_us < SECOND_US and not knows_link(known, ends):
@@ -261,7 +292,7 @@ def _check(
 
 
 class ProbeCheck(Check):
-    kinds = SCAN, FLOOD, SWEEP
+    kinds = SCAN, AFTER_SCAN, FLOOD, SWEEP
 
     def __init__(self) -> None:
         self.spare(None)

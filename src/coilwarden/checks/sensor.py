@@ -7,7 +7,14 @@ from coilwarden.traffic.kinds import Facts, Kind, Words, template
 
 def _tap_silent(facts: Facts) -> Words:
     sentence = "The sensor sees no packets, so it cannot detect anything: check the mirror port"
+    if facts.has_ended:
+        sentence = f"The sensor saw no packets for {duration_text(facts.worst)}, so it could not detect anything"
     return Words(sentence, "traffic", f"no packet for {duration_text(facts.worst)}")
+
+
+def _limit_reached(facts: Facts) -> Words:
+    """Its origin is named after what was lost."""
+    return Words(f"A limit was reached: {facts.origin.name}", "room for all that happens", f"{facts.count:,} of them")
 
 
 def _packets_dropped(facts: Facts) -> Words:
@@ -47,4 +54,14 @@ TEST = Kind(
     takes_lead_up=False,
     category="Not Suspicious Traffic",
 )
-SENSOR_KINDS = (TAP_SILENT, PACKETS_DROPPED, TEST)
+LIMIT_REACHED = Kind(
+    signature=53,
+    name="limit-reached",
+    title="Limit reached",
+    severity=MEDIUM,
+    rank=295,
+    words=_limit_reached,
+    family="limits",
+    takes_lead_up=False,
+)
+SENSOR_KINDS = (TAP_SILENT, PACKETS_DROPPED, TEST, LIMIT_REACHED)

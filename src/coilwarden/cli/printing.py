@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TEXT_CELL_LETTERS = 52
 MAX_PRINTED_INCIDENTS, MAX_PRINTED_NOTES, MAX_PRINTED_ROWS = 100, 10, 60
+MAX_PRINTED_EVENTS = 25
 
 
 def say(line: str = "") -> None:
@@ -59,26 +60,44 @@ def _findings(result: ModelResult) -> Iterable[str]:
         yield from (f"    - {reason}" for reason in finding.reasons)
 
 
+def _cited(incident: Incident, numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers)) + (" and more" if incident.count > len(numbers) else "")
+
+
+def _event_facts(incident: Incident) -> Iterable[tuple[str, str]]:
+    shown = incident.shortened(MAX_PRINTED_EVENTS)
+    for at, event in enumerate(shown.events):
+        yield "" if at else "Events", event.line
+    if shown.events_left_out:
+        yield "", f"{counted(shown.events_left_out, 'more event')} left out. --alerts and --report have more."
+        commanded = dict.fromkeys(event.target for event in incident.events if event.is_command and event.target)
+        yield "Targets", ", ".join(map(str, commanded))
+
+
 def _incident_lines(incident: Incident) -> Iterable[str]:
     from coilwarden.traffic.techniques import TECHNIQUES  # here, so that --help loads no kernel
 
     yield ""
     yield f"{incident.severity.upper()}  {incident.sentence}."
-    first, last = moment_text(incident.first_us), moment_text(incident.last_us)
-    period = f"{first}{f' to {last}' * (last != first)} UTC, " * bool(incident.first_us)
-    numbers = incident.frames or incident.rows
-    cited = ", ".join(map(str, numbers)) + " and more" * (incident.count > len(numbers) > 0)
-    technique = incident.technique and f"{incident.technique} {TECHNIQUES[incident.technique][0]}"
+    times = counted(incident.count, "time")
     facts = [
-        ("When", period + counted(incident.count, "time")),
+        ("When", f"{incident.period} UTC, {times}" if incident.period else times),
+        ("Ended", f"{moment_text(incident.ended_us)} UTC" if incident.ended_us else None),
         ("Expected", incident.expected),
         ("Seen", incident.seen),
+        *(_event_facts(incident) if incident.has_more_to_tell else ()),
+        ("Frames", f"{_cited(incident, incident.frames)} in {incident.file}" if incident.frames else None),
+        ("Rows", _cited(incident, incident.rows) if incident.rows else None),
+        ("Wireshark", incident.wireshark_filter),
+        ("ATT&CK", incident.technique and f"{incident.technique} {TECHNIQUES[incident.technique][0]}"),
+        ("ID", incident.id),
     ]
-    facts += [("Also", line) for line in incident.also]
-    facts += [("Frames", f"{cited} in {incident.file}" * bool(incident.frames)), ("Rows", cited * bool(incident.rows))]
-    for name, fact in (*facts, ("Wireshark", incident.wireshark_filter), ("ATT&CK", technique), ("ID", incident.id)):
-        if fact:
-            yield f"  {name:<10} {fact}"
+    yield from (f"  {name:<10} {fact}" for name, fact in facts if fact)
+
+
+def _note_line(note: Incident) -> str:
+    others = f" And {counted(len(note.events) - 1, 'more event')}." if len(note.events) > 1 else ""
+    return f"  {note.sentence}.{others}"
 
 
 def _incidents(incidents: list[Incident], least_level: int) -> Iterable[str]:
@@ -89,12 +108,10 @@ def _incidents(incidents: list[Incident], least_level: int) -> Iterable[str]:
         yield from ("", f"{len(shown) - MAX_PRINTED_INCIDENTS:,} more are not shown. --alerts and --report have them.")
     notes = [incident for incident in incidents if not incident.is_alert] if least_level == 1 else []
     if notes:
-        yield from (
-            "",
-            "Notes"
-            + f" (the first {MAX_PRINTED_NOTES}; --min-severity low shows more)" * (len(notes) > MAX_PRINTED_NOTES),
-        )
-        yield from (f"  {note.sentence}." for note in notes[:MAX_PRINTED_NOTES])
+        first = f" (the first {MAX_PRINTED_NOTES}; --min-severity low shows more)"
+        yield ""
+        yield "Notes" + (first if len(notes) > MAX_PRINTED_NOTES else "")
+        yield from map(_note_line, notes[:MAX_PRINTED_NOTES])
 
 
 def _show_table_results(detection: Detection, write: Callable[[str], None]) -> None:

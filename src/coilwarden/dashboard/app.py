@@ -17,23 +17,18 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from coilwarden.assets.inventory import Inventory
+from coilwarden.dashboard import expecting
 from coilwarden.dashboard.serving import Guard
-from coilwarden.incidents.allow import DANGEROUS, as_toml
-from coilwarden.incidents.formats import iso_time
+from coilwarden.incidents.allow import as_toml
 from coilwarden.incidents.incident import Incident
 from coilwarden.report.incident_pages import templates
 from coilwarden.sensor.health import Health, metrics_text, trouble_of
-from coilwarden.sensor.store import ACKNOWLEDGED, EXPECTED, OPEN, STATES, Store, StoreError
+from coilwarden.sensor.store import ACKNOWLEDGED, OPEN, STATES, Store, StoreError
 from coilwarden.traffic.hits import MEDIUM, SEVERITIES
-from coilwarden.traffic.records import SECOND_US
 
 PAGE_ROWS = 50
-MAX_FORM_BYTES = 4096
-DANGEROUS_FOR_S = 8 * 3600  # a shift
-
-
-def _is_dangerous(entries: list[dict[str, Any]]) -> bool:
-    return any(entry["finding"][0] in DANGEROUS for entry in entries)
+MAX_FORM_BYTES = 16_384
+_STATE_AFTER = {"acknowledge": ACKNOWLEDGED, "reopen": OPEN}
 
 
 async def _form(request: Request) -> FormData:
@@ -51,6 +46,7 @@ class _Pages:
     def _page(self, view: str, **facts: Any) -> Response:
         health = self._store.fact("health", Health)
         page = templates().get_template("dashboard.html")
+        facts |= {"entry_text": expecting.entry_text}
         return HTMLResponse(
             page.render(view=view, health=health, trouble=trouble_of(health), SEVERITIES=SEVERITIES, **facts)
         )
@@ -83,36 +79,55 @@ class _Pages:
     def incident(self, request: Request) -> Response:
         incident, state = self._find(request)
         facts = {
-            "has_evidence": bool(self._store.evidence(incident.id)),
-            "dangerous": _is_dangerous(incident.allowances),
+            "with_evidence": self._store.events_with_evidence(incident.id),
+            "can_expect": any(event.allowance for event in incident.events),
+            "is_silenced": any(each.incident == incident.id for each in self._store.expectations()),
         }
-        return self._page("incident", incident=incident, state=state, DANGEROUS_FOR_S=DANGEROUS_FOR_S, **facts)
+        return self._page("incident", incident=incident, state=state, **facts)
 
     def evidence(self, request: Request) -> Response:
         incident, _ = self._find(request)
-        if not (capture := self._store.evidence(incident.id)):
+        if not (capture := self._store.evidence(incident.id, request.query_params.get("event"))):
             raise HTTPException(404, "This incident has no packets.")
         headers = {"Content-Disposition": f'attachment; filename="incident-{incident.id}.pcap"'}
         return Response(capture, headers=headers, media_type="application/vnd.tcpdump.pcap")
 
-    async def act(self, request: Request) -> Response:
-        await run_in_threadpool(self._act, request, str((await _form(request)).get("reason", "")))
-        back = "/expected" if "back" in request.query_params else f"/incident/{request.path_params['id']}"
-        return RedirectResponse(back, 303)
-
-    def _act(self, request: Request, reason: str) -> None:
+    def act(self, request: Request) -> Response:
         action, identity = request.path_params["action"], request.path_params["id"]
-        if action in ("reopen", "undo"):  # an entry can outlive its incident
-            self._store.set_state(identity, OPEN)
-        elif action == "acknowledge":
-            self._store.set_state(self._find(request)[0].id, ACKNOWLEDGED)
-        elif action == "expect" and (entries := self._find(request)[0].allowances):
-            common = {"reason": " ".join(reason.split())[:200] or f"Incident {identity} was marked as expected"}
-            if _is_dangerous(entries):
-                common["until"] = iso_time(int(time.time() + DANGEROUS_FOR_S) * SECOND_US).replace(".000000", "")
-            self._store.set_state(identity, EXPECTED, [entry | common for entry in entries])
+        if action == "undo":  # an entry can outlive its incident
+            self._store.undo(identity, request.query_params.get("event"))
+        elif action in _STATE_AFTER:
+            incident, _ = self._find(request)
+            self._store.set_state(incident.id, _STATE_AFTER[action])
         else:
             raise HTTPException(404)
+        return RedirectResponse("/expected" if "back" in request.query_params else f"/incident/{identity}", 303)
+
+    async def expect(self, request: Request) -> Response:
+        return await run_in_threadpool(self._expect, request, await _form(request))
+
+    def _expect(self, request: Request, form: FormData) -> Response:
+        """Show the entries that could be made, and save only those that come back chosen."""
+        incident, _ = self._find(request)
+        chosen = [event for event in incident.events if event.allowance and event.id in form.getlist("event")]
+        reason = " ".join(str(form.get("reason", "")).split())[:200]
+        lasts = str(form.get("lasts"))
+        if lasts not in expecting.LASTS_S:
+            lasts = expecting.usual_length(incident)
+        if "save" in form and chosen:
+            reason = reason or f"Incident {incident.id} was marked as expected"
+            self._store.expect(incident.id, expecting.entries(chosen, reason, lasts))
+            return RedirectResponse(f"/incident/{incident.id}", 303)
+        facts = {"offered": expecting.offered(incident), "suggested": expecting.suggested(incident)}
+        return self._page(
+            "what is expected",
+            incident=incident,
+            reason=reason,
+            lasts=lasts,
+            refused="save" in form,
+            LASTS_S=expecting.LASTS_S,
+            **facts,
+        )
 
     def inventory(self, request: Request) -> Response:
         found = (self._store.incident(row.id) for row in self._store.search(MEDIUM, OPEN, most=PAGE_ROWS)[0])
@@ -120,10 +135,10 @@ class _Pages:
         return self._page("inventory", inventory=self._store.fact("inventory", Inventory), incidents=incidents)
 
     def expected(self, request: Request) -> Response:
-        return self._page("expected", allowances=self._store.allowances())
+        return self._page("expected", allowances=self._store.expectations())
 
     def allow_list(self, request: Request) -> Response:
-        return PlainTextResponse(as_toml([entry for _, entry in self._store.allowances()]))
+        return PlainTextResponse(as_toml([each.entry for each in self._store.expectations()]))
 
     def test_alert(self, request: Request) -> Response:
         self._store.set_fact("test asked", time.time())
@@ -157,6 +172,7 @@ def dashboard_app(store: Store, guard: Guard) -> Starlette:
         Route("/", pages.incidents),
         Route("/incident/{id}", pages.incident),
         Route("/incident/{id}/evidence.pcap", pages.evidence),
+        Route("/incident/{id}/expect", pages.expect, methods=["POST"]),
         Route("/incident/{id}/{action}", pages.act, methods=["POST"]),
         Route("/inventory", pages.inventory),
         Route("/expected", pages.expected),

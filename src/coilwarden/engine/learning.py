@@ -15,7 +15,7 @@ from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.exclusions import Exclusions
 from coilwarden.engine.monitor import Monitor
-from coilwarden.incidents.formats import as_text
+from coilwarden.incidents.formats import headline
 from coilwarden.incidents.incident import Incident
 from coilwarden.tables.sources import Source
 from coilwarden.tables.tally import Tally
@@ -28,7 +28,7 @@ EXCLUDED = "messages and connections excluded"
 def conclude(learner: Learner, incidents: list[Incident], finished: bool = True) -> PlantBaseline:
     alerts = [incident for incident in incidents if incident.is_alert]
     scanners = [each.source for each in alerts if each.kind in ("scan", "flood") and each.source]
-    return learner.baseline([as_text(incident) for incident in alerts], scanners, finished)
+    return learner.baseline([headline(incident) for incident in alerts], scanners, finished)
 
 
 def survey_captures(sources: list[Source], tally: Tally, learner: Learner) -> PlantBaseline:

@@ -60,7 +60,7 @@ class Monitor:
         if scores := self.check_set.baseline_scores:
             levels = self._levels.of(batch.messages, [hits for _, parts in found for hits in parts])
             scores(batch.messages["number"], level_judgement(levels))
-        self.incident_log.add_from(found, batch.values)
+        self.incident_log.add_from(found, batch)
 
     def interrupt(self) -> None:
         for check in self._checks:
@@ -80,7 +80,7 @@ class Monitor:
         return self._coverage.coverage(self.check_set, self.incident_log.allow)
 
     def counters(self) -> Counter[str]:
-        counts = Counter(self.incident_log.tracker.counters)
+        counts: Counter[str] = Counter()
         for part in (self._census, *self._checks):
             counts.update(part.counters() if part else {})
         return +counts

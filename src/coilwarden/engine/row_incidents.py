@@ -16,10 +16,10 @@ from coilwarden.classifiers.stream import Detector
 from coilwarden.engine.class_counts import Scored
 from coilwarden.incidents.allow import Allowance
 from coilwarden.incidents.describing import Describer
-from coilwarden.incidents.grouping import QUIET_US, Finding
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
-from coilwarden.incidents.tracker import Tracker
+from coilwarden.incidents.open_events import OpenEvent
+from coilwarden.incidents.tracker import QUIET_US, Tracker
 from coilwarden.models.table_baseline import field_names
 from coilwarden.models.table_readings import times_us
 from coilwarden.tables.records import Records
@@ -47,6 +47,12 @@ def _origin(name: str, model: Model[Any]) -> Origin:
 def quiet_us(model: Model[Any]) -> int:
     """How long a pause ends an incident."""
     return max(QUIET_US, int(QUIET_ROWS * (model.scorer.pace_s or 0) * SECOND_US))
+
+
+def _rows_of(hits: Array, records: Records) -> Array:
+    """By number, because a hit that tells of an end is against no row."""
+    order = np.argsort(records.number, kind="stable")
+    return order[np.searchsorted(records.number, hits["number"] - 1, sorter=order)]
 
 
 class RowCauses:
@@ -87,13 +93,13 @@ class RowCauses:
         if hits is None:
             hits = self._verdict_hits(scored, records)
         if len(hits):
-            devices, device_of = np.unique(records.device[hits["row"]], return_inverse=True)
+            devices, device_of = np.unique(records.device[_rows_of(hits, records)], return_inverse=True)
             ends = np.array([self._ends(device) for device in devices.tolist()], DEVICE_KEY)
             hits["ends"]["source"] = ends[device_of, 0]
             hits["ends"]["target"] = ends[device_of, 1]
-        for finding in self._log.add([hits], [self._origin]):
-            if finding.kind == VERDICT and self._explained < MAX_EXPLAINED:
-                finding.features = self._detector.features_of(np.array([finding.hit["number"] - 1]))[0]
+        for event in self._log.add([hits], [self._origin]):
+            if event.kind == VERDICT and self._explained < MAX_EXPLAINED:
+                event.features = self._detector.features_of(np.array([event.first.hit["number"] - 1]))[0]
                 self._explained += 1
         self._log.draw()
 
@@ -104,17 +110,19 @@ class RowCauses:
         signed = int(np.uint64(device).view(np.int64))
         return [DeviceKey(NAMED_DEVICE, signed), NOBODY]
 
-    def finish(self) -> list[Finding]:
-        findings = [finding for case in self._log.tracker.cases.values() for finding in case.findings]
-        for finding in findings:
-            finding.origin = Origin()  # it holds the detector, which cannot travel between machines
-        return sorted(findings, key=lambda finding: (finding.first_us, finding.numbers))
+    def finish(self) -> list[OpenEvent]:
+        events = [event for incident in self._log.tracker.incidents.values() for event in incident.events]
+        for event in events:
+            event.origin = None  # it holds the detector, which cannot travel between machines
+        return sorted(events, key=lambda event: (event.first_us, event.numbers))
 
 
-def incidents_of(causes: list[Finding], name: str, model: Model[Any], devices: dict[int, list[str]]) -> list[Incident]:
+def incidents_of(
+    causes: list[OpenEvent], name: str, model: Model[Any], devices: dict[int, list[str]]
+) -> list[Incident]:
     tracker = Tracker(quiet_us(model))
     origin = _origin(name, model)
-    for finding in causes:
-        finding.origin = origin
-        tracker.add(finding)
-    return Describer(device_names=devices).incidents(tracker.cases.values())
+    for event in causes:
+        event.origin = origin
+        tracker.add(event)
+    return Describer(device_names=devices).incidents(tracker.incidents.values())

@@ -19,7 +19,7 @@ from coilwarden.engine.class_counts import ClassCounter, Scored
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.engine.row_incidents import RowCauses, incidents_of
 from coilwarden.incidents.allow import Allowance
-from coilwarden.incidents.grouping import Finding as Cause
+from coilwarden.incidents.open_events import OpenEvent
 from coilwarden.tables.disk_sort import sorted_batches
 from coilwarden.tables.frames import MissingColumnsError
 from coilwarden.tables.reader import stream_records
@@ -47,7 +47,7 @@ class _Part:
     tally: Tally
     sample: InputSample
     findings: ClassCounter
-    causes: list[Cause]
+    causes: list[OpenEvent]
     silenced: Counter[str]
     writer: TableWriter | None
 

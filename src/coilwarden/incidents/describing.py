@@ -1,31 +1,68 @@
-"""A case to the incident that users see."""
+"""Open events and incidents, as users see them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coilwarden.assets.tags import Tags
+from coilwarden.base.kernels import Struct
 from coilwarden.captures.community import community_ids
 from coilwarden.captures.reading import FrameIndex
-from coilwarden.checks.probes import ProbeCheck
-from coilwarden.classifiers.checks import FLOW_VERDICT
-from coilwarden.incidents.grouping import MAX_TARGETS, Finding
-from coilwarden.incidents.incident import Incident, ValuePlot
-from coilwarden.incidents.naming import Wording
-from coilwarden.incidents.tracker import Case
+from coilwarden.incidents.allow import entry_for
+from coilwarden.incidents.filters import wireshark_filter
+from coilwarden.incidents.incident import Event, Incident, ValuePlot, by_time
+from coilwarden.incidents.naming import DeviceNames
+from coilwarden.incidents.open_events import MAX_NUMBERS, OpenEvent, OpenIncident
+from coilwarden.incidents.wording import Wording
 from coilwarden.traffic.devices import ENDS, NOBODY
-from coilwarden.traffic.hits import LOW, NAMED_DEVICE, SEVERITIES
-from coilwarden.traffic.kinds import Topic
-from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, OPERATIONS, TCP, UDP
+from coilwarden.traffic.hits import LOW, SEVERITIES
+from coilwarden.traffic.kinds import Topic, Words
+from coilwarden.traffic.records import TCP, UDP
 from coilwarden.wire.protocols.registry import protocol_name
 from coilwarden.wire.services import transport_name
 
 MAX_ALSO = 5
+
+
+class Heading(NamedTuple):
+    """What a heading is made from. It is about the `news`, if that is as severe as any of the events."""
+
+    incident: OpenIncident
+    told: dict[OpenEvent, Event]  # all its events
+    news: Collection[OpenEvent] = ()
+
+
+def _gravity(event: OpenEvent) -> tuple:
+    """The last part only settles ties, the same way however the hits were batched."""
+    return event.severity, event.kind.rank, event.overshoot, -event.first_us, [-word for word in event.key]
+
+
+def _records(events: Iterable[OpenEvent]) -> int:
+    """Events that began in one record, such as a reading that is wrong in several points, count once."""
+    counts: dict[object, int] = {}
+    for event in events:
+        hit = event.first.hit
+        record = (event.first_us, hit["number"], hit["row"]) if hit["row"] >= 0 else event
+        counts[record] = max(counts.get(record, 0), event.count)
+    return sum(counts.values())
+
+
+def _plot(event: OpenEvent, wording: Wording) -> ValuePlot | None:
+    if not event.history or not event.first_us:
+        return None
+    hit, tag = wording.hit, wording.points.tag
+    history = sorted(dict([*event.history, (int(hit["time_us"]), float(hit["value"]))]).items())
+    history = [(time_us, value * tag.scale) for time_us, value in history if math.isfinite(value)]
+    ends = sorted(float(hit[name]) * tag.scale for name in ("low", "high"))
+    low, high = (end if math.isfinite(end) else None for end in ends)
+    times_us = [time_us for time_us, _ in history]
+    values = [value for _, value in history]
+    return ValuePlot(wording.points.name(), tag.units or "", low, high, times_us, values) if history else None
 
 
 @dataclass
@@ -35,122 +72,124 @@ class Describer:
     cites_frames: bool = True
     device_names: dict[int, list[str]] = field(default_factory=dict)
 
-    def _wording(self, finding: Finding) -> Wording:
-        return Wording(finding, self.tags, self.device_names)
+    def _wording(self, events: list[OpenEvent]) -> Wording:
+        return Wording(events, DeviceNames(self.tags, self.device_names))
 
-    def incidents(self, cases: Iterable[Case]) -> list[Incident]:
-        leads = {case: case.lead for case in cases}
-        ends = np.array([lead.hit["ends"].item() for lead in leads.values()], ENDS)
-        return [self._incident(*pair, name) for pair, name in zip(leads.items(), community_ids(ends), strict=True)]
-
-    def _incident(self, case: Case, lead: Finding, community_id: bytes) -> Incident:
-        hit, wording, facts = lead.hit, self._wording(lead), lead.kind
-        sentence, expected, seen, technique = wording.words()
-        counting = [each for each in case.findings if (each.severity > LOW) == (lead.severity > LOW)]
-        # A first connection is no news beside what was then done on it.
-        implied = Topic.CONNECTION if lead.kind.rank > 40 else None
-        others = [each for each in case.findings if each is not lead and each.kind.topic is not implied]
-        others.sort(key=lambda each: (-each.severity, -each.kind.rank, each.first_us))
-        also = [
-            text
-            for text in dict.fromkeys(self._wording(each).words()[0] for each in others[: 2 * MAX_ALSO])
-            if text != sentence
-        ]
-        counts = [each.count for each in counting if each.kind == lead.kind]
-        of_values = lead.kind.topic is Topic.VALUE  # one reading can be wrong in several points
-        return Incident(
-            id=case.id,
-            severity=SEVERITIES[lead.severity],
-            kind=lead.kind.name,
-            title=facts.title,
-            sentence=sentence,
-            first_us=min(each.first_us for each in counting),
-            last_us=max(each.last_us for each in counting),
-            count=max(counts) if of_values else sum(counts),
-            source=wording.host(lead.source),
-            targets=list(filter(None, map(wording.host, lead.targets))),
-            expected=expected,
-            seen=seen,
-            also=also[:MAX_ALSO],
-            technique=technique or facts.technique,
-            protocol=protocol_name(hit["protocol"]) or None,
-            plot=_plot(lead, wording),
-            allowances=_allowances([(each, self._wording(each)) for each in case.findings]),
-            **self._whereabouts(lead, wording, community_id),
-        )
-
-    def _whereabouts(self, lead: Finding, wording: Wording, community_id: bytes) -> dict[str, Any]:
-        ends, numbers = lead.hit["ends"], sorted(lead.numbers)
+    def _cited(self, numbers: Iterable[int]) -> dict[str, Any]:
+        numbers = sorted(set(numbers))[:MAX_NUMBERS]
         if not self.index:
             return {"rows": numbers}
-        if not ends["transport"]:
+        if not numbers or not self.cites_frames:
             return {}
-        files, in_file = self.index.locate(np.array(numbers, np.int64))
-        frames = in_file[files == files[:1]].tolist() if self.cites_frames else []
-        found: dict[str, Any] = {"transport": transport_name(int(ends["transport"])), "frames": frames}
-        if ends["transport"] in (TCP, UDP):
-            found |= {"source_port": int(ends["source_port"]) or None, "target_port": int(ends["target_port"]) or None}
-            if ends["source_port"] and ends["target_port"] and lead.source != NOBODY:
-                found["community_id"] = community_id.decode()
-        found["file"] = self.index.names[files[0]] if frames else None
-        return found | {"wireshark_filter": _filter(lead, wording, frames)}
+        files, frames = self.index.locate(np.array(numbers, np.int64))
+        return {"file": self.index.names[files[0]], "frames": frames[files == files[0]].tolist()}
 
-
-def _filter(lead: Finding, wording: Wording, frames: list[int]) -> str | None:
-    if frames and lead.count <= len(frames) and lead.kind != FLOW_VERDICT:
-        return (
-            f"frame.number == {frames[0]}" if len(frames) == 1 else f"frame.number in {{{', '.join(map(str, frames))}}}"
+    def _event(self, event: OpenEvent) -> Event:
+        names = DeviceNames(self.tags, self.device_names)
+        wording = Wording([event], names)
+        words = wording.words()
+        first_value, worst_value, last_value = wording.values()
+        return Event(
+            id=event.id,
+            severity=SEVERITIES[event.severity],
+            kind=event.kind.name,
+            sentence=words.sentence,
+            first_us=event.first_us,
+            last_us=event.last_us,
+            ended_us=event.ended_us,
+            count=event.count,
+            source=names.text(event.source),
+            posed_as=names.text(wording.hit["posed_as"].item()),
+            target=names.text(event.target),
+            point=wording.points.name() or None,
+            expected=words.expected,
+            seen=words.seen,
+            first_value=first_value,
+            worst_value=worst_value,
+            last_value=last_value,
+            values=wording.values_text(),
+            technique=words.technique,
+            protocol=protocol_name(wording.hit["protocol"]) or None,
+            is_command=event.is_command,
+            allowance=entry_for(event),
+            **self._cited(event.numbers),
         )
-    source, targets, ends = (
-        wording.host(lead.source),
-        list(filter(None, map(wording.host, lead.targets))),
-        lead.hit["ends"],
-    )
-    layer = "ipv6" if ":" in (source or "".join(targets)) else "ip"
-    terms = [f"{layer}.addr == {source}"] if source else []
-    if len(targets) == 1:
-        terms.append(f"{layer}.addr == {targets[0]}")
-    if ends["transport"] in (TCP, UDP) and not lead.other_ports:
-        port = ends["source_port" if lead.hit["from_device"] else "target_port"]
-        terms.append(f"{transport_name(int(ends['transport'])).lower()}.port == {port}")
-    if frames and lead.kind not in ProbeCheck.kinds:
-        terms.append(f"frame.number >= {frames[0]}")
-    return " && ".join(terms) or None
 
+    def current(self, event: OpenEvent) -> Event:
+        """What was restored from a store has no model to speak for it, so it keeps its words."""
+        return event.told if event.told and not event.origin else self._event(event)
 
-def _plot(lead: Finding, wording: Wording) -> ValuePlot | None:
-    history = [(time_us, value) for time_us, value in lead.history if math.isfinite(value)]
-    if not history or not lead.first_us:
-        return None
-    tag, ends = wording.tag, lead.hit
-    low, high = (
-        end if math.isfinite(end) else None for end in sorted(float(ends[name]) * tag.scale for name in ("low", "high"))
-    )
-    return ValuePlot(
-        wording.points,
-        tag.units or "",
-        low,
-        high,
-        [time_us for time_us, _ in history],
-        [value * tag.scale for _, value in history],
-    )
+    def incidents(self, incidents: Iterable[OpenIncident]) -> list[Incident]:
+        return self.headings(
+            [Heading(each, {event: self.current(event) for event in each.events}) for each in incidents]
+        )
 
+    def headings(self, headings: list[Heading]) -> list[Incident]:
+        made = [self._incident(*heading) for heading in headings]
+        names = community_ids(np.array([ends.item() for _, ends in made], ENDS))
+        return [
+            replace(incident, community_id=name.decode())
+            if incident.source and incident.source_port and incident.target_port
+            else incident
+            for (incident, _), name in zip(made, names, strict=True)
+        ]
 
-def _allowances(findings: list[tuple[Finding, Wording]]) -> list[dict[str, Any]]:
-    entries: list[dict[str, Any]] = []
-    for finding, wording in findings:
-        hit, source = finding.hit, wording.host(finding.source)
-        if not source or hit["ends"]["source"]["high"] == NAMED_DEVICE:
-            continue
-        entry: dict[str, Any] = {"source": [source], "finding": [finding.kind.name]}
-        if len(finding.targets) < MAX_TARGETS and finding.targets != [NOBODY]:
-            entry["target"] = list(filter(None, map(wording.host, finding.targets)))
-        if finding.kind.topic is Topic.REQUEST:
-            entry["operation"] = [OPERATIONS[hit["operation"]]]
-        elif finding.kind.topic is Topic.CONNECTION and not finding.other_ports:
-            entry["port"] = int(hit["ends"]["target_port"])
-        elif finding.kind.topic is Topic.VALUE and hit["area"] not in (ABSENT, COLUMN):
-            entry |= {"area": AREAS[hit["area"]], "address": int(hit["address"])}
-        if entry not in entries:
-            entries.append(entry)
-    return entries
+    def _incident(
+        self, incident: OpenIncident, told: dict[OpenEvent, Event], news: Collection[OpenEvent]
+    ) -> tuple[Incident, Struct]:
+        """With the ends of its first packet."""
+        ranked = sorted(told, key=_gravity, reverse=True)
+        lead = next((each for each in ranked if each in news and each.severity == ranked[0].severity), ranked[0])
+        peers = self._peers(lead, [each for each in ranked if (each in news) == (lead in news)])
+        wording = self._wording(sorted(peers, key=lambda each: not each.origin))
+        own = told[lead]
+        words = Words(own.sentence, own.expected, own.seen, own.technique)
+        if len(peers) > 1 and any(each.origin for each in peers):
+            words = wording.words()
+        counting = [each for each in ranked if (each.severity > LOW) == (lead.severity > LOW)]
+        also = [told[each].sentence for each in ranked if each not in peers and each.kind.topic is not Topic.CONNECTION]
+        cited = self._cited(number for each in peers for number in each.numbers)
+        described = Incident(
+            id=incident.id,
+            severity=own.severity,
+            kind=own.kind,
+            title=lead.kind.title,
+            sentence=words.sentence,
+            first_us=min(each.first_us for each in counting),
+            last_us=max(each.last_us for each in counting),
+            ended_us=max(each.ended_us for each in counting) if all(each.ended_us for each in counting) else 0,
+            count=_records(each for each in counting if each.kind is lead.kind),
+            source=own.source if wording.source != NOBODY else None,
+            posed_as=own.posed_as,
+            targets=list(dict.fromkeys(filter(None, (told[each].target for each in (*peers, *counting))))),
+            expected=words.expected,
+            seen=words.seen,
+            also=[each for each in dict.fromkeys(also) if each != words.sentence][:MAX_ALSO],
+            technique=words.technique,
+            protocol=own.protocol,
+            plot=_plot(lead, wording),
+            lead=lead.id,
+            events=by_time(told.values()),
+            revision=max(1, incident.revision),
+            **cited,
+            **self._connection(wording, cited.get("frames", [])),
+        )
+        return described, wording.hit["ends"]
+
+    def _peers(self, lead: OpenEvent, events: list[OpenEvent]) -> dict[OpenEvent, None]:
+        """The events that the heading speaks of, as an ordered set. A sentence has room for only one value."""
+        if lead.kind.topic is Topic.VALUE:
+            return {lead: None}
+        likeness = lead.cause, lead.severity, lead.first.hit["operation"]
+        return {each: None for each in events if (each.cause, each.severity, each.first.hit["operation"]) == likeness}
+
+    def _connection(self, wording: Wording, frames: list[int]) -> dict[str, Any]:
+        ends = wording.hit["ends"]
+        if not self.index or not ends["transport"]:
+            return {}
+        found: dict[str, Any] = {"transport": transport_name(int(ends["transport"]))}
+        found["wireshark_filter"] = wireshark_filter(wording, frames)
+        if ends["transport"] in (TCP, UDP):
+            found["source_port"] = int(ends["source_port"]) or None
+            found["target_port"] = int(ends["target_port"]) or None
+        return found

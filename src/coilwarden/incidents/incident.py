@@ -1,12 +1,14 @@
-"""An incident as users, files and the store see it. Stores keep these fields, so new ones need defaults."""
+"""Incidents and events as users, files and the store see them. Stores keep these fields, so new ones need defaults."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from coilwarden.base.wording import moment
+from coilwarden.base.wording import counted, moment, moment_text
 from coilwarden.traffic.hits import MEDIUM, SEVERITIES
 
 
@@ -20,34 +22,27 @@ class ValuePlot:
     values: list[float]
 
 
-@dataclass(frozen=True)
-class Incident:
+@dataclass(frozen=True, kw_only=True)
+class _Happening:
+    """What an incident and an event both have."""
+
     id: str
     severity: str
     kind: str
-    title: str
     sentence: str
     first_us: int  # since 1970; 0 for rows that have no time
     last_us: int
     count: int
+    ended_us: int = 0  # when its cause was seen to be over
     source: str | None = None  # the device that caused it
-    targets: list[str] = field(default_factory=list)
+    posed_as: str | None = None  # the device whose address the source used
     expected: str = ""
     seen: str = ""
-    also: list[str] = field(default_factory=list)  # lesser findings with the same cause
     file: str | None = None
     frames: list[int] = field(default_factory=list)  # the first few
     rows: list[int] = field(default_factory=list)  # the same, for a table
-    wireshark_filter: str | None = None
     technique: str | None = None  # of ATT&CK for ICS
     protocol: str | None = None
-    transport: str | None = None
-    source_port: int | None = None
-    target_port: int | None = None
-    community_id: str | None = None
-    plot: ValuePlot | None = None
-    allowances: list[dict[str, Any]] = field(default_factory=list)  # the narrowest entries that would silence it
-    revision: int = 1  # rises each time that it is sent again
 
     @property
     def level(self) -> int:
@@ -64,6 +59,101 @@ class Incident:
     @property
     def last(self) -> datetime | None:
         return moment(self.last_us) if self.last_us else None
+
+    @property
+    def ended(self) -> datetime | None:
+        return moment(self.ended_us) if self.ended_us else None
+
+    @property
+    def period(self) -> str:
+        """Such as "2024-03-14 08:00:00 to 2024-03-14 08:05:00"; empty with no times."""
+        if not self.first_us:
+            return ""
+        return " to ".join(dict.fromkeys((moment_text(self.first_us), moment_text(self.last_us))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event(_Happening):
+    """One kind of thing that one source did to one target or point."""
+
+    target: str | None = None
+    point: str | None = None
+    first_value: float | None = None  # of the point, or the first of the points written; scaled as its tag says
+    worst_value: float | None = None
+    last_value: float | None = None
+    values: str = ""  # the same in words, where the sentence does not have them
+    is_command: bool = False  # a write or a dangerous command
+    allowance: dict[str, Any] | None = None  # the allow-list entry that covers it and nothing else
+    revision: int = field(default=1, compare=False)  # of its incident, when this was last news
+
+    def is_covered_by(self, entry: dict[str, Any]) -> bool:
+        """Whether that is its own entry, with a reason and an end."""
+        return self.allowance == {key: value for key, value in entry.items() if key not in ("reason", "until")}
+
+    @property
+    def story(self) -> str:
+        """Its sentence, with its values, count and end."""
+        asides = [counted(self.count, "time")] if self.count > 1 else []
+        if self.ended_us:
+            asides.append(f"ended {moment_text(self.ended_us)}")
+        text = f"{self.sentence}: {self.values}" if self.values else self.sentence
+        return f"{text} ({', '.join(asides)})" if asides else text
+
+    @property
+    def line(self) -> str:
+        return " ".join(filter(None, (self.period, "" if self.is_alert else "Note:", self.story)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident(_Happening):
+    """A heading over events. Its words are those of the gravest, which is its lead."""
+
+    title: str
+    targets: list[str] = field(default_factory=list)  # the lead's first
+    also: list[str] = field(default_factory=list)  # the sentences of a few other events
+    wireshark_filter: str | None = None
+    transport: str | None = None
+    source_port: int | None = None
+    target_port: int | None = None
+    community_id: str | None = None
+    plot: ValuePlot | None = None
+    lead: str = ""  # its ID
+    events: list[Event] = field(default_factory=list)  # the earliest first
+    events_left_out: int = 0  # where it had to be short
+    revision: int = 1  # rises each time that it is sent again
+
+    @property
+    def has_more_to_tell(self) -> bool:
+        """Whether its events say anything that its heading does not."""
+        is_plain = len(self.events) <= 1 and not any(event.values or event.ended_us for event in self.events)
+        return not is_plain or self.events_left_out > 0
+
+    def must_name(self, event: Event) -> bool:
+        """Whether the alerts of this revision may not leave it out."""
+        return event.is_command and event.revision == self.revision
+
+    def by_importance(self) -> list[Event]:
+        """What must be named, then what is news, and each kind in turn so that none crowds out another."""
+        met: Counter[tuple] = Counter()
+        ranks = {}
+        for event in self.events:
+            is_news = event.revision == self.revision
+            met[is_news, event.kind, event.severity] += 1
+            turn = met[is_news, event.kind, event.severity]
+            ranks[event.id] = event.id != self.lead, not self.must_name(event), not is_news, turn, -event.level
+        return sorted(self.events, key=lambda event: ranks[event.id])
+
+    def with_only(self, chosen: list[Event]) -> Incident:
+        identities = {event.id for event in chosen}
+        events = [event for event in self.events if event.id in identities]
+        return replace(self, events=events, events_left_out=self.events_left_out + len(self.events) - len(events))
+
+    def shortened(self, most: int) -> Incident:
+        return self if len(self.events) <= most else self.with_only(self.by_importance()[:most])
+
+
+def by_time(events: Iterable[Event]) -> list[Event]:
+    return sorted(events, key=lambda event: (event.first_us, event.is_command, event.point or "", event.id))
 
 
 def by_severity(incidents: list[Incident]) -> list[Incident]:

@@ -1,69 +1,87 @@
-"""The whole way from hits to incidents: the allow-list, grouping, cases, and the history of their values."""
+"""The whole way from hits to incidents: the allow-list, runs, events, and the history of their values."""
 
 from __future__ import annotations
 
+import zlib
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from coilwarden.base.arrays import Array
+from coilwarden.checks.sensor import LIMIT_REACHED
 from coilwarden.incidents.allow import Allowance, AllowList
 from coilwarden.incidents.describing import Describer
-from coilwarden.incidents.grouping import QUIET_US, Finding, Grouper
+from coilwarden.incidents.histories import Histories
 from coilwarden.incidents.incident import Incident, by_severity
-from coilwarden.incidents.tracker import Tracker
+from coilwarden.incidents.open_events import OpenEvent
+from coilwarden.incidents.runs import RunFinder
+from coilwarden.incidents.tracker import QUIET_US, Tracker
 from coilwarden.traffic.checks import Check
-from coilwarden.traffic.hits import LOW
-from coilwarden.traffic.kinds import Origin, Topic
+from coilwarden.traffic.hits import plain_hits
+from coilwarden.traffic.kinds import Origin
+from coilwarden.traffic.records import Traffic
 
-POINTS_BEFORE, POINTS_AFTER = 150, 100
-MAX_DRAWINGS = 64  # that wait for later values at one time
-MAX_LOOKS = 60
+_NO_VALUES = np.zeros(0)
+_UNNAMED = "writes and dangerous commands that are counted but not named, because there were too many different ones"
 
 
 class IncidentLog:
     def __init__(self, describer: Describer, allowances: list[Allowance], quiet_us: int = QUIET_US) -> None:
-        self.describer, self.allow, self.tracker = describer, AllowList(allowances), Tracker(quiet_us)
-        self._grouper = Grouper()
-        self._drawings: list[tuple[Finding, int]] = []  # with how often each has been looked at
+        self.describer = describer
+        self.allow = AllowList(allowances)
+        self.tracker = Tracker(quiet_us)
+        self.histories = Histories()
+        self._runs = RunFinder(self.tracker.pause_us)
+        self._counted: Counter[tuple[Check, str]] = Counter()
+        self._clock_us = 0
 
-    def add_from(self, found: list[tuple[Check, list[Array]]], values: Array | None = None) -> None:
-        """What each check found in one batch, and the batch's values."""
+    def add_from(self, found: list[tuple[Check, list[Array]]], traffic: Traffic | None = None) -> None:
+        """What each check found in one batch."""
         for number, (_, parts) in enumerate(found):
             for hits in parts:
                 hits["model"] = number
+        parts = [hits for _, own in found for hits in own]
         origins = [check.origin for check, _ in found]
-        for finding in self.add([hits for _, parts in found for hits in parts], origins):
-            finding.features = found[finding.hit["model"]][0].features_of(finding.hit["number"])
+        for event in self.add(parts, origins, traffic.values if traffic else _NO_VALUES):
+            check, _ = found[event.first.hit["model"]]
+            event.features = check.features_of(event.first.hit["number"])
+        if traffic:
+            self._clock_us = traffic.clock_us
+        for check, _ in found:
+            for cause, total in check.counters().items():
+                self.report_limit(cause, total - self._counted[check, cause], self._clock_us)
+        self._counted = Counter({(check, cause): n for check, _ in found for cause, n in check.counters().items()})
 
-    def add(self, parts: list[Array], origins: Sequence[Origin] = (Check.origin,)) -> list[Finding]:
-        """The findings that are new. `origins` go by the hits' model numbers."""
+    def add(
+        self, parts: list[Array], origins: Sequence[Origin] = (Check.origin,), values: Array = _NO_VALUES
+    ) -> list[OpenEvent]:
+        """The events that are new. `origins` go by the hits' model numbers."""
         new = []
-        for finding in self._grouper.findings([self.allow.sift(hits) for hits in parts]):
-            finding.origin = origins[finding.hit["model"]]
-            if self.tracker.add(finding):
-                new.append(finding)
-                if finding.kind.topic is Topic.VALUE and finding.severity > LOW and len(self._drawings) < MAX_DRAWINGS:
-                    self._drawings.append((finding, 0))
+        unnamed = []
+        for run in self._runs.runs([self.allow.sift(hits) for hits in parts], values):
+            run.origin = origins[run.first.hit["model"]]
+            if run.is_command and run.blanks:
+                unnamed.append((run.count, run.last_us))
+            event = self.tracker.add(run)
+            if event and event.worst is run.worst:
+                self.histories.follow(event)
+            if event is run:
+                new.append(run)
+        for count, time_us in unnamed:
+            self.report_limit(_UNNAMED, count, time_us)
         return new
 
-    def draw(self) -> None:
-        """Give each recent value finding the values around its start, while its detector still has them."""
-        drawings, self._drawings = self._drawings, []
-        for histories in {finding.origin.histories for finding, _ in drawings} - {None}:
-            assert histories
-            own = [drawing for drawing in drawings if drawing[0].origin.histories == histories]
-            found = histories([int(finding.hit["detail"]) for finding, _ in own])
-            for (finding, looks), recent in zip(own, found, strict=True):
-                start = int(np.searchsorted(recent["time_us"], finding.first_us))
-                near = recent[max(0, start - POINTS_BEFORE) : start + POINTS_AFTER].tolist()
-                last_us = finding.history[-1][0] if finding.history else -1
-                finding.history += [point for point in near if point[0] > last_us]
-                if len(recent) < start + POINTS_AFTER and looks < MAX_LOOKS:
-                    self._drawings.append((finding, looks + 1))
+    def report_limit(self, cause: str, count: int, time_us: int) -> None:
+        """Make an incident of what was lost at a limit. `cause` names it in the plural, as a counter does."""
+        if count > 0:
+            hits = plain_hits(1, LIMIT_REACHED, LIMIT_REACHED.severity, time_us)
+            hits["weight"] = min(count, 1 << 30)
+            hits["detail"] = zlib.crc32(cause.encode()) >> 1
+            self.add([hits], [Origin(cause)])
 
-    def is_drawing(self, finding: Finding) -> bool:
-        return any(each is finding for each, _ in self._drawings)
+    def draw(self) -> None:
+        self.histories.draw()
 
     def incidents(self) -> list[Incident]:
-        return by_severity(self.describer.incidents(self.tracker.cases.values()))
+        return by_severity(self.describer.incidents(self.tracker.incidents.values()))

@@ -1,117 +1,114 @@
-"""A hit's devices, points and values in the plant's own names: the facts that a kind's sentence is made from."""
+"""Devices, points and values in the plant's own names."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import numpy as np
 
 from coilwarden.assets.tags import Tag, Tags
-from coilwarden.base.wording import listed, number_text
-from coilwarden.incidents.grouping import MAX_TARGETS, Finding
+from coilwarden.base.kernels import Struct
+from coilwarden.base.wording import number_text
 from coilwarden.traffic.devices import NOBODY, DeviceKey, device_text
 from coilwarden.traffic.hits import NAMED_DEVICE
-from coilwarden.traffic.kinds import Facts, Words
 from coilwarden.traffic.names import points_name
 from coilwarden.traffic.records import ABSENT, COLUMN
-from coilwarden.wire.protocols.registry import function_name, protocol_title
-from coilwarden.wire.services import service_name
+from coilwarden.traffic.views import RAW, view_points, viewed, word_points
 
 _NO_TAG = Tag()
 
 
-class Wording:
-    def __init__(self, finding: Finding, tags: Tags, device_names: dict[int, list[str]]) -> None:
-        self.finding = finding
-        self.hit = finding.hit
+@dataclass
+class DeviceNames:
+    tags: Tags = field(default_factory=Tags)
+    of_table: dict[int, list[str]] = field(default_factory=dict)
+
+    def text(self, device: DeviceKey) -> str | None:
+        if device[0] == NAMED_DEVICE:
+            return ", ".join(self.of_table.get(device[1] % (1 << 64), ())) or None
+        return None if device == NOBODY else device_text(device)
+
+    def called(self, device: DeviceKey) -> str:
+        text = self.text(device) or "a device"
+        return f"{self.tags.devices[text]} ({text})" if text in self.tags.devices else text
+
+    def place(self, device: DeviceKey, unit: int, area: int, block: int, address: int) -> str:
+        tag = self.tags.of(device_text(device), unit, area, block, address)
+        return f"{tag.name or points_name(area, block, address)} on {self.called(device)}"
+
+
+def _amount(value: float, tag: Tag) -> str:
+    return f"{number_text(value * tag.scale)} {tag.units or ''}".strip()
+
+
+class PointNames:
+    """Of the points of one hit, on its own device."""
+
+    def __init__(self, hit: Struct, tags: Tags, field_names: list[str]) -> None:
+        self._hit = hit
         self._tags = tags
-        self._device_names = device_names
-        self._device = device_text(self.hit["ends"]["source" if self.hit["from_device"] else "target"])
-
-    def host(self, address: DeviceKey) -> str | None:
-        if address[0] == NAMED_DEVICE:
-            return ", ".join(self._device_names.get(address[1] % (1 << 64), ())) or None
-        return None if address == NOBODY else device_text(address)
-
-    def _called(self, address: DeviceKey) -> str:
-        text = self.host(address) or "a device"
-        return f"{self._tags.devices[text]} ({text})" if text in self._tags.devices else text
-
-    def _source(self) -> str:
-        if self.finding.source != NOBODY:
-            return self._called(self.finding.source)
-        example = self.hit["ends"]["source"].item()
-        return "Many addresses" if example == NOBODY else f"Many addresses, such as {self._called(example)},"
-
-    def _target(self) -> str:
-        targets = self.finding.targets
-        if len(targets) <= 3:
-            return listed([self._called(target) for target in targets])
-        more = " or more" if len(targets) == MAX_TARGETS else ""
-        return f"{self._called(targets[0])} and {len(targets) - 1}{more} other devices"
+        self._field_names = field_names
+        self._area = int(hit["area"])
+        self._block = int(hit["block"])
+        self._address = int(hit["address"])
+        self.tag = self._tag(self._area, self._block, self._address)
 
     def _tag(self, area: int, block: int, address: int) -> Tag:
-        return self._tags.of(self._device, int(self.hit["unit"]), area, block, address) if area != COLUMN else _NO_TAG
+        if area in (ABSENT, COLUMN) or not self._tags.points:
+            return _NO_TAG
+        device = device_text(self._hit["ends"]["source" if self._hit["from_device"] else "target"])
+        return self._tags.of(device, int(self._hit["unit"]), area, block, address)
 
-    def _short_name(self, area: int, block: int, address: int) -> str:
-        return self._tag(area, block, address).name or self._point(area, block, address)
-
-    def _point(self, area: int, block: int, address: int, count: int = 1, step: int = 1) -> str:
+    def short_name(self, area: int, block: int, address: int) -> str:
         if area == COLUMN:
-            return self.finding.origin.field_names[address]
-        name = self._tag(area, block, address).name
-        plain = points_name(area, block, address, count, step)
-        if not name:
-            return plain
-        return f"{name} ({plain})" if count <= 2 else f"{plain} ({name} and more)"
+            return self._field_names[address]
+        return self._tag(area, block, address).name or points_name(area, block, address)
 
-    @property
-    def points(self) -> str:
-        if self.hit["area"] == ABSENT:
+    def name(self) -> str:
+        if self._area == ABSENT:
             return ""
-        return self._point(*self.hit[["area", "block", "address", "count", "step"]].item())
+        if self._area == COLUMN:
+            return self._field_names[self._address]
+        count = int(self._hit["count"])
+        plain = points_name(self._area, self._block, self._address, count, int(self._hit["step"]))
+        if not self.tag.name:
+            return plain
+        return f"{self.tag.name} ({plain})" if count <= 2 else f"{plain} ({self.tag.name} and more)"
 
-    @property
-    def tag(self) -> Tag:
-        return self._tag(*self.hit[["area", "block", "address"]].item())
+    def amount(self, value: float) -> str:
+        return _amount(value, self.tag)
 
-    def _amount(self, value: float) -> str:
-        return f"{number_text(value * self.tag.scale)} {self.tag.units or ''}".strip()
-
-    def _range(self) -> str:
-        low, high = sorted((float(self.hit["low"]), float(self.hit["high"])), key=lambda end: end * self.tag.scale)
-        if math.isinf(low) or math.isinf(high):
-            return f"at most {self._amount(high)}" if math.isinf(low) else f"at least {self._amount(low)}"
+    def usual_range(self) -> str:
+        ends = float(self._hit["low"]), float(self._hit["high"])
+        low, high = sorted(ends, key=lambda end: end * self.tag.scale)
+        if math.isinf(low):
+            return f"at most {self.amount(high)}"
+        if math.isinf(high):
+            return f"at least {self.amount(low)}"
         if low == high:
-            return f"always {self._amount(low)}"
-        return f"{number_text(low * self.tag.scale)} to {self._amount(high)}"
+            return f"always {self.amount(low)}"
+        return f"{number_text(low * self.tag.scale)} to {self.amount(high)}"
 
-    def words(self) -> Words:
-        finding, hit = self.finding, self.hit
-        protocol = protocol_title(hit["protocol"])
-        function = function_name(*hit[["protocol", "function", "subfunction"]].item()) if protocol else ""
-        unit = "" if hit["unit"] == ABSENT else f", unit {hit['unit']}"
-        posed_as = hit["posed_as"].item()
-        facts = Facts(
-            hit=hit,
-            origin=finding.origin,
-            severity=finding.severity,
-            count=finding.count,
-            withdrawn=finding.withdrawn,
-            worst=finding.most,
-            source=self._source(),
-            target=self._target(),
-            posed_as="" if posed_as == NOBODY else self._called(posed_as),
-            has_source=bool(self.host(finding.source)),
-            has_target=bool(self.host(finding.targets[0])),
-            service=service_name(int(hit["ends"]["transport"]), int(hit["ends"]["target_port"]), int(hit["protocol"])),
-            protocol=protocol,
-            function=function,
-            request=f"{protocol} {function}{unit}",
-            points=self.points,
-            other_ports=finding.other_ports,
-            other_points=finding.other_points,
-            features=finding.features,
-            amount=self._amount,
-            usual_range=self._range(),
-            point_name=self._short_name,
-        )
-        return finding.kind.words(facts)
+    def written(self, values: list[float]) -> list[tuple[Tag, float]]:
+        """The numbers that a write holds, each read as its tag says."""
+        step = int(self._hit["step"])
+        word = word_points(SimpleNamespace(area=self._area, step=step))
+        numbers = []
+        at = 0
+        while at < len(values):
+            tag = self._tag(self._area, self._block, self._address + at * step)
+            view = tag.view if tag.view and at + view_points(tag.view, word) <= len(values) else RAW
+            numbers.append((tag, float(viewed(np.array(values), at, view, word))))
+            at += view_points(view, word)
+        return numbers
+
+    def written_text(self, values: list[float]) -> str:
+        numbers = self.written(values)
+        texts = [
+            f"{tag.name} = {_amount(value, tag)}" if tag.name and len(numbers) > 1 else _amount(value, tag)
+            for tag, value in numbers
+        ]
+        left_out = int(self._hit["count"]) - len(values)
+        return ", ".join(texts) + (f" and {left_out:,} more" if left_out > 0 else "")

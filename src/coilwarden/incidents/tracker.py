@@ -1,47 +1,21 @@
-"""Findings to cases. A case is an incident in the making: all that one source did for one reason."""
+"""Runs to events, and events to incidents. An incident is all that one source did for one reason."""
 
 from __future__ import annotations
 
-import hashlib
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable
 
 from coilwarden.checks.probes import FLOOD
-from coilwarden.checks.sensor import TEST
-from coilwarden.incidents.grouping import QUIET_US, Finding
+from coilwarden.incidents.crowds import Crowds, Member
+from coilwarden.incidents.open_events import OpenEvent, OpenIncident, short_digest
+from coilwarden.incidents.runs import RETURN_US
 from coilwarden.traffic.devices import NOBODY, DeviceKey
-from coilwarden.traffic.hits import LOW
+from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.records import SECOND_US
 
-MAX_CASES = 20_000  # of notes, and again of alerts
-MAX_FINDINGS = 64  # of one case at one severity
-NEARBY_US = 300 * SECOND_US
-
-
-@dataclass(eq=False)
-class Case:
-    id: str
-    source: DeviceKey
-    family: object
-    first_us: int
-    is_note: bool
-    findings: list[Finding] = field(default_factory=list)
-
-    @property
-    def lead(self) -> Finding:
-        return max(self.findings, key=lambda finding: (finding.severity, finding.kind.rank, -finding.first_us))
-
-    @property
-    def takes_lead_up(self) -> bool:
-        return isinstance(self.family, str) and self.lead.kind.takes_lead_up
-
-    @property
-    def newest_us(self) -> int:
-        return max(finding.first_us for finding in self.findings)
-
-    @property
-    def last_us(self) -> int:
-        return max(finding.last_us for finding in self.findings)
+QUIET_US = 3600 * SECOND_US  # a longer pause ends an incident
+PAUSES_IN_QUIET = 4  # and a pause that is this many times shorter ends an event
+NEARBY_US = 300 * SECOND_US  # between an incident's start and what led up to it
+MAX_EVENTS = 10_000  # of one incident; the next starts another
 
 
 def _id_part(device: DeviceKey) -> tuple[int, ...]:
@@ -50,87 +24,144 @@ def _id_part(device: DeviceKey) -> tuple[int, ...]:
     return (high, low, link) if link else (high, low)
 
 
-def _family(finding: Finding) -> object:
-    family = finding.kind.family_of(finding.hit, finding.origin)
-    return (family, _id_part(finding.targets[0])) if finding.kind == FLOOD and finding.source == NOBODY else family
+def _belongs(event: OpenEvent, family: Hashable, incident: OpenIncident) -> bool:
+    is_nearby = abs(event.first_us - incident.first_us) <= NEARBY_US
+    if family is None:
+        return incident.family is None or (is_nearby and incident.takes_lead_up)
+    return incident.family == family or (is_nearby and incident.family is None and event.kind.takes_lead_up)
 
 
 class Tracker:
     def __init__(self, quiet_us: int = QUIET_US) -> None:
+        self.incidents: dict[str, OpenIncident] = {}
+        self.changed: dict[str, OpenIncident] = {}
+        self.is_taken: Callable[[str], bool] = lambda identity: False  # by an incident that it no longer has
+        self.pause_us = quiet_us // PAUSES_IN_QUIET
         self._quiet_us = quiet_us
-        self.cases: dict[str, Case] = {}
-        self.changed: dict[str, Case] = {}
-        self.counters: Counter[str] = Counter()
-        self._open: dict[DeviceKey, list[Case]] = {}
-        self._findings: dict[tuple, tuple[Finding, Case]] = {}
-        self._counts: Counter[bool] = Counter()
+        self._joinable: dict[DeviceKey, list[OpenIncident]] = {}
+        self._latest: dict[tuple[int, ...], Member] = {}
+        self._crowds = Crowds()
 
-    def add(self, finding: Finding) -> bool:
-        """Whether it is kept as a finding of its own, and is not more of an earlier one."""
-        earlier, case = self._findings.get(finding.key, (None, None))
-        if (
-            earlier
-            and case
-            and finding.first_us - earlier.last_us <= self._quiet_us
-            and earlier.first_us - finding.last_us <= self._quiet_us
-        ):
-            earlier.absorb(finding)
-            self.changed[case.id] = case
-            return False
-        case = self._case_for(finding) if finding.count else None
-        if not case:
-            return False
-        alike = [other for other in case.findings if other.hit["severity"] == finding.hit["severity"]]
-        self.changed[case.id] = case
-        if len(alike) >= MAX_FINDINGS and any(other.kind == finding.kind for other in alike):
-            next(other for other in reversed(alike) if other.kind == finding.kind).absorb(finding)
-            return False
-        case.findings.append(finding)
-        self._findings[finding.key] = finding, case
-        return True
-
-    def _case_for(self, finding: Finding) -> Case | None:
-        family, now_us = _family(finding), finding.first_us
-        # By its latest finding's start, so that one cause that goes on and on cannot hide the next.
-        cases = [case for case in self._open.get(finding.source, ()) if now_us - case.newest_us <= self._quiet_us]
-        self._open[finding.source] = cases
-        nearby = [case for case in cases if abs(now_us - case.first_us) <= NEARBY_US]
-        if family is None:
-            candidates = [case for case in nearby if case.family and case.takes_lead_up]
-            candidates += [case for case in cases if case.family is None]
-        else:
-            candidates = [case for case in cases if case.family == family and case.first_us - now_us <= self._quiet_us]
-            if finding.kind.takes_lead_up:
-                candidates += [case for case in nearby if case.family is None]
-        if candidates:
-            candidates[0].family = candidates[0].family or family
-            return candidates[0]
-        is_note = finding.hit["severity"] == LOW
-        if self._counts[is_note] >= MAX_CASES:
-            self.counters[
-                f"findings left out past the limit of {MAX_CASES:,} {'notes' if is_note else 'incidents'}"
-            ] += 1
+    def add(self, run: OpenEvent) -> OpenEvent | None:
+        """The event that it started or extended. A run that counts for nothing can only extend one."""
+        if run.key in self._latest:
+            earlier, incident = self._latest[run.key]
+            gap_us = max(run.first_us - (earlier.ended_us or earlier.last_us), earlier.first_us - run.last_us)
+            # Each time that a cause comes back it must stay away for longer, or one that flaps would never stop.
+            pause_us = min(self.pause_us, RETURN_US << earlier.returns) if earlier.ended_us else self.pause_us
+            if not run.count or gap_us <= pause_us:
+                earlier.extend(run)
+                incident.count_in(earlier, run.count - run.withdrawn)
+                self.changed[incident.id] = incident
+                return earlier
+            if gap_us <= self._quiet_us and len(incident.events) < MAX_EVENTS:
+                run.returns = earlier.returns + 1
+                self._append(run, incident)
+                return run
+        if not run.count:
             return None
-        # To the minute, so that a capture that is cut a little differently gives the same name.
-        name = repr((_id_part(finding.source), family, now_us // (1 if finding.kind == TEST else 60 * SECOND_US)))
-        while (identity := hashlib.sha256(name.encode()).hexdigest()[:12]) in self.cases:
-            name += "'"
-        case = self.cases[identity] = Case(identity, finding.source, family, now_us, is_note)
-        self._counts[is_note] += 1
-        cases.append(case)
-        return case
+        self._place(run)
+        return run
 
-    def close(self, case: Case) -> None:
-        """Forget it, so that its cause makes a new case if it comes again."""
-        if self.cases.pop(case.id, None):
-            self._counts[case.is_note] -= 1
-            self._open[case.source] = [other for other in self._open.get(case.source, ()) if other is not case]
-            if not self._open[case.source]:
-                del self._open[case.source]
-            for finding in case.findings:
-                if self._findings.get(finding.key, (None,))[0] is finding:
-                    del self._findings[finding.key]
+    def _place(self, event: OpenEvent) -> None:
+        successions = self._crowds.successions(event)
+        if len(successions[-1].sources) < successions[-1].crowd:
+            incident = self._join(event, event.source)
+            for succession in successions:
+                succession.members.append((event, incident))
+            return
+        for member, incident in successions[-1].members:
+            if member in incident.events and not incident.is_stored:  # what a person may have seen stays as it is
+                self._withdraw(member, incident)
+                self._join(member, NOBODY)
+        successions[-1].members.clear()
+        self._join(event, NOBODY)
+
+    def _withdraw(self, event: OpenEvent, incident: OpenIncident) -> None:
+        incident.remove(event)
+        if not incident.events:
+            self.close(incident)
+            self.changed.pop(incident.id, None)
+
+    def _join(self, event: OpenEvent, source: DeviceKey) -> OpenIncident:
+        family = event.kind.family_of(event.first.hit, event.origin or Origin())
+        # By the start of its latest event, so that one cause that goes on and on does not take in all later ones.
+        joinable = self._joinable[source] = [
+            each
+            for each in self._joinable.get(source, ())
+            if event.first_us - each.newest_us <= self._quiet_us and len(each.events) < MAX_EVENTS
+        ]
+        fitting = [each for each in joinable if each.first_us - event.first_us <= self._quiet_us]
+        fitting = [each for each in fitting if _belongs(event, family, each)]
+        if fitting:
+            incident = max(fitting, key=lambda each: each.family is not None)
+            incident.family = incident.family or family
+        else:
+            times_us = event.first_us, event.first_us, event.last_us
+            incident = OpenIncident(self._new_id(event, source, family), source, family, *times_us)
+            self._open(incident)
+        self._append(event, incident)
+        return incident
+
+    def _new_id(self, event: OpenEvent, source: DeviceKey, family: Hashable) -> str:
+        if event.kind is FLOOD and source == NOBODY:
+            family = family, _id_part(event.target)
+        # To the minute, so that a capture that is cut a little differently gives the same name.
+        name = repr((_id_part(source), family, event.first_us // (60 * SECOND_US)))
+        while (identity := short_digest(name)) in self.incidents or identity in self.changed or self.is_taken(identity):
+            name += "'"
+        return identity
+
+    def _open(self, incident: OpenIncident) -> None:
+        self.incidents[incident.id] = incident
+        self._joinable.setdefault(incident.source, []).append(incident)
+
+    def _append(self, event: OpenEvent, incident: OpenIncident) -> None:
+        incident.append(event)
+        self._latest[event.key] = event, incident
+        self.changed[incident.id] = incident
+
+    def resume(self, incident: OpenIncident, events: Iterable[OpenEvent]) -> None:
+        """Take up an incident from before a restart, so that its cause goes on in it."""
+        self._open(incident)
+        for event in events:
+            incident.append(event)
+            self._latest[event.key] = event, incident
+        incident.changed.clear()
+        incident.takes_lead_up = False  # what comes now did not lead up to it
+
+    def end_events(self, events: Iterable[OpenEvent]) -> None:
+        """So that their causes are news if they come again."""
+        for event in events:
+            if event.key in self._latest and self._latest[event.key][0] is event:
+                del self._latest[event.key]
+
+    def close(self, incident: OpenIncident) -> None:
+        """Forget it, so that its cause makes a new incident if it comes again."""
+        self.incidents.pop(incident.id, None)
+        self.end_events(incident.events)
+        others = [other for other in self._joinable.pop(incident.source, ()) if other is not incident]
+        if others:
+            self._joinable[incident.source] = others
 
     def close_quiet(self, now_us: int) -> None:
-        for case in [case for case in self.cases.values() if abs(now_us - case.last_us) > self._quiet_us + NEARBY_US]:
-            self.close(case)
+        self._crowds.forget(now_us, NEARBY_US)
+        for incident in list(self.incidents.values()):
+            if abs(now_us - incident.last_us) > self._quiet_us + NEARBY_US:
+                self.close(incident)
+
+    def close_least(self, most_events: int) -> int:
+        """Close the least severe and oldest, until no more events than this are open. Returns how many it closed."""
+        excess = sum(len(incident.events) for incident in self.incidents.values()) - most_events
+        closed = 0
+        for incident in sorted(self.incidents.values(), key=_worth) if excess > 0 else ():
+            self.close(incident)
+            closed += 1
+            excess -= len(incident.events)
+            if excess <= 0:
+                break
+        return closed
+
+
+def _worth(incident: OpenIncident) -> tuple[int, int]:
+    return incident.severity, incident.last_us

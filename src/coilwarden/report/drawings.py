@@ -97,14 +97,16 @@ def value_plot(plot: ValuePlot, incident: Incident) -> dict[str, Any]:
 
 def network_map(inventory: Inventory, incidents: list[Incident]) -> dict[str, Any] | None:
     """Clients on the left and servers on the right, with the devices of incidents kept first."""
-    alarms = {(each.source, target): each for each in reversed(incidents) if each.is_alert for target in each.targets}
+    alarms = {
+        (event.source, event.target): each for each in reversed(incidents) for event in each.events if event.is_alert
+    }
     devices = {device.address: device for device in inventory.devices}
     links = {
         (link.source, link.target): link.industrial
         for link in sorted(inventory.links, key=lambda link: link.industrial)
     }
     for source, target in alarms:
-        if source and (target, source) not in links:
+        if source and target and (target, source) not in links:
             links.setdefault((source, target), False)
     links = {
         pair: industrial for pair, industrial in links.items() if set(pair) <= devices.keys() and pair[0] != pair[1]

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Protocol
 
 from coilwarden.base.files import open_private
-from coilwarden.incidents.formats import FORMATS, SYSLOG_SEVERITIES, heartbeat
+from coilwarden.incidents.formats import SYSLOG_SEVERITIES, alert_lines, heartbeat
+from coilwarden.incidents.incident import Incident
 from coilwarden.sensor.store import Store, StoreError
 
 log = logging.getLogger("coilwarden")
@@ -24,6 +25,7 @@ _INFORMATIONAL = 6
 class Sink(Protocol):
     name: str
     wants_heartbeats: bool
+    most_bytes: int | None  # of a line
 
     def send(self, lines: list[tuple[int, str, str]]) -> None: ...
 
@@ -34,6 +36,7 @@ class FileSink:
     """It opens the file anew each time, so the file may be moved or emptied at any moment."""
 
     wants_heartbeats = False
+    most_bytes: int | None = None
 
     def __init__(self, path: Path | None) -> None:
         self._path, self.name = path and path.absolute(), f"file:{path.absolute()}" if path else "standard output"
@@ -95,9 +98,7 @@ class Sender:
             self._news.clear()
             try:
                 while batch := self._store.undelivered(self.sink.name, BATCH_ALERTS):
-                    self._send(
-                        [(SYSLOG_SEVERITIES[each.level], "alert", FORMATS[self._form](each)) for _, each in batch]
-                    )
+                    self._send([line for _, incident in batch for line in self._lines(incident)])
                     self._store.mark_delivered(self.sink.name, batch[-1][0])
                 if self.sink.wants_heartbeats and time.monotonic() >= beat_s:
                     beat_s = time.monotonic() + self._heartbeat_s
@@ -112,6 +113,10 @@ class Sender:
             self._news.wait(min(RETRY_S, self._heartbeat_s))
         self.sink.close()
         self._store.close()
+
+    def _lines(self, incident: Incident) -> list[tuple[int, str, str]]:
+        lines = alert_lines(incident, self._form, self.sink.most_bytes)
+        return [(SYSLOG_SEVERITIES[incident.level], "alert", line) for line in lines]
 
     def _send(self, lines: list[tuple[int, str, str]]) -> None:
         self.sink.send(lines)

@@ -25,7 +25,7 @@ from coilwarden.sensor.feed import Feed, InterfaceFeed
 from coilwarden.sensor.health import Health
 from coilwarden.sensor.learning import LiveLearner
 from coilwarden.sensor.publisher import Publisher
-from coilwarden.sensor.store import Store
+from coilwarden.sensor.store import Expectation, Store
 from coilwarden.traffic.hits import HIGH, MEDIUM, plain_hits
 from coilwarden.traffic.records import SECOND_US, Flows, Traffic
 
@@ -71,7 +71,7 @@ class Sensor:
         self._worker = ThreadPoolExecutor(2)
         self._reloading: tuple[Future, bool] | None = None  # and whether it was learning then
         self._listing: Future | None = None
-        self._from_page: list = []
+        self._from_page: list[Expectation] = []
         self._dropped: Counter[str] = Counter(kernel=0, sensor=0)
         self._test_asked, self._reload_trouble = store.fact("test asked", float), ""
         self._due_s: dict[str, float] = {}
@@ -91,7 +91,7 @@ class Sensor:
                 if shed:
                     self._interrupt()
                 if tap.packets > packets:
-                    self._heard_s, self._silent = time.monotonic(), False
+                    self._hear(time.monotonic())
                 self._chores(requests, time.monotonic())
             feed.check_end()
             if tap.end_file() and not requests.stop.is_set():
@@ -99,6 +99,13 @@ class Sensor:
         finally:
             feed.stop()
             self._finish()
+
+    def _hear(self, now_s: float) -> None:
+        quiet_s = now_s - self._heard_s
+        self._heard_s = now_s
+        if self._silent:
+            self._silent = False
+            self._report(TAP_SILENT, HIGH, value=quiet_s, weight=0, ended=True)
 
     def _interrupt(self) -> None:
         self.monitor.interrupt()
@@ -125,7 +132,7 @@ class Sensor:
     def _allow(self) -> None:
         self.monitor.incident_log.allow.allowances = [
             *self._from_file,
-            *(Allowance(entry) for _, entry in self._from_page),
+            *(Allowance(each.entry) for each in self._from_page),
         ]
 
     def _is_due(self, chore: str, every_s: float, now_s: float) -> bool:
@@ -139,8 +146,11 @@ class Sensor:
         quiet_s = 0.0 if self._feed.backlog_bytes else max(0.0, now_s - self._heard_s - LATE_S)
         return self.monitor.tap.clock_us and self.monitor.tap.clock_us + round(quiet_s * SECOND_US)
 
+    def _now_us(self) -> int:
+        return self._clock_us(time.monotonic()) or time.time_ns() // 1000
+
     def _report(self, kind: int, severity: int, **facts: float) -> None:
-        hits = plain_hits(1, kind, severity, self._clock_us(time.monotonic()) or time.time_ns() // 1000)
+        hits = plain_hits(1, kind, severity, self._now_us())
         for name, fact in facts.items():
             hits[name] = fact
         self.monitor.incident_log.add([hits])
@@ -157,9 +167,7 @@ class Sensor:
             self._check_health(requests, now_s)
         if requests.test.is_set():
             requests.test.clear()
-            self._report(TEST, MEDIUM)
-            for case in [case for case in self.monitor.incident_log.tracker.cases.values() if case.family == "test"]:
-                self.monitor.incident_log.tracker.close(case)
+            self._send_test()
         if self.publisher.publish(now_s):
             for sender in self.senders:
                 sender.notify()
@@ -167,11 +175,16 @@ class Sensor:
             self._listing = self._worker.submit(
                 self._list, self.monitor.census(MAX_LISTED_ROWS), self.monitor.check_set
             )
-        if self._is_due("close", CLOSE_S, now_s):
-            self.monitor.incident_log.tracker.close_quiet(self._clock_us(now_s) or time.time_ns() // 1000)
-            self.publisher.forget_closed()
+        if self._is_due("close", CLOSE_S, now_s) and (clock_us := self._clock_us(now_s)):
+            self.publisher.keep_within_limits(clock_us)
         if self._is_due("prune", PRUNE_S, now_s):
             self._prune()
+
+    def _send_test(self) -> None:
+        tracker = self.monitor.incident_log.tracker
+        for earlier in [each for each in tracker.incidents.values() if each.family == TEST.family]:
+            tracker.close(earlier)
+        self._report(TEST, MEDIUM)
 
     def _finish_reloading(self, requests: Requests) -> None:
         if not self._reloading or not self._reloading[0].done():
@@ -189,12 +202,17 @@ class Sensor:
             log.warning("%s", self._reload_trouble)
 
     def _read_page(self) -> None:
-        """What was decided on the dashboard. A case that is expected now ends, so that undoing that alerts anew."""
-        if (entries := self._store.allowances()) != self._from_page:
-            self._from_page, tracker = entries, self.monitor.incident_log.tracker
-            self._allow()
-            for case in filter(None, (tracker.cases.get(identity) for identity, _ in entries)):
-                tracker.close(case)
+        """What was decided on the dashboard. An event that gains or loses an entry ends, so it can be news again."""
+        expectations = self._store.expectations()
+        if expectations == self._from_page:
+            return
+        before, after = ({(each.incident, each.event) for each in own} for own in (self._from_page, expectations))
+        self._from_page = expectations
+        self._allow()
+        tracker = self.monitor.incident_log.tracker
+        for identity, decided in before ^ after:
+            if incident := tracker.incidents.get(identity):
+                tracker.end_events(event for event in incident.events if event.id == decided)
 
     def _count_drops(self) -> None:
         totals = {"kernel": max(self._feed.dropped, self.monitor.tap.dropped), "sensor": self.monitor.tap.shed_packets}
@@ -250,11 +268,15 @@ class Sensor:
         self._store.set_fact("inventory", take_inventory(census, check_set.ports, check_set.tags))
 
     def _prune(self) -> None:
-        removed, lost = self._store.prune(self._keep_s)
-        if removed:
-            log.info("Removed %s past the store's retention limit.", counted(removed, "incident"))
-        if lost:
-            log.warning("A receiver has been away for so long that it will not get %s.", counted(lost, "alert"))
+        pruned = self._store.prune(self._keep_s)
+        if pruned.expired:
+            log.info("Removed %s past the store's retention limit.", counted(pruned.expired, "incident"))
+        losses = {
+            "incidents removed from the full store, the least severe first": pruned.excess,
+            "alerts that a receiver which is away will not get, the least severe first": pruned.undelivered,
+        }
+        for cause, count in losses.items():
+            self.monitor.incident_log.report_limit(cause, count, self._now_us())
 
     def _finish(self) -> None:
         for flows in self.monitor.tap.finish():

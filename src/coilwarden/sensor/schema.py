@@ -35,7 +35,34 @@ def _create(database: sqlite3.Connection) -> None:
     _run(database, script)
 
 
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _create}  # by the version that each makes
+def _add_events(database: sqlite3.Connection) -> None:
+    """An older incident gets one event, from its heading. The allow-list entries that it offered were too wide."""
+    script = """
+    CREATE TABLE events (
+        incident TEXT REFERENCES incidents ON DELETE CASCADE, id TEXT, body TEXT, memory TEXT, pcap BLOB,
+        UNIQUE (incident, id)
+    );
+    INSERT INTO events (incident, id, body, pcap) SELECT
+        id, id,
+        json_set(body, '$.target', CASE json_array_length(body, '$.targets')
+            WHEN 1 THEN json_extract(body, '$.targets[0]') END),
+        pcap
+    FROM bodies LEFT JOIN evidence USING (id);
+    DROP TABLE evidence;
+    UPDATE bodies SET body = json_set(body, '$.lead', id);
+    ALTER TABLE bodies ADD COLUMN memory TEXT;
+    ALTER TABLE allowances ADD COLUMN event TEXT;
+    ALTER TABLE outbox ADD COLUMN level INTEGER;
+    UPDATE outbox SET level = CASE json_extract(body, '$.severity')
+        WHEN 'low' THEN 0 WHEN 'medium' THEN 1 WHEN 'high' THEN 2 ELSE 3 END
+    """
+    _run(database, script)
+
+
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
+    1: _create,
+    2: _add_events,
+}  # by the version that each makes
 SCHEMA_VERSION = max(MIGRATIONS)
 
 

@@ -7,18 +7,20 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from coilwarden.base.errors import InputError
-from coilwarden.incidents.incident import Incident
+from coilwarden.incidents.incident import Event, Incident, by_time
 from coilwarden.sensor.schema import APPLICATION_ID, SCHEMA_VERSION, migrate
 
 MAX_INCIDENTS = 200_000
+MAX_SEARCHED_SENTENCES = 100  # of an incident's events; all their devices are searched
 OPEN, ACKNOWLEDGED, EXPECTED = STATES = ("open", "acknowledged", "expected")
 Fact = TypeVar("Fact")
 _OWED = "FROM outbox WHERE number > (SELECT number FROM delivered WHERE sink = ?)"
@@ -35,6 +37,67 @@ class Row(NamedTuple):
     count: int  # type: ignore[assignment]
     state: str
     sentence: str
+
+
+@dataclass(frozen=True)
+class Update:
+    """The memories are what lets a sensor take the incident up again."""
+
+    incident: Incident
+    events: Sequence[tuple[Event, str | None]] | None = None  # those that changed, with their memories; None for all
+    evidence: dict[str, bytes] = field(default_factory=dict)  # by event
+    memory: str | None = None
+    alert: Incident | None = None  # to be sent
+    reopens: bool = False
+
+
+class Remembered(NamedTuple):
+    id: str
+    memory: str
+    events: list[tuple[Event, str]]
+
+
+class Expectation(NamedTuple):
+    """An allow-list entry that was made on the dashboard."""
+
+    incident: str
+    entry: dict[str, Any]
+    event: str | None = None
+
+
+class Pruned(NamedTuple):
+    expired: int  # incidents past their time
+    excess: int  # incidents past MAX_INCIDENTS
+    undelivered: int  # alerts
+
+
+def _searchable(incident: Incident) -> str:
+    events = incident.events
+    words = [incident.id, incident.sentence, *incident.targets]
+    words += [text for event in events for text in (event.kind, event.source, event.target) if text]
+    words += [event.sentence for event in events[:MAX_SEARCHED_SENTENCES]]
+    return " ".join(dict.fromkeys(words)).casefold()
+
+
+def _put(database: sqlite3.Connection, update: Update) -> None:
+    incident = update.incident
+    row = incident.id, incident.level, incident.last_us, incident.count, time.time(), incident.sentence
+    database.execute(
+        "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE SET "
+        "level = ?2, last_us = ?3, count = ?4, stored_s = ?5, sentence = ?6, words = ?7, "
+        "state = iif(?8, 'open', state)",
+        (*row, _searchable(incident), update.reopens),
+    )
+    heading = _encoded(replace(incident, events=[]))
+    database.execute("INSERT OR REPLACE INTO bodies VALUES (?, ?, ?)", (incident.id, heading, update.memory))
+    events = [(event, None) for event in incident.events] if update.events is None else update.events
+    database.executemany(
+        "INSERT INTO events VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (incident, id) DO UPDATE SET "
+        "body = ?3, memory = ?4, pcap = coalesce(?5, pcap)",
+        [(incident.id, event.id, _encoded(event), memory, update.evidence.get(event.id)) for event, memory in events],
+    )
+    if update.alert:
+        database.execute("INSERT INTO outbox (body, level) VALUES (?, ?)", (_encoded(update.alert), incident.level))
 
 
 def _encoded(value: Any) -> str:
@@ -104,44 +167,55 @@ class Store:
             self._local.database.close()
             del self._local.database
 
-    def put(self, incidents: Iterable[tuple[Incident, bytes | None, bool]]) -> None:
-        """Each with its evidence, if there is any new, and whether it is to be sent. Sending reopens it."""
+    def put(self, updates: Iterable[Update]) -> None:
         with self._writing() as database:
-            for incident, evidence, send in incidents:
-                words = " ".join(
-                    filter(None, (incident.id, incident.kind, incident.sentence, *incident.targets, *incident.also))
-                )
-                row = (
-                    incident.id,
-                    incident.level,
-                    incident.last_us,
-                    incident.count,
-                    time.time(),
-                    incident.sentence,
-                    words.casefold(),
-                    send,
-                )
-                database.execute(
-                    "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE SET "
-                    "level = ?2, last_us = ?3, count = ?4, stored_s = ?5, sentence = ?6, words = ?7, "
-                    "state = iif(?8, 'open', state)",
-                    row,
-                )
-                database.execute(
-                    "INSERT OR REPLACE INTO bodies VALUES (?, ?)", (incident.id, body := _encoded(incident))
-                )
-                if evidence:
-                    database.execute("INSERT OR REPLACE INTO evidence VALUES (?, ?)", (incident.id, evidence))
-                if send:
-                    database.execute("INSERT INTO outbox (body) VALUES (?)", (body,))
+            for update in updates:
+                _put(database, update)
+
+    def has(self, identity: str) -> bool:
+        return bool(self._value("SELECT 1 FROM incidents WHERE id = ?", identity))
+
+    def _events(self, identity: str) -> list[tuple[Event, str]]:
+        rows = self._rows("SELECT body, memory FROM events WHERE incident = ? ORDER BY rowid", identity)
+        return [(msgspec.json.decode(body, type=Event), memory) for body, memory in rows]
 
     def incident(self, identity: str) -> tuple[Incident, str] | None:
         """With its state."""
-        rows = self._rows("SELECT body, state FROM incidents JOIN bodies USING (id) WHERE id = ?", identity)
-        return next(((msgspec.json.decode(body, type=Incident), state) for body, state in rows), None)
+        for body, state in self._rows(
+            "SELECT body, state FROM incidents JOIN bodies USING (id) WHERE id = ?", identity
+        ):
+            events = [event for event, _ in self._events(identity)]
+            return replace(msgspec.json.decode(body, type=Incident), events=by_time(events)), state
+        return None
 
-    def evidence(self, identity: str) -> bytes | None:
-        return self._value("SELECT pcap FROM evidence WHERE id = ?", identity)
+    def recent(self, span_s: float, most_events: int) -> list[Remembered]:
+        """Those that changed in the last `span_s` in which any did, the earliest first. The gravest get room."""
+        rows = self._rows(
+            "SELECT id, memory, last_us FROM incidents JOIN bodies USING (id) WHERE memory IS NOT NULL AND "
+            "stored_s >= (SELECT max(stored_s) FROM incidents) - ? ORDER BY level DESC, last_us DESC",
+            span_s,
+        )
+        found = []
+        for identity, memory, last_us in rows:
+            events = self._events(identity)
+            found.append((last_us, Remembered(identity, memory, events)))
+            most_events -= len(events)
+            if most_events <= 0:
+                break
+        return [remembered for _, remembered in sorted(found)]
+
+    def evidence(self, identity: str, event: str | None = None) -> bytes | None:
+        """An event's packets; by default the lead's, or if it has none, the earliest that there are."""
+        return self._value(
+            "SELECT pcap FROM events JOIN bodies ON bodies.id = incident "
+            "WHERE incident = ?1 AND pcap IS NOT NULL AND (?2 IS NULL OR events.id = ?2) "
+            "ORDER BY events.id != json_extract(bodies.body, '$.lead'), events.rowid LIMIT 1",
+            identity,
+            event,
+        )
+
+    def events_with_evidence(self, identity: str) -> set[str]:
+        return {row[0] for row in self._rows("SELECT id FROM events WHERE incident = ? AND pcap IS NOT NULL", identity)}
 
     def search(
         self, least_level: int = 0, state: str | None = None, text: str = "", skip: int = 0, most: int = -1
@@ -156,20 +230,34 @@ class Store:
         )
         return list(map(Row._make, rows)), self._value(f"SELECT count(*) {where}", *wanted)
 
-    def set_state(self, identity: str, state: str, allowances: Iterable[dict[str, Any]] = ()) -> None:
-        """The allow-list entries that were made from it are replaced with these."""
+    def set_state(self, identity: str, state: str) -> None:
         with self._writing() as database:
             database.execute("UPDATE incidents SET state = ? WHERE id = ?", (state, identity))
-            if state != ACKNOWLEDGED:
-                database.execute("DELETE FROM allowances WHERE incident = ?", (identity,))
-            rows = [(identity, json.dumps(entry)) for entry in allowances]
-            database.executemany("INSERT INTO allowances (incident, body) VALUES (?, ?)", rows)
 
-    def allowances(self) -> list[tuple[str, dict[str, Any]]]:
-        return [
-            (identity, json.loads(body))
-            for identity, body in self._rows("SELECT incident, body FROM allowances ORDER BY number")
-        ]
+    def expect(self, identity: str, entries: dict[str, dict[str, Any]]) -> None:
+        """Add an entry for each of these events. The incident is expected once none of its alerts is without one."""
+        with self._writing() as database:
+            for event, entry in entries.items():
+                database.execute("DELETE FROM allowances WHERE incident = ? AND event = ?", (identity, event))
+                row = identity, json.dumps(entry), event
+                database.execute("INSERT INTO allowances (incident, body, event) VALUES (?, ?, ?)", row)
+            covered = [each.entry for each in self.expectations() if each.incident == identity]
+            events = [event for event, _ in self._events(identity)]
+            alerts = [event for event in events if event.is_alert] or events
+            if all(any(event.is_covered_by(entry) for entry in covered) for event in alerts):
+                database.execute("UPDATE incidents SET state = ? WHERE id = ?", (EXPECTED, identity))
+
+    def undo(self, identity: str, event: str | None = None) -> None:
+        """Remove the entries that were made from an incident, or from one of its events, and open it again."""
+        with self._writing() as database:
+            database.execute("UPDATE incidents SET state = ? WHERE id = ?", (OPEN, identity))
+            database.execute(
+                "DELETE FROM allowances WHERE incident = ?1 AND (?2 IS NULL OR event = ?2)", (identity, event)
+            )
+
+    def expectations(self) -> list[Expectation]:
+        rows = self._rows("SELECT incident, body, event FROM allowances ORDER BY number")
+        return [Expectation(identity, json.loads(body), event) for identity, body, event in rows]
 
     def set_fact(self, name: str, fact: Any) -> None:
         with self._writing(durable=False) as database:
@@ -195,17 +283,17 @@ class Store:
         with self._writing(durable=False) as database:
             database.execute("UPDATE delivered SET number = ? WHERE sink = ?", (number, sink))
 
-    def prune(self, keep_s: float) -> tuple[int, int]:
-        """Remove old incidents, notes before alerts. Returns how many, and how many alerts went undelivered."""
+    def prune(self, keep_s: float) -> Pruned:
+        """Remove old incidents. At a limit the least severe go first, and of those the oldest."""
         with self._writing(durable=False) as database:
-            removed = database.execute("DELETE FROM incidents WHERE stored_s < ?", (time.time() - keep_s,)).rowcount
-            excess = max(0, database.execute("SELECT count(*) FROM incidents").fetchone()[0] - MAX_INCIDENTS)
-            oldest = "SELECT id FROM incidents ORDER BY level > 0, stored_s LIMIT ?"
-            removed += (
-                database.execute(f"DELETE FROM incidents WHERE id IN ({oldest})", (excess,)).rowcount if excess else 0
-            )
+            expired = database.execute("DELETE FROM incidents WHERE stored_s < ?", (time.time() - keep_s,)).rowcount
             database.execute("DELETE FROM outbox WHERE number <= (SELECT min(number) FROM delivered)")
-            lost = database.execute(
-                "DELETE FROM outbox WHERE number <= (SELECT max(number) FROM outbox) - ?", (MAX_INCIDENTS,)
-            )
-            return removed, lost.rowcount
+            return Pruned(expired, _trim(database, "incidents", "stored_s"), _trim(database, "outbox", "number"))
+
+
+def _trim(database: sqlite3.Connection, table: str, age: str) -> int:
+    (rows,) = database.execute(f"SELECT count(*) FROM {table}").fetchone()
+    if rows <= MAX_INCIDENTS:
+        return 0
+    least = f"SELECT rowid FROM {table} ORDER BY level, {age} LIMIT ?"
+    return database.execute(f"DELETE FROM {table} WHERE rowid IN ({least})", (rows - MAX_INCIDENTS,)).rowcount

@@ -25,6 +25,7 @@ class SyslogSink:
     """Syslog has no receipts. A batch counts as delivered once the peer's TCP has it, and nothing has been refused."""
 
     wants_heartbeats = True
+    most_bytes: int | None = MAX_DATAGRAM_BYTES - 400  # for the header. Receivers cut at about 8 kB over TCP too.
 
     def __init__(self, url: str) -> None:
         try:

@@ -57,15 +57,21 @@ def _ip_text(high: int, low: int) -> str:
     return str(IPv6Address((high & _HALF) << 64 | low & _HALF))
 
 
+def device_parts(device: DeviceKey) -> tuple[str | None, str | None, int | None]:
+    """Its IP address, its MAC address and its VLAN."""
+    high, low, link = device
+    mac = link & MAC_MASK
+    return (
+        _ip_text(high, low) if high or low or not mac else None,
+        mac_text(mac) if mac else None,
+        link >> MAC_BITS or None,
+    )
+
+
 @lru_cache(maxsize=1 << 16)
 def _text(high: int, low: int, link: int) -> str:
-    mac, vlan = link & MAC_MASK, link >> MAC_BITS
-    parts = [mac_text(mac)] if mac else []
-    if high or low or not mac:
-        parts.append(_ip_text(high, low))
-    if vlan:
-        parts.append(f"vlan {vlan}")
-    return " ".join(parts)
+    address, mac, vlan = device_parts(DeviceKey(high, low, link))
+    return " ".join(filter(None, (mac, address, f"vlan {vlan}" if vlan else None)))
 
 
 def device_text(device: Struct) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct
+from coilwarden.traffic.devices import DeviceKey
 
 # Suricata's class types, which SIEMs sort alerts by.
 SUSPICIOUS = "Potentially Bad Traffic"
@@ -43,12 +44,13 @@ class Origin:
 class Facts:
     """What a sentence is made from. Devices and points come with the names that the tags give them."""
 
-    hit: Struct  # the first
+    hit: Struct  # the first; of values, the worst
     origin: Origin
     severity: int
     count: int
     withdrawn: int
     worst: float  # of the hits' values
+    has_ended: bool
     source: str  # for many, it ends in a comma
     target: str
     posed_as: str  # empty if the source posed as nobody
@@ -65,6 +67,7 @@ class Facts:
     amount: Callable[[float], str]  # a value of the point, scaled and with its units
     usual_range: str  # the hit's `low` and `high`: "40 to 42 bar"
     point_name: Callable[[int, int, int], str]  # of another area, block and address on the same device
+    place_name: Callable[[DeviceKey, int, int, int, int], str]  # of a point on any device, with its unit first
 
     def source_with(self, aside: str) -> str:
         return f"{self.source.removesuffix(',')}, {aside},"

@@ -67,15 +67,20 @@ def _exceptions(facts: Facts) -> Words:
 
 def _quiet(sentence: str, facts: Facts) -> Words:
     expected = f"pauses of at most {duration_text(facts.hit['high'])}"
-    return Words(sentence, expected, f"nothing for over {duration_text(facts.hit['value'])}")
+    length = duration_text(facts.worst)
+    return Words(sentence, expected, f"nothing for {length}" if facts.has_ended else f"nothing for over {length}")
 
 
 def _silence(facts: Facts) -> Words:
     doing = "answering" if facts.hit["from_device"] else "polling"
-    return _quiet(f"{facts.source} stopped {doing} {facts.target}", facts)
+    length = f" for {duration_text(facts.worst)}" if facts.has_ended else ""
+    return _quiet(f"{facts.source} stopped {doing} {facts.target}{length}", facts)
 
 
 def _all_silent(facts: Facts) -> Words:
+    if facts.has_ended:
+        length = duration_text(facts.worst)
+        return _quiet(f"All industrial traffic stopped for {length}: the plant, the network or the tap was down", facts)
     return _quiet("All industrial traffic stopped: the plant, the network or the tap is down", facts)
 
 

@@ -1,0 +1,196 @@
+"""Which hits an entry of a user's file is about. The allow-list and the user's own rules have the same keys."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from datetime import UTC, date, time, timedelta, tzinfo
+from pathlib import Path
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+
+from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError, suggestion
+from coilwarden.base.wording import moment, parse_moment_us
+from coilwarden.traffic.commands import COMMAND_OF_EFFECT
+from coilwarden.traffic.devices import Network
+from coilwarden.traffic.point_names import address_of
+from coilwarden.traffic.records import AREAS, OPERATIONS, SECOND_US, TCP, UDP
+from coilwarden.wire.protocols.registry import PROTOCOLS
+
+MAX_ENTRIES = 10_000
+KEYS = (
+    *("source", "target", "operation", "protocol", "transport", "port", "function", "subfunction"),
+    *("unit", "area", "block", "address", "count", "from", "until", "days", "hours", "timezone"),
+)
+TRANSPORTS = {"tcp": TCP, "udp": UDP}
+_COMMANDS = {kind.name: int(kind) for kind in COMMAND_OF_EFFECT.values()}
+_OPERATIONS = {name: code for code, name in enumerate(OPERATIONS)}
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MINUTE_US = 60 * SECOND_US
+_DAY_MINUTES = 24 * 60
+_NEVER_US = 1 << 62
+Entry = TypeVar("Entry")
+
+
+def texts_of(entry: Mapping[str, Any], key: str) -> list[str]:
+    given = entry.get(key, [])
+    return [str(each) for each in (given if isinstance(given, list) else [given])]
+
+
+def codes_of(names: list[str], codes: Mapping[str, int], what: str) -> list[int]:
+    for name in names:
+        if name.lower() not in codes:
+            hint = suggestion(name, list(codes)) or f" Choose from {', '.join(codes)}."
+            raise InputError(f"{name!r} is not {what}.{hint}")
+    return [int(codes[name.lower()]) for name in names]
+
+
+def _whole(entry: Mapping[str, Any], key: str) -> int:
+    if type(entry[key]) is not int or abs(entry[key]) >= _NEVER_US:
+        raise InputError(f"the {key} is a whole number.")
+    return entry[key]
+
+
+class _Schedule:
+    def __init__(self, entry: Mapping[str, Any]) -> None:
+        self._zone = _zone_of(str(entry.get("timezone", "UTC")))
+        self._start_us = parse_moment_us(entry["from"], "from", self._zone) if "from" in entry else -_NEVER_US
+        self._until_us = self._end_us(entry["until"]) if "until" in entry else _NEVER_US
+        if self._until_us <= self._start_us:
+            raise InputError("until must be later than from.")
+        days = [next((day for day in _DAYS if day[:3] == name.lower()), name) for name in texts_of(entry, "days")]
+        self._days = codes_of(days, {day: at for at, day in enumerate(_DAYS)}, "a day")
+        self._minutes = _minutes_of(str(entry["hours"])) if entry.get("hours") else (0, _DAY_MINUTES)
+
+    def _end_us(self, until: Any) -> int:
+        """A date alone includes its day."""
+        with suppress(ValueError, OverflowError):
+            until = date.fromisoformat(str(until).strip()) + timedelta(days=1)
+        return parse_moment_us(until, "until", self._zone)
+
+    def _is_open(self, minute: int) -> bool:
+        """A window that passes midnight belongs to the day on which it starts."""
+        local = moment(minute * _MINUTE_US).astimezone(self._zone)
+        first, length = self._minutes
+        days_back, into = divmod(local.hour * 60 + local.minute - first, _DAY_MINUTES)
+        return into < length and (not self._days or (local.weekday() + days_back) % 7 in self._days)
+
+    def holds(self, times_us: Array) -> Array:
+        fits = (times_us >= self._start_us) & (times_us < self._until_us)
+        if self._days or self._minutes != (0, _DAY_MINUTES):
+            minutes, minute_of = np.unique(times_us // _MINUTE_US, return_inverse=True)
+            fits &= np.array([self._is_open(minute) for minute in minutes.tolist()], bool)[minute_of]
+        return fits
+
+
+def _zone_of(name: str) -> tzinfo:
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"{name!r} is not a time zone, such as Europe/Oslo.") from None
+
+
+def _minutes_of(hours: str) -> tuple[int, int]:
+    """The minute of the day at which a window such as 22:00-06:00 starts, and its length."""
+    parts = [part.strip().zfill(5).replace("24:00", "00:00") for part in re.split("[-\u2013]", hours)]
+    try:
+        first, last = map(time.fromisoformat, parts)
+    except ValueError:
+        raise InputError(f"write hours like 22:00-06:00, not {hours!r}.") from None
+    start = first.hour * 60 + first.minute
+    end = last.hour * 60 + last.minute
+    return start, (end - start) % _DAY_MINUTES or _DAY_MINUTES
+
+
+class Matcher:
+    """All of an entry's keys must fit. Its caller reads `own_keys`, and says what its operations mean."""
+
+    def __init__(self, entry: Mapping[str, Any], own_keys: Collection[str]) -> None:
+        known = [*KEYS, *own_keys]
+        if unknown := [key for key in entry if key not in known]:
+            raise InputError(f"there is no key {unknown[0]!r}.{suggestion(unknown[0], known)}")
+        self.sources = [Network(text) for text in texts_of(entry, "source")]
+        self.targets = [Network(text) for text in texts_of(entry, "target")]
+        self.port = _whole(entry, "port") if "port" in entry else None
+        names = [name.lower() for name in texts_of(entry, "operation")]
+        codes_of(names, _OPERATIONS | _COMMANDS, "an operation")
+        self.operations = [_OPERATIONS[name] for name in names if name in _OPERATIONS]
+        self.commands = [_COMMANDS[name] for name in names if name in _COMMANDS]  # their kinds
+        self._transports = _transports_of(entry)
+        protocols = {protocol.name: protocol.code for protocol in PROTOCOLS}
+        self._fields = {  # of a hit, and the values that fit
+            "protocol": codes_of(texts_of(entry, "protocol"), protocols, "a protocol"),
+            "area": codes_of(texts_of(entry, "area"), {name: code for code, name in enumerate(AREAS)}, "an area"),
+            **{key: [_whole(entry, key)] for key in ("function", "subfunction", "unit", "block") if key in entry},
+        }
+        self._addresses = _addresses_of(entry)
+        self._schedule = _Schedule(entry)
+
+    def places(self, hits: Array, partly: bool = False) -> Array:
+        """Of the hits that fit in all but their operation. With `partly`, one of a hit's points is enough."""
+        fits = np.ones(len(hits), bool)
+        for networks, end in ((self.sources, "source"), (self.targets, "target")):
+            if networks:
+                fits &= np.logical_or.reduce([network.holds(hits["ends"][end]) for network in networks])
+        at = np.flatnonzero(fits)
+        if not len(at):
+            return at
+        hits = hits[at]
+        fits = self._schedule.holds(hits["time_us"])
+        for name, wanted in self._fields.items():
+            if wanted:
+                fits &= np.isin(hits[name], wanted)
+        if self._transports:
+            fits &= np.isin(hits["ends"]["transport"], self._transports)
+        if self.port is not None:
+            fits &= hits["ends"]["target_port"] == self.port
+        if self._addresses:
+            start, stop = self._addresses
+            first = hits["address"]
+            last = first + np.maximum(hits["count"].astype(np.int64) - 1, 0) * hits["step"]
+            fits &= (last >= start) & (first < stop) if partly else (first >= start) & (last < stop)
+        return at[fits]
+
+
+def _transports_of(entry: Mapping[str, Any]) -> list[int]:
+    if type(entry.get("transport")) is int:
+        return [entry["transport"]]
+    return codes_of(texts_of(entry, "transport"), TRANSPORTS, "a transport")
+
+
+def _addresses_of(entry: Mapping[str, Any]) -> tuple[int, int] | None:
+    """The first, and the one after the last."""
+    if "address" not in entry:
+        if "count" in entry:
+            raise InputError("a count needs an address.")
+        return None
+    given = entry["address"]
+    is_name = isinstance(given, str) and not given.strip().isdecimal()
+    start = address_of(given) if is_name else _whole(entry, "address")
+    return start, start + (_whole(entry, "count") if "count" in entry else 1)
+
+
+def read_entries(path: str | Path, header: str, make: Callable[[dict[str, Any], str], Entry]) -> list[Entry]:
+    """A TOML file's entries under [[header]]. `make` gets each one's keys, and where it stands in words."""
+    try:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    entries = document.pop(header, [])
+    if document or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path}: start each entry with a line [[{header}]].")
+    if len(entries) > MAX_ENTRIES:
+        raise InputError(f"{path} has {len(entries):,} entries; the limit is {MAX_ENTRIES:,}.")
+    made = []
+    for number, entry in enumerate(entries, 1):
+        place = f"{path}, entry {number}"
+        try:
+            made.append(make({key.lower(): value for key, value in entry.items()}, place))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+    return made

@@ -1,0 +1,97 @@
+"""What a store remembers of open incidents, so that a cause that goes on across a restart stays in its incident.
+
+It is JSON with fields by name, as Python writes it, because values may be infinite or not a number.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from coilwarden.base.kernels import Struct
+from coilwarden.incidents.incident import Event
+from coilwarden.incidents.open_events import OpenEvent, OpenIncident, Sample, Sent
+from coilwarden.sensor.store import Remembered
+from coilwarden.traffic.devices import DeviceKey
+from coilwarden.traffic.hits import HIT
+
+_PLAIN = (
+    "first_us",
+    "last_us",
+    "ended_us",
+    "count",
+    "withdrawn",
+    "is_command",
+    "other_ports",
+    "other_points",
+    "returns",
+)
+_SAMPLES = ("first", "worst", "last")
+
+
+def _by_name(values: tuple, layout: np.dtype[Any]) -> dict[str, Any]:
+    pairs = zip(layout.names or (), values, strict=True)
+    return {name: _by_name(value, layout[name]) if isinstance(value, tuple) else value for name, value in pairs}
+
+
+def _fill(struct: Struct, fields: dict[str, Any]) -> Struct:
+    for name in fields.keys() & set(struct.dtype.names):
+        if isinstance(fields[name], dict):
+            _fill(struct[name], fields[name])
+        else:
+            struct[name] = fields[name]
+    return struct
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+def of_event(event: OpenEvent) -> str:
+    fields = {name: getattr(event, name) for name in (*_PLAIN, "key", "history")}
+    fields["sent"] = event.sent._asdict()
+    for name in _SAMPLES:
+        sample = getattr(event, name)
+        if name == "first" or sample is not event.first:
+            fields[name] = sample._asdict() | {"hit": _by_name(sample.hit.item(), HIT)}
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def of_incident(incident: OpenIncident) -> str:
+    names = "source", "family", "first_us", "revision", "sent_severity"
+    return json.dumps({name: getattr(incident, name) for name in names})
+
+
+def _event(told: Event, memory: str) -> OpenEvent:
+    fields = json.loads(memory)
+    samples: dict[str, Any] = {}
+    for name in _SAMPLES:
+        sample = fields.get(name, fields["first"])
+        samples[name] = Sample(_fill(np.zeros(1, HIT)[0], sample["hit"]), sample["excess"], sample["written"])
+    return OpenEvent(
+        key=tuple(fields["key"]),
+        numbers=[],
+        history=list(_as_tuples(fields["history"])),
+        told=told,
+        sent=Sent(**fields["sent"]),
+        **samples,
+        **{name: fields[name] for name in _PLAIN},
+    )
+
+
+def recall(remembered: Remembered) -> tuple[OpenIncident, list[OpenEvent]]:
+    fields = json.loads(remembered.memory)
+    incident = OpenIncident(
+        id=remembered.id,
+        source=DeviceKey(*fields["source"]),
+        family=_as_tuples(fields["family"]),
+        first_us=fields["first_us"],
+        newest_us=fields["first_us"],
+        last_us=fields["first_us"],
+        is_stored=True,
+        revision=fields["revision"],
+        sent_severity=fields["sent_severity"],
+    )
+    return incident, [_event(told, memory) for told, memory in remembered.events]
