@@ -249,3 +249,10 @@ def test_a_device_that_stays_dead_when_polling_returns_is_told(baseline, tmp_pat
 )
 def test_a_write_to_a_point_that_was_never_written(write, alerts, mature_baseline, tmp_path):
     assert len(coilwarden.detect(saved(tmp_path, sends(write, MASTER)), mature_baseline).alerts) == alerts
+
+
+def test_two_taps_that_see_one_attack_give_it_two_ids(tmp_path):
+    for tap in ("north", "south"):
+        (tmp_path / tap).mkdir()
+        saved(tmp_path / tap, sends(RESTART))
+    assert len({each.id for each in coilwarden.detect([tmp_path / "north", tmp_path / "south"]).alerts}) == 2

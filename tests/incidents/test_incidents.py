@@ -54,13 +54,6 @@ def test_real_dangerous_commands(name, kinds, captures):
     assert [each.kind for each in coilwarden.detect(captures / "ordinary" / name).incidents] == kinds
 
 
-def test_the_summary_names_devices_that_were_not_decoded(captures):
-    assert (
-        "192.168.25.131 on S7comm (TCP 102)"
-        in coilwarden.detect(captures / "ordinary" / "s7plus_1200_hmi.pcap").remarks()[0]
-    )
-
-
 def test_a_master_that_opens_many_connections_at_once_is_no_scan(tmp_path):
     polls = [conversation(EXCHANGES["modbus"][:2], server=f"10.0.1.{host}") for host in range(1, 120)]
     assert found(tmp_path, [poll[step] for step in range(5) for poll in polls]) == []

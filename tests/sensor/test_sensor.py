@@ -122,6 +122,7 @@ def test_a_silent_tap_and_a_test_alert(tmp_path):
         sensor.process.send_signal(signal.SIGUSR1)
         eventually(lambda: "test" in sensor.kinds)
         eventually(lambda: sensor.send(conversation(WRITE)) or fetch(sensor.url + "healthz")[0] == 200)
+        assert eventually(lambda: "(ended " in str(sensor.alerts[-1]["alert"]["metadata"]["events"]))
 
 
 def test_drops_are_reported(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from coilwarden.classifiers.decision import check_rate
 from coilwarden.engine.results import Detection, table_coverage, with_flow_model
 from coilwarden.incidents.allow import read_allowances
 from coilwarden.incidents.formats import alert_lines, choose_format
-from coilwarden.incidents.incident import by_severity
+from coilwarden.incidents.incident import by_severity, with_distinct_ids
 from coilwarden.models.file import PACKAGED_MODEL, open_model
 from coilwarden.tables.sources import Data, as_list, open_sources
 from coilwarden.tables.tally import Tally
@@ -89,7 +89,7 @@ def detect(
                 writer.publish(Path(scores))
             else:
                 detection._scores = writer.collect()
-    detection.incidents = by_severity(detection.incidents)
+    detection.incidents = by_severity(with_distinct_ids(detection.incidents))
     if alerts and (is_capture or detection.judged):
         chosen = sorted((each for each in detection.incidents if each.level >= least), key=lambda each: each.first_us)
         text = "".join(f"{line}\n" for each in chosen for line in alert_lines(each, form))

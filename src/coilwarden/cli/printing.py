@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from coilwarden.base.files import emit
-from coilwarden.base.wording import counted, moment_text, printable
+from coilwarden.base.wording import counted, printable
 from coilwarden.cli.progress import status_line, tell
 from coilwarden.report import inventory_tables, tables
 
@@ -81,8 +81,8 @@ def _incident_lines(incident: Incident) -> Iterable[str]:
     yield f"{incident.severity.upper()}  {incident.sentence}."
     times = counted(incident.count, "time")
     facts = [
-        ("When", f"{incident.period} UTC, {times}" if incident.period else times),
-        ("Ended", f"{moment_text(incident.ended_us)} UTC" if incident.ended_us else None),
+        ("When", f"{incident.period}{incident.zone}, {times}" if incident.period else times),
+        ("Ended", incident.time_text(incident.ended_us) + incident.zone if incident.ended_us else None),
         ("Expected", incident.expected),
         ("Seen", incident.seen),
         *(_event_facts(incident) if incident.has_more_to_tell else ()),

@@ -27,8 +27,8 @@ EXCLUDED = "messages and connections excluded"
 
 def conclude(learner: Learner, incidents: list[Incident], finished: bool = True) -> PlantBaseline:
     alerts = [incident for incident in incidents if incident.is_alert]
-    scanners = [each.source for each in alerts if each.kind in ("scan", "flood") and each.source]
-    return learner.baseline([headline(incident) for incident in alerts], scanners, finished)
+    scanners = {event.source for each in alerts for event in each.events if event.kind in ("scan", "flood")}
+    return learner.baseline([headline(incident) for incident in alerts], sorted(filter(None, scanners)), finished)
 
 
 def survey_captures(sources: list[Source], tally: Tally, learner: Learner) -> PlantBaseline:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from coilwarden.base.errors import InputError
-from coilwarden.base.wording import counted, moment, moment_text, printable
+from coilwarden.base.wording import counted, moment, printable
 from coilwarden.incidents.incident import Event, Incident, by_time
 from coilwarden.incidents.kinds import KINDS
 from coilwarden.traffic.devices import device_parts, parse_device
@@ -122,7 +122,7 @@ def _event_lines(incident: Incident) -> str:
 
 
 def headline(incident: Incident, rest: str = "") -> str:
-    when = f"{moment_text(incident.first_us)} " if incident.first_us else ""
+    when = f"{incident.time_text(incident.first_us)} " if incident.first_us else ""
     update = " update" if incident.revision > 1 else ""
     count = counted(incident.count, "time")
     return printable(f"{when}{incident.severity.upper()} {incident.sentence} ({count}){rest} [{incident.id}{update}]")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,14 @@ from typing import Any
 
 from coilwarden.base.wording import counted, moment, moment_text
 from coilwarden.traffic.hits import MEDIUM, SEVERITIES
+from coilwarden.traffic.records import SECOND_US
+
+ID_DIGITS = 12
+_EARLIEST_DATE_US = 600_000_000 * SECOND_US  # a table's times before 1989 count from its own start
+
+
+def short_digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:ID_DIGITS]
 
 
 @dataclass(frozen=True)
@@ -64,12 +73,21 @@ class _Happening:
     def ended(self) -> datetime | None:
         return moment(self.ended_us) if self.ended_us else None
 
+    def time_text(self, time_us: int) -> str:
+        is_from_start = self.rows and time_us < _EARLIEST_DATE_US
+        return f"{time_us / SECOND_US:,.10g} s" if is_from_start else moment_text(time_us)
+
+    @property
+    def zone(self) -> str:
+        """To follow its times."""
+        return "" if self.rows and self.last_us < _EARLIEST_DATE_US else " UTC"
+
     @property
     def period(self) -> str:
         """Such as "2024-03-14 08:00:00 to 2024-03-14 08:05:00"; empty with no times."""
         if not self.first_us:
             return ""
-        return " to ".join(dict.fromkeys((moment_text(self.first_us), moment_text(self.last_us))))
+        return " to ".join(dict.fromkeys(map(self.time_text, (self.first_us, self.last_us))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +113,7 @@ class Event(_Happening):
         """Its sentence, with its values, count and end."""
         asides = [counted(self.count, "time")] if self.count > 1 else []
         if self.ended_us:
-            asides.append(f"ended {moment_text(self.ended_us)}")
+            asides.append(f"ended {self.time_text(self.ended_us)}")
         text = f"{self.sentence}: {self.values}" if self.values else self.sentence
         return f"{text} ({', '.join(asides)})" if asides else text
 
@@ -154,6 +172,17 @@ class Incident(_Happening):
 
 def by_time(events: Iterable[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.first_us, event.is_command, event.point or "", event.id))
+
+
+def with_distinct_ids(incidents: Iterable[Incident]) -> list[Incident]:
+    """Two taps, or two models of a table, may each name an incident after the same source, cause and minute."""
+    distinct: dict[str, Incident] = {}
+    for incident in incidents:
+        identity = incident.id
+        while identity in distinct:
+            identity = short_digest(identity)
+        distinct[identity] = incident if identity == incident.id else replace(incident, id=identity)
+    return list(distinct.values())
 
 
 def by_severity(incidents: list[Incident]) -> list[Incident]:

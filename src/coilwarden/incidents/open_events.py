@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -12,18 +11,13 @@ from typing import NamedTuple
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct
 from coilwarden.incidents import keys
-from coilwarden.incidents.incident import Event
+from coilwarden.incidents.incident import Event, short_digest
 from coilwarden.incidents.kinds import KIND_OF_SIGNATURE
 from coilwarden.traffic.devices import DeviceKey
 from coilwarden.traffic.hits import LOW
 from coilwarden.traffic.kinds import Kind, Origin, Topic
 
 MAX_NUMBERS = 10  # of frames or rows that an event cites
-ID_DIGITS = 12
-
-
-def short_digest(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:ID_DIGITS]
 
 
 class Sample(NamedTuple):

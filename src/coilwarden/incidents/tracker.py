@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Iterable
 
 from coilwarden.checks.probes import FLOOD
 from coilwarden.incidents.crowds import Crowds, Member
-from coilwarden.incidents.open_events import OpenEvent, OpenIncident, short_digest
+from coilwarden.incidents.incident import short_digest
+from coilwarden.incidents.open_events import OpenEvent, OpenIncident
 from coilwarden.incidents.runs import RETURN_US
 from coilwarden.traffic.devices import NOBODY, DeviceKey
 from coilwarden.traffic.kinds import Origin

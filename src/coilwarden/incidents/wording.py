@@ -13,7 +13,7 @@ from coilwarden.incidents.naming import DeviceNames, PointNames
 from coilwarden.incidents.open_events import OpenEvent, Sample
 from coilwarden.traffic.devices import NOBODY, DeviceKey
 from coilwarden.traffic.kinds import Facts, Origin, Topic, Words
-from coilwarden.traffic.records import ABSENT
+from coilwarden.traffic.records import ABSENT, SECOND_US
 from coilwarden.wire.protocols.registry import function_name, protocol_title
 from coilwarden.wire.services import service_name
 
@@ -74,6 +74,7 @@ class Wording:
             withdrawn=sum(event.withdrawn for event in events),
             worst=float(max((event.worst for event in events), key=lambda sample: sample.excess).hit["value"]),
             has_ended=all(event.ended_us for event in events),
+            duration_s=max(event.last_us - event.first_us for event in events) / SECOND_US,
             source=self._source_text(),
             target=self._target_text(targets),
             posed_as="" if posed_as == NOBODY else self._names.called(posed_as),

@@ -63,7 +63,7 @@ class Publisher:
 
     def _due_s(self, incident: OpenIncident, since_s: float) -> float:
         news = [event for event in incident.changed if self._is_news(event)]
-        if not news:
+        if not news and not self._has_just_ended(incident):
             return since_s + (UPDATE_S if incident.is_stored else HOLD_S)
         is_urgent = any(event.is_command or event.severity > incident.sent_severity for event in news)
         is_prompt = is_urgent or incident.revision < PROMPT_REVISIONS

@@ -51,6 +51,7 @@ class Facts:
     withdrawn: int
     worst: float  # of the hits' values
     has_ended: bool
+    duration_s: float  # of the longest event, which may have begun before a restart
     source: str  # for many, it ends in a comma
     target: str
     posed_as: str  # empty if the source posed as nobody

@@ -65,21 +65,25 @@ def _exceptions(facts: Facts) -> Words:
     return _too_many(sentence, "refusals", facts)
 
 
+def _length(facts: Facts) -> str:
+    return duration_text(max(facts.worst, facts.duration_s))
+
+
 def _quiet(sentence: str, facts: Facts) -> Words:
     expected = f"pauses of at most {duration_text(facts.hit['high'])}"
-    length = duration_text(facts.worst)
+    length = _length(facts)
     return Words(sentence, expected, f"nothing for {length}" if facts.has_ended else f"nothing for over {length}")
 
 
 def _silence(facts: Facts) -> Words:
     doing = "answering" if facts.hit["from_device"] else "polling"
-    length = f" for {duration_text(facts.worst)}" if facts.has_ended else ""
+    length = f" for {_length(facts)}" if facts.has_ended else ""
     return _quiet(f"{facts.source} stopped {doing} {facts.target}{length}", facts)
 
 
 def _all_silent(facts: Facts) -> Words:
     if facts.has_ended:
-        length = duration_text(facts.worst)
+        length = _length(facts)
         return _quiet(f"All industrial traffic stopped for {length}: the plant, the network or the tap was down", facts)
     return _quiet("All industrial traffic stopped: the plant, the network or the tap is down", facts)
 
