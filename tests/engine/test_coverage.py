@@ -6,6 +6,7 @@ import struct
 import numpy as np
 import pytest
 import samples
+from conftest import ROOT, make_blobs
 from samples import DEVICE, MASTER, STRANGER, at, capture, conversation, merged, polling, saved, udp
 from typer.testing import CliRunner
 
@@ -13,6 +14,7 @@ import coilwarden
 from coilwarden.cli.main import app
 from coilwarden.wire import pcap
 
+RELEASED = ROOT / "tests" / "released"
 OTHER_DEVICE = "10.0.0.3"
 STOP = conversation([(True, samples.S7_STOP)], 102, STRANGER)
 TLS = bytes.fromhex("1703030010") + bytes(16)
@@ -113,10 +115,11 @@ def test_a_blind_spot_is_named(frames, device, service, cause, tmp_path):
     [
         datagrams(7777, 2),
         talk(445, b"\xee" * 40),
+        conversation([(True, bytes.fromhex("0300000b06e00000000100"))], 102),
         conversation([(True, samples.read_registers(0, 1, number)) for number in range(30)], 5020),
         [udp(MASTER, "10.0.0.255", 17_500, 17_500, b"hello")] * 30,
     ],
-    ids=["brief", "ordinary", "modbus elsewhere", "broadcast"],
+    ids=["brief", "ordinary", "set up only", "modbus elsewhere", "broadcast"],
 )
 def test_what_is_no_blind_spot(frames, tmp_path):
     assert coilwarden.detect(saved(tmp_path, frames)).coverage.blind_spots == []
@@ -210,6 +213,19 @@ def test_the_exit_status(content, plain, with_fail_on, tmp_path):
     assert status(path, "--fail-on", "high") == with_fail_on
 
 
+def test_an_accepted_blind_spot_is_still_listed_and_an_idle_entry_is_told(tmp_path):
+    entries = ("FINS", "the old press"), ("ADS", "the new press")
+    text = "".join(
+        f'[[allow]]\nblind_spot = "{name}"\ntarget = "{DEVICE}"\nreason = "{why}"\n' for name, why in entries
+    )
+    (tmp_path / "allow.toml").write_text(text)
+    coverage = coilwarden.detect(saved(tmp_path, datagrams(9600, 1)), allow=tmp_path / "allow.toml").coverage
+    assert [spot.accepted for spot in coverage.blind_spots] == [True]
+    assert coverage.complete
+    (idle,) = coverage.unmatched
+    assert "the new press" in idle
+
+
 def test_a_sensors_health_has_the_same_coverage(tmp_path):
     path = saved(tmp_path, merged(plant(10), at(3, datagrams(9600, 2))))
     with path.open("rb") as stream:
@@ -219,3 +235,17 @@ def test_a_sensors_health_has_the_same_coverage(tmp_path):
 def test_a_real_plc_that_broadcasts_melsec(data):
     spots = coilwarden.detect(data / "captures/protocols/melsec_udp.pcap").coverage.blind_spots
     assert ("192.168.3.250", "MELSEC (UDP 5560)") in [(spot.device, spot.service) for spot in spots]
+
+
+def test_a_real_encrypted_session(data):
+    spots = coilwarden.detect(data / "captures/protocols/opcua_encrypted.pcap").coverage.blind_spots
+    assert [(spot.service, spot.cause) for spot in spots] == [("OPC UA (TCP 4840)", "encrypted")]
+
+
+def test_a_table_has_coverage_too(tmp_path):
+    (tmp_path / "allow.toml").write_text('[[allow]]\nfinding = "stuck"\nreason = "a spare sensor"\n')
+    baseline = RELEASED / "2-table-baseline.model"
+    coverage = coilwarden.detect(make_blobs(), baseline, allow=tmp_path / "allow.toml").coverage
+    assert coverage.decoded == len(make_blobs())
+    assert coverage.complete
+    assert "a spare sensor" in coverage.unmatched[0]

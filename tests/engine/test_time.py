@@ -120,6 +120,17 @@ def test_severity_goes_by_the_time_that_its_device_was_watched(tmp_path):
     assert any(f"Too little traffic of {OTHER_DEVICE} (99 s)" in line for line in coilwarden.info(learned)["cautions"])
 
 
+@pytest.mark.parametrize("jump", ["forward", "back", "stray ahead"])
+def test_a_sensor_alerts_rightly_after_a_jump(jump, baseline, tmp_path):
+    rogue = at(150, conversation([(True, samples.write_register(7, 1))], client=samples.STRANGER, server=OTHER_DEVICE))
+    with saved(tmp_path, JUMPS[jump](merged(ONE_STOPS, rogue))).open("rb") as stream:
+        coilwarden.watch(model=baseline, stream=stream, alerts=tmp_path / "alerts.txt", format="text")
+    sent = (tmp_path / "alerts.txt").read_text()
+    assert f"stopped polling {DEVICE}" in sent
+    assert f"{samples.STRANGER}, never a master before" in sent
+    assert "All industrial traffic stopped" not in sent
+
+
 def live_gaps(frames, waits):
     """Fed a packet at a time. With `waits`, the wall clock has reached each packet's time before it comes."""
     tap, gaps = Tap(for_checks=True), []

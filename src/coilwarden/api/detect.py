@@ -13,7 +13,7 @@ from coilwarden.base.errors import InputError
 from coilwarden.base.files import STANDARD_OUTPUT, emit, write_text
 from coilwarden.base.wording import listed
 from coilwarden.classifiers.decision import check_rate
-from coilwarden.engine.results import Detection, table_coverage, with_flow_model
+from coilwarden.engine.results import Detection, with_flow_model
 from coilwarden.incidents.allow import read_allowances
 from coilwarden.incidents.formats import alert_lines, choose_format
 from coilwarden.incidents.incident import by_severity, with_distinct_ids
@@ -83,7 +83,6 @@ def detect(
             if tags or port:
                 log.info("Tags and ports apply to captures, so they are not used.")
             detection = judge_tables(sources, tally, models, allowances, writer, reasons, cluster)
-            detection.coverage = table_coverage(detection)
         if writer and not detection.results[0].declined:
             if scores:
                 writer.publish(Path(scores))

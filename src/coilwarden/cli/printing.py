@@ -151,12 +151,12 @@ def show_detection(detection: Detection, output_is_taken: bool = False, least_le
     if detection.inventory or has_baseline:
         # A classifier's findings in a table are above, by class.
         own = [each for each in detection.incidents if detection.inventory or each.kind != "verdict"]
-        for line in (
-            detection.headline(),
-            *(f"  {line}" for line in detection.coverage.lines()),
-            *_incidents(own, least_level),
-        ):
+        coverage = [f"  {line}" for line in detection.coverage.lines()]
+        for line in (detection.headline(), *coverage, *_incidents(own, least_level)):
             write(line)
+    else:
+        for line in detection.coverage.unmatched:
+            tell(line)
 
 
 def message_lines(counts: Mapping[str, int]) -> list[str]:

@@ -16,10 +16,11 @@ from coilwarden.traffic.devices import is_group
 from coilwarden.traffic.records import ETHERNET
 from coilwarden.wire.conversations import FROM_DEVICE, FROM_MASTER, STEADY_PACKETS
 from coilwarden.wire.service_names import GENERAL_PORTS, INDUSTRIAL_ETHER_TYPES, ORDINARY_ETHER_TYPES
-from coilwarden.wire.services import service_name
+from coilwarden.wire.services import UNDECODED, port_name, service_name, service_title
 
 MAX_BLIND_SPOTS = 500  # conversations that are named, the busiest first
 LEAST_PACKETS, LEAST_SHARE = 10, 0.1  # that must be undecoded, in a conversation of which the rest was decoded
+SETUP_PACKETS = 2  # some protocols open a session with no message
 LEAST_UNSEEN = 3  # segments that were acknowledged, before a direction counts as missing
 HEAVY_LOSS = 0.05
 _CAUSES = (
@@ -60,7 +61,10 @@ class Conversations:
         to_group = [is_group(*target) for target in rows["ends"]["target"][steady].tolist()]
         steady[steady] = self._is_link[steady] | ~np.array(to_group, bool)  # many office programs broadcast
         cut = self._is_industrial & (rows["cut"] > 0) & (rows["protocol"] > 0)
-        is_blind = steady | (self._is_industrial & (wholly | _is_much(undecoded, rows["packets"])))
+        has_decoder = ~self._is_link & ~np.isin(self._ports[rows["ends"]["target_port"]], (0, UNDECODED))
+        only_set_up = has_decoder & (rows["protocol"] == 0) & (rows["packets"] <= SETUP_PACKETS) & (rows["cut"] == 0)
+        is_unread = (wholly & ~only_set_up) | (rows["encrypted"] > 0) | _is_much(undecoded, rows["packets"])
+        is_blind = steady | (self._is_industrial & is_unread)
         conditions = [
             cut | (is_blind & ~steady & (2 * rows["cut"] > undecoded)),
             is_blind & (2 * rows["encrypted"] > undecoded),
@@ -88,7 +92,8 @@ class Conversations:
                 peer, device = device, peer
             transport, port, protocol = self._service(row)
             service = service_name(transport, port, protocol)
-            key = device, service, _CAUSES[cause], False
+            names = [service, service_title(transport, port, protocol), port_name(transport, port)]
+            key = device, service, _CAUSES[cause], allow.accepts_blind_spot(names, port, peer, device)
             peers[key].append(peer)
             packets[key] += int(row["packets"])
         spots = []

@@ -20,7 +20,7 @@ from coilwarden.engine.check_set import CheckSet, Named
 from coilwarden.engine.coverage import joined_coverage
 from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import Detection, ModelResult, score_rows
-from coilwarden.incidents.allow import Allowance
+from coilwarden.incidents.allow import Allowance, unmatched_remarks
 from coilwarden.models.table_baseline import CLASS_NAMES
 from coilwarden.tables.schema import Classes
 from coilwarden.tables.sources import Source
@@ -106,5 +106,6 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     counts = Counter(monitor.tap.message_counts())
     coverage = replace(monitor.coverage(), damage=reader.damage)
     allow = monitor.incident_log.allow
+    coverage.unmatched += unmatched_remarks(job.allowances, allow.matched)
     incidents = monitor.incident_log.incidents()
     return Detection(results, tally, incidents, allow.silenced, inventory, counts, coverage), job.writer

@@ -122,13 +122,3 @@ class Detection:
         """All that limits the worth of the headline."""
         skipped = [f"{cause[0].upper()}{cause[1:]}: {count:,}" for cause, count in self.tally.notes.items()]
         return list(dict.fromkeys([*self.coverage.lines(), *self.warnings(), *self.tally.remarks, *skipped]))
-
-
-def table_coverage(detection: Detection) -> Coverage:
-    declined = [result.model for result in detection.results if result.declined]
-    coverage = Coverage("row", checks_off=[f"Nothing was judged with {name}." for name in declined])
-    if len(declined) == len(detection.results):
-        coverage.not_judged = detection.tally.rows
-    else:
-        coverage.decoded = detection.tally.rows
-    return coverage

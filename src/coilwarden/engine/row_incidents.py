@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +13,7 @@ from coilwarden.classifiers.checks import VERDICT
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.stream import Detector
 from coilwarden.engine.class_counts import Scored
-from coilwarden.incidents.allow import Allowance
+from coilwarden.incidents.allow import Allowance, AllowList
 from coilwarden.incidents.describing import Describer
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
@@ -68,8 +67,8 @@ class RowCauses:
         self._explained = 0
 
     @property
-    def silenced(self) -> Counter[str]:
-        return self._log.allow.silenced
+    def allow(self) -> AllowList:
+        return self._log.allow
 
     def expect(self, records: Records) -> None:
         """Final verdicts come in the order of their records, but maybe later."""

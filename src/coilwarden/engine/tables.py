@@ -16,9 +16,10 @@ from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import Model
 from coilwarden.engine.class_counts import ClassCounter, Scored
+from coilwarden.engine.coverage import Coverage
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.engine.row_incidents import RowCauses, incidents_of
-from coilwarden.incidents.allow import Allowance
+from coilwarden.incidents.allow import Allowance, unmatched_remarks
 from coilwarden.incidents.open_events import OpenEvent
 from coilwarden.tables.disk_sort import sorted_batches
 from coilwarden.tables.frames import MissingColumnsError
@@ -49,6 +50,7 @@ class _Part:
     findings: ClassCounter
     causes: list[OpenEvent]
     silenced: Counter[str]
+    matched: set[str]  # entries of the allow-list
     writer: TableWriter | None
 
 
@@ -62,6 +64,7 @@ def judge_tables(
     cluster: str | None,
 ) -> Detection:
     detection = Detection([], found)
+    matched: set[str] = set()
     for name, model in models:
         if cause := model.declines_tables():
             detection.results.append(ModelResult(name, "none", found, declined=cause))
@@ -78,7 +81,17 @@ def judge_tables(
             detection.results.append(ModelResult(name, model.look_ahead(), found, declined=cause))
             continue
         _conclude(detection, name, model, parts, Tally(files=found.files, notes=found.notes.copy()), writer)
+        matched.update(*(part.matched for part in parts))
+    detection.coverage = _coverage(detection, unmatched_remarks(allowances, matched))
     return detection
+
+
+def _coverage(detection: Detection, unmatched: list[str]) -> Coverage:
+    declined = [result.model for result in detection.results if result.declined]
+    checks_off = [f"Nothing was judged with {name}." for name in declined]
+    if len(declined) == len(detection.results):
+        return Coverage("row", not_judged=detection.tally.rows, checks_off=checks_off)
+    return Coverage("row", decoded=detection.tally.rows, checks_off=checks_off, unmatched=unmatched)
 
 
 def _conclude(
@@ -144,7 +157,8 @@ def _judge(job: _Job, sort: bool = False) -> _Part:
         return _judge(job, sort=True)
     for cause, count in run.detector.counters().items():
         tally.note(cause, count)
-    return _Part(tally, run.sample, run.findings, run.causes.finish(), run.causes.silenced, writer)
+    allow = run.causes.allow
+    return _Part(tally, run.sample, run.findings, run.causes.finish(), allow.silenced, allow.matched, writer)
 
 
 class _Run:

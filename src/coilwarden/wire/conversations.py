@@ -158,8 +158,11 @@ def _note_message(connection: Struct, conversation: Struct, packet: Struct, mess
     """Whether it was decoded. One with no function is bytes that could only be framed, such as encrypted ones."""
     conversation.protocol = message.protocol
     if message.function == ABSENT:
-        connection.encrypted |= not message.fault
+        connection.encrypted = not message.fault
         return False
+    if connection.encrypted:  # so it vouches for nothing before it
+        connection.waiting = connection.waiting_with_data = 0
+        connection.encrypted = False
     connection.master_way = packet.way if message.from_master else 1 - packet.way
     if message.values and not message.from_master:
         conversation.replies += 1
@@ -217,7 +220,7 @@ def _missed_ways(connection: Struct, packet: Struct) -> tuple[bool, bool]:
 
 @subkernel
 def _count_data(connection: Struct, conversation: Struct, data: Array, packet: Struct, gave_message: bool) -> None:
-    if not connection.spoke and connection.waiting_with_data < _OPENING_PACKETS:
+    if not (connection.spoke or gave_message) and connection.waiting_with_data < _OPENING_PACKETS:
         connection.encrypted |= packet.ends.transport == TCP and _looks_encrypted(data, packet)
     connection.waiting_with_data += 1
     conversation.packets += 1
