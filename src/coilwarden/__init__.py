@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from coilwarden.api.baseline import Baseline
     from coilwarden.api.classifier import Classifier
     from coilwarden.api.demo import demo
     from coilwarden.api.detect import detect
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from coilwarden.tables.records import Records
 
 _HOMES = {
+    "Baseline": "api.baseline",
     "Classifier": "api.classifier",
     "InputError": "base.errors",
     "Records": "tables.records",
@@ -41,8 +43,8 @@ _HOMES = {
     "watch": "api.watch",
 }
 __all__ = [
-    "Classifier", "InputError", "Records", "SmoteEnn", "dashboard", "demo", "detect", "evaluate", "extract", "info",
-    "learn", "load_model", "reproduce", "save_model", "train", "watch",
+    "Baseline", "Classifier", "InputError", "Records", "SmoteEnn", "dashboard", "demo", "detect", "evaluate",
+    "extract", "info", "learn", "load_model", "reproduce", "save_model", "train", "watch",
 ]  # fmt: skip
 
 

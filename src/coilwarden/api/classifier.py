@@ -6,25 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from coilwarden.api.frames import FrameInput
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
-from coilwarden.classifiers.stream import score_all
 from coilwarden.classifiers.training.fit import fit_model
 from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, parse_spec
 from coilwarden.tables.labels import USUALLY_NORMAL
-from coilwarden.tables.reader import read_table, stream_records
-from coilwarden.tables.records import Records
-from coilwarden.tables.schema import Classes, ColumnOptions
-from coilwarden.tables.sources import open_sources
-from coilwarden.tables.tally import Tally
+from coilwarden.tables.schema import Classes
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(FrameInput, ClassifierMixin, BaseEstimator):
     """A coilwarden detector for `Pipeline`, `cross_val_score` and the like. It never abstains.
 
     Parameters
@@ -56,11 +51,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.ignore = ignore
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def fit(self, X: Any, y: Any) -> Classifier:
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
@@ -74,28 +64,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"normal={self.normal!r} is not among the labels.")
         self._order = np.argsort(~normal, kind="stable")  # a model lists its normal classes first
 
-        self._from_array = not hasattr(X, "columns")
-        options = ColumnOptions(time=self.time, device=self.device, ignore=self.ignore, only_features=self._from_array)
-        table = read_table(self._frame(X, reset=True), options, Tally(), need_labels=False)
+        table = self._read_table(X)
         classes = Classes([names[label] for label in self._order], int(normal.sum()))
         table = replace(table, classes=classes, labels=np.argsort(self._order)[labels])
         seed = int(np.random.default_rng().integers(2**31)) if self.random_state is None else self.random_state
         self.model_ = fit_model(table, parse_spec(self.detector, self.epochs), seed=seed, for_saving=False)
         return self
 
-    def _frame(self, X: Any, reset: bool) -> Any:
-        if hasattr(X, "columns") and not self._from_array:
-            return validate_data(self, X, skip_check_array=True) if reset else X
-        values = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-        names = getattr(self, "feature_names_in_", [f"x{column}" for column in range(values.shape[1])])
-        return pl.DataFrame(values, schema=list(map(str, names)), orient="row")
-
     def predict_proba(self, X: Any) -> Array:
         check_is_fitted(self)
-        model, tally = self.model_, Tally()
-        with open_sources(self._frame(X, reset=False), tally) as sources:
-            records = Records.concat(list(stream_records(sources, model.needs, tally)))
-        probabilities = model.decision.judge(score_all(model.scorer, records)).probabilities.astype(np.float64)
+        probabilities = self._judge(X).probabilities.astype(np.float64)
         return (probabilities / probabilities.sum(1, keepdims=True))[:, np.argsort(self._order)]
 
     def predict(self, X: Any) -> Array:

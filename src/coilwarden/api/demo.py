@@ -20,10 +20,11 @@ from coilwarden.base.files import write_text
 from coilwarden.base.workers import in_second_process
 from coilwarden.classifiers.training.extra import MissingExtraError, is_installed
 from coilwarden.engine.results import Detection
-from coilwarden.simulator.capture import TAGS, simulate_frames, write_capture
+from coilwarden.simulator.capture import TAGS, TANK_TAGS, simulate_frames, write_capture
 from coilwarden.simulator.log import as_table
 from coilwarden.simulator.messages import NORMAL
 from coilwarden.simulator.simulation import START_S, simulate
+from coilwarden.simulator.tank import RAMP
 from coilwarden.tables.writer import write_table
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire import pcap
@@ -107,13 +108,15 @@ def _step(title: str) -> Iterator[None]:
 
 
 def _learn_a_day(files: _Files) -> None:
-    write_capture(simulate_frames(DAY_S + 60), files.normal)
-    write_text(files.tags, TAGS)
+    write_capture(simulate_frames(DAY_S + 60, tank_attacks=()), files.normal)
+    write_text(files.tags, TAGS + TANK_TAGS)
     learn(files.normal, files.baseline)
 
 
 def _detect_attacks(files: _Files) -> Detection:
-    frames = simulate_frames(12 * HOUR_S, 1, attack_every_s=1.6 * HOUR_S, start_s=START_S + DAY_S + 60)
+    frames = simulate_frames(
+        12 * HOUR_S, 1, attack_every_s=1.6 * HOUR_S, start_s=START_S + DAY_S + 60, tank_attacks=[RAMP]
+    )
     write_capture(frames, files.attacked, files.labels)
     return detect(files.attacked, files.baseline, tags=files.tags, report=files.report)
 
@@ -143,7 +146,7 @@ def _watch_live(files: _Files, listen: str | None) -> None:
     def play(pipe: int) -> None:
         with suppress(OSError), os.fdopen(pipe, "wb", buffering=0) as stream:  # until the sensor stops reading
             stream.write(pcap.file_header())
-            for frame in simulate_frames(DAY_S, 1, attack_every_s=LIVE_ATTACKS_S, start_s=time.time()):
+            for frame in simulate_frames(DAY_S, 1, attack_every_s=LIVE_ATTACKS_S, start_s=time.time(), tank_attacks=()):
                 time.sleep(max(0.0, frame.time_us / SECOND_US - time.time()))
                 stream.write(pcap.record(frame.time_us, frame.data))
 

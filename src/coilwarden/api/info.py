@@ -65,7 +65,7 @@ def _describe_data(data: Data, tags: Tags, port: Ports, options: ColumnOptions) 
 
 def _describe_rows(table: Table, tally: Tally) -> dict[str, Any]:
     facts = {"rows": len(table), "distinct rows": len(distinct_rows(table.records.values)[0]), **describe_table(table)}
-    if table.ordered:
+    if table.schema.time:
         time_s = table.records.time_s
         facts["period"] = " to ".join(_moment(extreme(time_s)) for extreme in (np.min, np.max))
         facts["in time order"] = "no" if (np.diff(time_s) < 0).any() else "yes"

@@ -49,6 +49,8 @@ def learn(
     """Learn a baseline and, given `output`, save it. `columns` are the fields of `ColumnOptions`."""
     check_outputs([output], [*as_list(data), labels])
     exclusions, options = Exclusions.parse(as_list(exclude)), ColumnOptions(**columns)
+    if all(isinstance(each, np.ndarray) for each in as_list(data)):  # its columns have no names to tell their roles
+        options = replace(options, only_features=True)
     name, earlier = open_model(extend) if extend is not None else ("", None)
     tally = Tally()
     with open_sources(data, tally, read_once=True) as sources:
@@ -96,7 +98,7 @@ def _from_tables(
         table = _with_lone_label(table, sources, options)
     for line in (*tally.lines(), *as_lines(describe_table(table))):
         log.info("%s", line)
-    if exclusions.windows_us and not table.ordered:
+    if exclusions.windows_us and not table.schema.time:
         raise InputError("--exclude: these rows have no times. Name their column with --time.")
     kept = ~exclusions.in_window(table.records.time_s * SECOND_US)
     for device, cells in tally.devices.items() if exclusions.hosts else ():
@@ -112,6 +114,8 @@ def _from_tables(
             "No range changed."
         ]:
             log.warning("%s", line)
+    if not table.ordered:
+        log.info("The rows have no times, so the process was not modelled. If they follow each other, add --in-order.")
     if model.training["rows"]["normal"] < MIN_ROWS:
         log.warning(
             "That is too little: below %d rows, most departures are only notes. Add more with --extend.", MIN_ROWS

@@ -1,5 +1,6 @@
 """Loading every kernel of a sensor, which cannot wait for the compiler. `make bundle` ships what this loads."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,9 +13,12 @@ from coilwarden.classifiers.features.context import Context, ContextPlan
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.results import with_flow_model
+from coilwarden.models.table_learning import fit_baseline
 from coilwarden.simulator.capture import CONTROLLER, simulate_frames
 from coilwarden.simulator.messages import PRESSURE_REGISTER, UNIT
+from coilwarden.simulator.tank import SPOOFED_STATE, TankReading, simulate_tank
 from coilwarden.tables.records import Records
+from coilwarden.tables.schema import UNLABELLED, Classes, Column, Schema, Table
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
 
@@ -41,6 +45,21 @@ def warm_up() -> None:
     # As a classifier of messages does.
     records = Records.of(np.eye(4), time_s=np.arange(4.0))
     Context(ContextPlan.fit(records)).extend(records)
+    _warm_up_process_model()
+
+
+def _warm_up_process_model() -> None:
+    """On a table, which takes far fewer readings than traffic does, and runs the same kernels."""
+    normal, attacked = (
+        Records.of(np.array([reading for reading, _ in simulate_tank(1500, attacks=attacks)]))
+        for attacks in ((), [SPOOFED_STATE])
+    )
+    normal, attacked = (replace(each, time_s=each.number + 1.0) for each in (normal, attacked))
+    schema = Schema([Column(name) for name in TankReading._fields], in_order=True)
+    table = Table(schema, Classes([], 0), normal, np.full(len(normal), UNLABELLED))
+    baseline = fit_baseline(table, normal.number).scorer
+    baseline.history.within(baseline.history.values.nbytes)
+    baseline.start().feed(attacked)
 
 
 def _tags_with_a_limit() -> Tags:

@@ -32,7 +32,9 @@ class Part:
     checks: Callable[[Any, Setting], list[Check]]  # given the whole baseline, since one part may build on another
 
 
-def part(empty: Callable[[], Any], learner: Callable[[Any], PartLearner], checks: Callable[..., list[Check]]) -> Any:
+def part(
+    empty: Callable[[], Any], learner: Callable[[Any], PartLearner], checks: Callable[..., list[Check]] = lambda *_: []
+) -> Any:
     """A baseline's field for one part. A file that was written before the part existed gives `empty()`."""
     return field(default_factory=empty, metadata={_PART: Part(learner, checks)})
 

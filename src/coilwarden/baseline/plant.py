@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -14,9 +15,12 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, moment_text
 from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.parts import part, parts_of
+from coilwarden.baseline.process.checks import threshold_for, value_checks
+from coilwarden.baseline.process.description import describe_process, tagged_name
+from coilwarden.baseline.process.history import History, HistoryLearner
+from coilwarden.baseline.process.model import ProcessModel, fit_process, history_to_keep, rules_beside
 from coilwarden.baseline.review import cautions
 from coilwarden.baseline.stored_names import StoredNames
-from coilwarden.baseline.values.checks import ValueCheck
 from coilwarden.baseline.values.evidence import ValueEvidence
 from coilwarden.baseline.values.learning import ValueLearner
 from coilwarden.baseline.values.point_table import tags_table
@@ -47,7 +51,7 @@ def _access_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
 
 
 def _value_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
-    return [ValueCheck(ValueRules(baseline.readings, setting.tags))]
+    return [*value_checks(baseline.process, baseline.value_rules(setting.tags), baseline.threshold)]
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,11 @@ class PlantBaseline(AnyModel):
 
     census: Census = part(Census, CensusLearner, _access_checks)
     readings: ValueEvidence = part(ValueEvidence.empty, ValueLearner, _value_checks)
+    history: History = part(History, HistoryLearner)
+    process: ProcessModel = field(default_factory=ProcessModel)  # fitted on the history when learning is finished
     point_names: StoredNames = field(default_factory=StoredNames)
     learning: Learning = field(default_factory=Learning)
+    threshold: float = 1.0
 
     detector = "baseline"
     is_baseline = True
@@ -81,8 +88,16 @@ class PlantBaseline(AnyModel):
         return [check for each in parts_of(self).values() for check in each.checks(self, setting)]
 
     def check(self) -> None:
-        for name in (*parts_of(self), "point_names"):
+        for name in (*parts_of(self), "process", "point_names"):
             getattr(self, name).check()
+
+    def value_rules(self, tags: Tags | None = None) -> ValueRules:
+        return rules_beside(self.process, self.readings, tags)
+
+    def at_rate(self, false_alarm_rate: float | None) -> Self:
+        if false_alarm_rate is None:
+            return self
+        return replace(self, threshold=threshold_for(self.process, self.value_rules(), self.readings, false_alarm_rate))
 
     def inventory(self, tags: Tags) -> Inventory:
         self.point_names.intern()
@@ -97,7 +112,7 @@ class PlantBaseline(AnyModel):
 
     def describe_plant(self, tags: Tags) -> dict[str, Any]:
         inventory = self.inventory(tags)
-        table = tags_table(inventory, ValueRules(self.readings, tags), tags)
+        table = tags_table(inventory, self.value_rules(tags), tags)
         return {"inventory": inventory, "points": table.filter(pl.col("area").is_not_null()), "export": table}
 
     def describe(self, tags: Tags | None = None) -> dict[str, Any]:
@@ -105,6 +120,7 @@ class PlantBaseline(AnyModel):
         facts["learned with"] = f"coilwarden {self.learning.coilwarden}"
         if self.ports:
             facts["ports"] = self.ports
+        facts |= describe_process(self.process, partial(tagged_name, tags or Tags()))
         return facts | self.describe_plant(tags or Tags()) | {"cautions": list(cautions(self))}
 
 
@@ -155,6 +171,8 @@ class Learner:
             coilwarden=version("coilwarden"),
         )
         parts = {name: learner.learned() for name, learner in self._learners.items()}
-        baseline = PlantBaseline(**parts, learning=learning)
+        process = fit_process(parts["readings"], parts["history"]) if finished else ProcessModel()
+        parts["history"] = history_to_keep(parts["history"], bool(process) or not finished)
+        baseline = PlantBaseline(**parts, process=process, learning=learning)
         names = StoredNames.of(baseline.census.requests["span"], baseline.readings.groups["span"])
         return replace(baseline, census=baseline.census.without_attempts_by(scanners), point_names=names)

@@ -56,7 +56,7 @@ class Model(AnyModel, Generic[AnyScorer]):
     def needs(self) -> Schema:
         """The columns that an input must have to be judged."""
         schema = replace(self.schema, label=None)
-        return schema if self.scorer.ordered else replace(schema, time=None, device=[])
+        return schema if self.scorer.ordered else replace(schema, time=None, device=[], in_order=False)
 
     @cached_property
     def explainer(self) -> Explainer:

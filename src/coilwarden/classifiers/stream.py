@@ -11,6 +11,7 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.tables.records import Records, Verdicts
 from coilwarden.tables.schema import Schema
+from coilwarden.traffic.kinds import Origin
 
 OFFLINE_BATCH_ROWS = 16_384
 
@@ -46,9 +47,9 @@ class Detector(ABC):
         """Those behind its latest verdicts, if it knows more about them than their class."""
         return None
 
-    def histories(self, channels: list[int]) -> list[Array]:
-        """The latest times and values of the channels that its hits name."""
-        return []
+    def origins(self) -> list[Origin]:
+        """What the checks behind its hits know, by the hits' model numbers."""
+        return [Origin()]
 
     def counters(self) -> dict[str, int]:
         """What limits on its state have cost so far."""

@@ -98,6 +98,7 @@ Label = Annotated[str | None, _column_option("COL", "The column with each row's 
 Normal = Annotated[list[str] | None, _column_option("VALUE", "A label that is no attack. Repeatable.")]
 Unlabelled = Annotated[str | None, _column_option("VALUE", "A label that means the class is unknown.")]
 Time = Annotated[str | None, _column_option("COL", "The column that orders the rows.")]
+InOrder = Annotated[bool, _column_option(None, "The rows have no times, but follow each other.", "--in-order")]
 Device = Annotated[list[str] | None, _column_option("COL", "A column that tells devices apart. Repeatable.")]
 Ignore = Annotated[list[str] | None, _column_option("COL", "A column to leave out; * matches any text. Repeatable.")]
 Binary = Annotated[bool, _column_option(None, "Merge all attacks into one class.", "--binary")]

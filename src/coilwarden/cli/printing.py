@@ -167,11 +167,16 @@ def show_facts(facts: dict[str, Any]) -> None:
     from coilwarden.api.info import as_lines
 
     inventory, points, cautions = (facts.pop(name, None) for name in ("inventory", "points", "cautions"))
+    predictions = facts.pop("predictions", None)
     for line in (*as_lines(facts), *(cautions or ())):
         say(line)
     makers = (inventory_tables.devices, inventory_tables.permissions, inventory_tables.links) if inventory else ()
     shown = [make(inventory, MAX_PRINTED_ROWS) for make in makers]
-    for table in shown + ([] if points is None else [inventory_tables.points(points, MAX_PRINTED_ROWS)]):
+    if points is not None:
+        shown.append(inventory_tables.points(points, MAX_PRINTED_ROWS))
+    if predictions is not None:
+        shown.append(inventory_tables.predictions(predictions, MAX_PRINTED_ROWS))
+    for table in shown:
         if table.rows:
             say_table(table)
 

@@ -35,6 +35,7 @@ class CheckSet:
         self.declined: dict[str, str] = {}
         self.known: dict[str, Array] = {}  # the links and requests that each baseline vouches for
         self.baseline_scores: ScoreSink | None = None  # a baseline's scores come from the hits of all checks
+        self.threshold = 1.0  # of those scores, as an excess
         for name, model in sorted(models, key=lambda named: not named[1].is_baseline):  # classifiers defer to them
             if cause := model.declines_captures():
                 self.declined[name] = cause
@@ -46,6 +47,7 @@ class CheckSet:
                     self.known[name] = check.known
             if model.is_baseline:
                 self.baseline_scores = scores
+                self.threshold = model.threshold
         if tags.points or tags.devices:
             self.checks.append(TagCheck(tags))
 

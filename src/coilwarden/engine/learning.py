@@ -36,7 +36,7 @@ def survey_captures(sources: list[Source], tally: Tally, learner: Learner) -> Pl
     for sensor in sensors_of(sources):
         for traffic in _traffic_of(sensor, Tap(ports=learner.ports), tally, FrameIndex(), learner):
             learner.feed(traffic)
-    return learner.baseline([], [])
+    return learner.baseline([], [], finished=False)  # so no process model is fitted
 
 
 def learn_captures(

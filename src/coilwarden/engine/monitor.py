@@ -11,11 +11,10 @@ from coilwarden.checks.registry import BUILT_IN
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.coverage import Coverage
 from coilwarden.engine.coverage_meter import CoverageMeter
-from coilwarden.engine.message_levels import MessageLevels
+from coilwarden.engine.message_scores import MessageScores
 from coilwarden.incidents.allow import Allowance
 from coilwarden.incidents.describing import Describer
 from coilwarden.incidents.log import IncidentLog
-from coilwarden.models.table_baseline import level_judgement
 from coilwarden.traffic.records import Flows, Traffic
 from coilwarden.wire.tap import Marker, Tap
 
@@ -34,7 +33,7 @@ class Monitor:
         self.incident_log = IncidentLog(Describer(index=index), allowances)
         self._census = CensusLearner(None, census_rows) if census_rows else None
         self._coverage = CoverageMeter(self.tap)
-        self._levels = MessageLevels()
+        self._scores = MessageScores()
         self.use_checks(check_set)
 
     def use_checks(self, check_set: CheckSet) -> None:
@@ -58,8 +57,7 @@ class Monitor:
                 self._census.interrupt()
             self._census.feed(batch)
         if scores := self.check_set.baseline_scores:
-            levels = self._levels.of(batch.messages, [hits for _, parts in found for hits in parts])
-            scores(batch.messages["number"], level_judgement(levels))
+            scores(batch.messages["number"], self._scores.judge(batch.messages, found, self.check_set.threshold))
         self.incident_log.add_from(found, batch)
 
     def interrupt(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from coilwarden.incidents.tracker import QUIET_US, Tracker
 from coilwarden.models.table_baseline import field_names
 from coilwarden.models.table_readings import times_us
 from coilwarden.tables.records import Records
-from coilwarden.tables.schema import FLOWS
+from coilwarden.tables.schema import FLOWS, ROW_S
 from coilwarden.traffic.devices import DEVICE_KEY, NOBODY, DeviceKey, parse_device
 from coilwarden.traffic.hits import MEDIUM, NAMED_DEVICE, plain_hits
 from coilwarden.traffic.kinds import Origin
@@ -33,25 +34,18 @@ QUIET_ROWS = 24  # in an hourly table, an hour is no pause
 MAX_EXPLAINED = 50  # of a classifier's incidents; each takes some milliseconds
 
 
-def _origin(name: str, model: Model[Any]) -> Origin:
+def _origins(name: str, model: Model[Any]) -> list[Origin]:
+    """By the hits' model numbers."""
     unit = "flow" if model.schema.dataset == FLOWS else "row"
     origin = Origin(name, model.classes.names, unit, field_names=field_names(model.schema))
     if model.is_baseline:
-        origin.rules = model.scorer.rules
-    else:
-        origin.explain = model.explainer.reasons
-    return origin
+        return [replace(origin, rules=rules) for rules in (model.scorer.rules, model.scorer.process)]
+    return [replace(origin, explain=model.explainer.reasons)]
 
 
 def quiet_us(model: Model[Any]) -> int:
     """How long a pause ends an incident."""
     return max(QUIET_US, int(QUIET_ROWS * (model.scorer.pace_s or 0) * SECOND_US))
-
-
-def _rows_of(hits: Array, records: Records) -> Array:
-    """By number, because a hit that tells of an end is against no row."""
-    order = np.argsort(records.number, kind="stable")
-    return order[np.searchsorted(records.number, hits["number"] - 1, sorter=order)]
 
 
 class RowCauses:
@@ -62,7 +56,7 @@ class RowCauses:
         self._detector = detector
         self._devices = devices
         self._log = IncidentLog(Describer(), allowances, quiet_us(model))
-        self._origin = Origin("", model.classes.names, histories=detector.histories)
+        self._origins = [replace(each, class_names=model.classes.names) for each in detector.origins()]
         self._waiting = Records.of(np.zeros((0, 0)))
         self._explained = 0
 
@@ -78,6 +72,7 @@ class RowCauses:
     def _verdict_hits(self, scored: Scored, records: Records) -> Array:
         rows = np.flatnonzero(scored.labels >= self._model.classes.normal_count)
         hits = plain_hits(len(rows), VERDICT, MEDIUM, times_us(records[rows]))
+        hits["ends"]["source"]["low"] = records.device[rows].view(np.int64)
         hits["row"] = rows
         hits["number"] = scored.number[rows] + 1
         hits["detail"] = scored.labels[rows]
@@ -92,11 +87,11 @@ class RowCauses:
         if hits is None:
             hits = self._verdict_hits(scored, records)
         if len(hits):
-            devices, device_of = np.unique(records.device[_rows_of(hits, records)], return_inverse=True)
+            devices, device_of = np.unique(hits["ends"]["source"]["low"].astype(np.uint64), return_inverse=True)
             ends = np.array([self._ends(device) for device in devices.tolist()], DEVICE_KEY)
             hits["ends"]["source"] = ends[device_of, 0]
             hits["ends"]["target"] = ends[device_of, 1]
-        for event in self._log.add([hits], [self._origin]):
+        for event in self._log.add([hits], self._origins):
             if event.kind == VERDICT and self._explained < MAX_EXPLAINED:
                 event.features = self._detector.features_of(np.array([event.first.hit["number"] - 1]))[0]
                 self._explained += 1
@@ -120,8 +115,18 @@ def incidents_of(
     causes: list[OpenEvent], name: str, model: Model[Any], devices: dict[int, list[str]]
 ) -> list[Incident]:
     tracker = Tracker(quiet_us(model))
-    origin = _origin(name, model)
+    origins = _origins(name, model)
     for event in causes:
-        event.origin = origin
+        event.origin = origins[event.first.hit["model"]]
         tracker.add(event)
-    return Describer(device_names=devices).incidents(tracker.incidents.values())
+    incidents = Describer(device_names=devices).incidents(tracker.incidents.values())
+    if not model.schema.in_order:
+        return incidents
+    return [replace(_by_rows(each), events=[*map(_by_rows, each.events)], plot=None) for each in incidents]
+
+
+def _by_rows(happening: Any) -> Any:
+    """An incident or an event of rows that are only in order. Their times stand for their numbers."""
+    first, last = (round(time_us / SECOND_US / ROW_S) for time_us in (happening.first_us, happening.last_us))
+    rows = f" (rows {first:,} to {last:,})" if last > first else ""
+    return replace(happening, sentence=happening.sentence + rows, first_us=0, last_us=0, ended_us=0)

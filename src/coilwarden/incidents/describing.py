@@ -56,13 +56,16 @@ def _plot(event: OpenEvent, wording: Wording) -> ValuePlot | None:
     if not event.history or not event.first_us:
         return None
     hit, tag = wording.hit, wording.points.tag
-    history = sorted(dict([*event.history, (int(hit["time_us"]), float(hit["value"]))]).items())
-    history = [(time_us, value * tag.scale) for time_us, value in history if math.isfinite(value)]
+    worst = (int(hit["time_us"]), *hit[["value", "low", "high"]].item())[: len(event.history[0])]
+    scaled = {time_us: [each * tag.scale for each in rest] for time_us, *rest in (*event.history, worst)}
+    history = {time_us: rest for time_us, rest in sorted(scaled.items()) if all(map(math.isfinite, rest))}
+    if not history:
+        return None
     ends = sorted(float(hit[name]) * tag.scale for name in ("low", "high"))
     low, high = (end if math.isfinite(end) else None for end in ends)
-    times_us = [time_us for time_us, _ in history]
-    values = [value for _, value in history]
-    return ValuePlot(wording.points.name(), tag.units or "", low, high, times_us, values) if history else None
+    values = [value for value, *_ in history.values()]
+    predicted = [(min(ends), max(ends)) for _, *ends in history.values() if ends]
+    return ValuePlot(wording.points.name(), tag.units or "", low, high, list(history), values, predicted)
 
 
 @dataclass

@@ -49,7 +49,7 @@ class Histories:
 def _take_around(event: OpenEvent, recent: Array, time_us: int) -> bool:
     """Whether all the values after that time have come."""
     at = int(np.searchsorted(recent["time_us"], time_us))
-    near = recent[max(0, at - POINTS_BEFORE) : at + POINTS_AFTER][["time_us", "value"]].tolist()
+    near = recent[max(0, at - POINTS_BEFORE) : at + POINTS_AFTER].tolist()
     last_us = event.history[-1][0] if event.history else -1
     event.history += [point for point in near if point[0] > last_us]
     del event.history[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]

@@ -29,6 +29,7 @@ class ValuePlot:
     high: float | None
     times_us: list[int]
     values: list[float]
+    predicted: list[tuple[float, float]] = field(default_factory=list)  # the range at each time, if it moves
 
 
 @dataclass(frozen=True, kw_only=True)

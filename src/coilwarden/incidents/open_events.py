@@ -58,7 +58,7 @@ class OpenEvent:
     numbers: list[int]
     origin: Origin | None = None  # None after a restart, until its check raises it again
     features: Array | None = None  # of its first record, for a classifier's reasons
-    history: list[tuple[int, float]] = field(default_factory=list)
+    history: list[tuple] = field(default_factory=list)  # a time and a value; if it was predicted, a low and a high
     support: Support = field(default_factory=Support)
     returns: int = 0  # how often its cause had ended before
     told: Event | None = None  # as a store has it

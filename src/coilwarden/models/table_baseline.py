@@ -2,42 +2,50 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from coilwarden.base.arrays import Array
-from coilwarden.base.kernels import Struct
-from coilwarden.base.wording import listed, number_text
-from coilwarden.baseline.values.checks import ValueCheck
+from coilwarden.baseline.process.checks import value_checks
+from coilwarden.baseline.process.history import History
+from coilwarden.baseline.process.model import ProcessModel, rules_beside
 from coilwarden.baseline.values.evidence import ValueEvidence
-from coilwarden.baseline.values.kinds import COMBINATION, LEAP, NEW_KIND, OFF_STEP, RELATION, STUCK, UNSEEN_VALUE
+from coilwarden.baseline.values.excess import ALARM_EXCESS, as_score, with_hits
+from coilwarden.baseline.values.kinds import NEW_KIND
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.classifiers.decision import Judgement
-from coilwarden.classifiers.reasons import Reason
 from coilwarden.classifiers.stream import Detector, Scorer
-from coilwarden.models.table_readings import row_readings
+from coilwarden.models.table_precision import Precision, PrecisionMatcher
+from coilwarden.models.table_readings import batch_rows, row_readings
+from coilwarden.models.table_reasons import ANSWER, HIGH_SCORE, NO_KIND, HitExplainer
 from coilwarden.tables.records import Records, Verdicts
 from coilwarden.tables.schema import Schema
 from coilwarden.traffic.hits import HIT, MEDIUM, plain_hits
+from coilwarden.traffic.kinds import Origin
 
 CLASS_NAMES = ["normal", "anomaly"]
-SCORES = np.array([0.01, 0.3, 0.95], np.float32)  # of a row with no hit, a note and an alarm
-_ANSWER = 0  # in place of a kind, for a row that only answers an anomaly
 
 
-def level_judgement(levels: Array) -> Judgement:
-    return Judgement(levels // 2, SCORES[levels], np.column_stack([1 - SCORES[levels], SCORES[levels]]))
+def excess_judgement(excess: Array, threshold: float) -> Judgement:
+    scores = as_score(excess)
+    return Judgement(
+        (excess > threshold).astype(np.int64), scores, np.column_stack([1 - scores, scores]).astype(np.float32)
+    )
 
 
 @dataclass(frozen=True)
 class TableBaseline(Scorer):
-    readings: ValueEvidence
-    gap_s: float | None  # between rows, if they have times
-    replies: list[tuple[int, int]]  # kinds of row, of which the second only acknowledges the first
+    readings: ValueEvidence = field(default_factory=ValueEvidence.empty)
+    gap_s: float | None = None  # between rows, if they have times
+    replies: list[tuple[int, int]] = field(default_factory=list)  # kinds of row; the second only acknowledges the first
     classes: int = 2
+    history: History = field(default_factory=History)
+    process: ProcessModel = field(default_factory=ProcessModel)
+    precision: Precision = field(default_factory=Precision)
+    threshold: float = 1.0  # of the excess
 
     @property
     def pace_s(self) -> float | None:
@@ -45,10 +53,14 @@ class TableBaseline(Scorer):
 
     @cached_property
     def rules(self) -> ValueRules:
-        return ValueRules(self.readings, in_order=self.ordered)
+        return rules_beside(self.process, self.readings, in_order=self.ordered)
 
     def check(self, fields: int) -> None:
-        self.readings.check()
+        for part in (self.readings, self.history, self.process):
+            part.check()
+        self.precision.check(fields)
+        if not all(0 <= column < fields for column in self.process.points["span"]["address"]):
+            raise ValueError("its process model names a column that does not exist")
 
     def start(self) -> Detector:
         return _TableDetector(self)
@@ -57,7 +69,7 @@ class TableBaseline(Scorer):
         return self.start().feed(Records.of(features)).probabilities
 
     def explainer(self, schema: Schema) -> Any:
-        return _Explainer(self.rules, schema)
+        return HitExplainer(self.rules, field_names(schema))
 
     def describe(self) -> dict[str, Any]:
         channels = self.rules.channels
@@ -77,15 +89,17 @@ class _TableDetector(Detector):
     def __init__(self, baseline: TableBaseline) -> None:
         super().__init__(2)
         self._baseline = baseline
-        self._values = ValueCheck(baseline.rules)
+        self._checks = value_checks(baseline.process, baseline.rules, baseline.threshold)
+        self._matcher = PrecisionMatcher(baseline.precision)
         self._devices = np.unique(baseline.readings.groups["ends"]["target"]["low"])
         self._last_variant = -1
         self._last_alarmed = False
         self._hits = np.zeros(0, HIT)
-        self._causes = np.zeros(0, HIT)  # the first of each row's worst hits, in the order of the rows
+        self._numbers = np.zeros(0, np.int64)
+        self._alarms = np.zeros(0, HIT)  # against the last rows; a rule's come before the process model's
 
-    def histories(self, channels: list[int]) -> list[Array]:
-        return self._values.histories(channels)
+    def origins(self) -> list[Origin]:
+        return [check.origin for check in self._checks]
 
     def hits(self) -> Array:
         hits = self._hits
@@ -93,25 +107,43 @@ class _TableDetector(Detector):
         return hits
 
     def features_of(self, numbers: Array) -> Array:
-        """A baseline's reason for a verdict is a hit."""
-        return self._causes[np.searchsorted(self._causes["number"], numbers + 1)]
+        """A baseline's reason for a verdict is the row's first alarm."""
+        causes = plain_hits(len(numbers), NO_KIND, MEDIUM, 0)
+        causes["detail"] = HIGH_SCORE
+        _, asked, alarm = np.intersect1d(numbers, self._numbers[self._alarms["row"]], return_indices=True)
+        causes[asked] = self._alarms[alarm]
+        return causes
 
     def feed(self, records: Records) -> Verdicts:
         if not len(records):
             return Verdicts.none(2)
-        readings = row_readings(records, self._baseline.ordered, self._baseline.readings.single_precision)
-        heads = readings.heads
-        hits = self._hits = np.concatenate([self._values.judge(readings), self._new_devices(heads)])
-        levels = np.zeros(len(records), np.int64)
-        np.maximum.at(levels, hits["row"], 1 + (hits["severity"] >= MEDIUM))
-        answers = self._answers(heads["variant"], levels == 2)
-        levels[answers] = 2
+        batch = batch_rows(records)
+        parts = [self._judge(records[start : start + batch], start) for start in range(0, len(records), batch)]
+        hits, excess, variants = (np.concatenate(each) for each in zip(*parts, strict=True))
+        answers = self._answers(variants, excess >= ALARM_EXCESS)
+        excess[answers] += ALARM_EXCESS
+        inherited = plain_hits(len(answers), NO_KIND, MEDIUM, 0)
+        inherited["row"] = answers
+        inherited["detail"] = ANSWER
+        self._hits = hits
+        self._numbers = records.number
+        self._alarms = np.concatenate([hits[(hits["severity"] >= MEDIUM) & (hits["row"] >= 0)], inherited])
+        return Verdicts.of(records.number, excess_judgement(excess, self._baseline.threshold).probabilities)
 
-        inherited = plain_hits(len(answers), _ANSWER, MEDIUM, 0)
-        inherited["number"] = heads["number"][answers]
-        causes = np.concatenate([hits[hits["severity"] >= MEDIUM], inherited])
-        self._causes = causes[np.unique(causes["number"], return_index=True)[1]]
-        return Verdicts.of(records.number, level_judgement(levels).probabilities)
+    def _judge(self, records: Records, first_row: int) -> tuple[Array, Array, Array]:
+        """The hits, and each row's excess and variant."""
+        readings = row_readings(records, self._baseline.ordered, self._baseline.readings.single_precision)
+        readings = self._matcher.match(readings)
+        parts = [check.judge(readings) for check in self._checks]
+        for number, hits in enumerate(parts):
+            hits["model"] = number
+        parts[0] = np.concatenate([parts[0], self._new_devices(readings.heads)])
+        excess = self._checks[-1].reading_excess
+        assert excess is not None
+        excess = with_hits(excess, parts[0])
+        hits = np.concatenate(parts)
+        hits["row"][hits["row"] >= 0] += first_row
+        return hits, excess, readings.heads["variant"]
 
     def _new_devices(self, heads: Array) -> Array:
         heads = heads[~np.isin(heads["ends"]["target"]["low"], self._devices)]
@@ -131,43 +163,6 @@ class _TableDetector(Detector):
         for request, reply in self._baseline.replies:
             is_reply |= (before == request) & (variants == reply)
         return np.flatnonzero(is_reply & follows_alarm & ~alarmed)
-
-
-class _Explainer:
-    def __init__(self, rules: ValueRules, schema: Schema) -> None:
-        self._rules = rules
-        self._names = field_names(schema)
-
-    def texts(self, hits: Array, labels: Array) -> list[str]:
-        return [str(self._reason(hit)) for hit in hits]
-
-    def reasons(self, hit: Struct, label: int) -> list[Reason]:
-        return [self._reason(hit)]
-
-    def _reason(self, hit: Struct) -> Reason:
-        if hit["kind"] == _ANSWER:
-            return Reason(None, "the row that it answers", "an anomaly", "normal")
-        if hit["kind"] == NEW_KIND:
-            return Reason(None, "its device", "new", "one that was learned")
-        return Reason(self._names[hit["address"]], "", float(hit["value"]), self._usual(hit))
-
-    def _usual(self, hit: Struct) -> tuple[float, float] | str:
-        rules = self._rules
-        kind, channel, low, high = hit[["kind", "detail", "low", "high"]].item()
-        if kind == COMBINATION:
-            others = [self._names[rules.point_of(other)[2]] for other in rules.states_of(channel) if other != channel]
-            return f"not with these values of {listed(others)}"
-        if kind == OFF_STEP:
-            return f"in steps of {number_text(rules.channels['step'][channel])}"
-        if kind == UNSEEN_VALUE:
-            return f"one of {len(rules.known_values[channel])} other values"
-        if kind == LEAP:
-            return "reached more slowly"
-        if kind == STUCK:
-            return "changing"
-        if kind == RELATION:
-            return f"{number_text(low)} to {number_text(high)}, given the other columns"
-        return (low, high) if low < high else number_text(low)
 
 
 def field_names(schema: Schema) -> list[str]:

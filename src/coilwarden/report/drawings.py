@@ -70,6 +70,8 @@ def timeline(incidents: list[Incident]) -> dict[str, Any] | None:
 def value_plot(plot: ValuePlot, incident: Incident) -> dict[str, Any]:
     """A value far out is drawn at the edge, or it would flatten all the others."""
     limits = [end for end in (plot.low, plot.high) if end is not None]
+    if plot.predicted:
+        limits = [min(low for low, _ in plot.predicted), max(high for _, high in plot.predicted)]
     low, high = min(plot.values + limits), max(plot.values + limits)
     if len(limits) == 2 and (reach := 4 * (limits[1] - limits[0])):
         low, high = max(low, limits[0] - reach), min(high, limits[1] + reach)
@@ -85,7 +87,10 @@ def value_plot(plot: ValuePlot, incident: Incident) -> dict[str, Any]:
         height(math.inf if plot.high is None else plot.high),
         height(-math.inf if plot.low is None else plot.low),
     )
+    moments = list(zip(map(across, plot.times_us), plot.predicted, strict=False))
+    outline = [(x, high) for x, (_, high) in moments] + [(x, low) for x, (low, _) in reversed(moments)]
     return {
+        "predicted": " ".join(f"{x},{height(value)}" for x, value in outline),
         "path": f"M{across(plot.times_us[0])},{height(plot.values[0])}{''.join(steps)}H{across.end}",
         "ticks": ticks,
         "levels": [(height(level), number_text(level)) for level in levels],

@@ -87,3 +87,11 @@ def points(table: Any, most: int) -> TextTable:
         )
     header = ["Device", "Unit", "Point", "Name", "Type", "Range", "Out of range is", "Step", "Changes"]
     return _table("Values", header, rows, len(table), 7)
+
+
+def predictions(table: Any, most: int) -> TextTable:
+    rows = [
+        [point, listed(inputs, 3), f"{explained:.1%}", number_text(float(f"{error:.2g}"))]
+        for point, inputs, explained, error in table.head(most).rows()
+    ]
+    return _table("Process model", ["Point", "Predicted from", "Explained", "Usual error"], rows, len(table), 2)

@@ -2,7 +2,8 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator
+import struct
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ from coilwarden.simulator.messages import NORMAL, READ, UNIT, Message
 from coilwarden.simulator.network import Connection, modbus_frame
 from coilwarden.simulator.process import Settings
 from coilwarden.simulator.simulation import START_S, simulate
+from coilwarden.simulator.tank import POLL_S, TankReading, simulate_tank
 from coilwarden.traffic.records import ACK, RST, SECOND_US, SYN
 from coilwarden.wire import pcap
 
 MASTER, HISTORIAN, CONTROLLER, INTRUDER = "10.20.0.10", "10.20.0.11", "10.20.0.40", "10.20.0.66"
+TANK_CONTROLLER = "10.20.0.41"
 MODBUS_PORT, HISTORIAN_POLLS = 502, 15
 SCAN, ROGUE_WRITE = "Scan", "RogueWrite"
 _FRAME_GAP_US = 180
@@ -33,6 +36,14 @@ device,unit,area,address,name,type,units
         **{12: "deadband,float32,psi", 14: "cycle time,float32,s"},
     }.items()
 )
+TANK_TAGS = f"""\
+{TANK_CONTROLLER},,,,tank controller,,
+{TANK_CONTROLLER},{UNIT},holding register,0,tank level,uint16,mm
+{TANK_CONTROLLER},{UNIT},holding register,1,tank pump,uint16,
+{TANK_CONTROLLER},{UNIT},holding register,2,inflow,uint16,l/min
+{TANK_CONTROLLER},{UNIT},holding register,3,outflow,uint16,l/min
+{TANK_CONTROLLER},{UNIT},holding register,4,pump pressure,uint16,mbar
+"""
 
 
 class Frame(NamedTuple):
@@ -73,6 +84,18 @@ def _polling(plant: Iterable[Message], start_us: int) -> Iterator[Frame]:
                 yield from _burst(time_us + 20_000, _exchange(HISTORIAN, client_port, messages.read_request(), pdu))
 
 
+def _tank_polling(readings: Iterable[tuple[TankReading, str]], start_us: int) -> Iterator[Frame]:
+    connection = Connection(MASTER, TANK_CONTROLLER, MODBUS_PORT, 49_300)
+    registers = len(TankReading._fields)
+    request = struct.pack(">BHH", READ, 0, registers)
+    yield from _burst(start_us, connection.open())
+    for poll, (reading, label) in enumerate(readings, 1):
+        time_us = start_us + poll * POLL_S * SECOND_US
+        response = struct.pack(f">BB{registers}H", READ, 2 * registers, *reading)
+        yield Frame(time_us, connection.segment(True, modbus_frame(poll, UNIT, request)))
+        yield Frame(time_us + 8000, connection.segment(False, modbus_frame(poll, UNIT, response)), label)
+
+
 def _intrusions(start_us: int, duration_s: float, every_s: float) -> Iterator[Frame]:
     for number in itertools.takewhile(lambda number: (number + 0.5) * every_s < duration_s, itertools.count()):
         at_us = start_us + round((number + 0.5) * every_s * SECOND_US)
@@ -88,12 +111,22 @@ def _intrusions(start_us: int, duration_s: float, every_s: float) -> Iterator[Fr
 
 
 def simulate_frames(
-    duration_s: float, seed: int = 0, *, attack_every_s: float | None = None, start_s: float = START_S
+    duration_s: float,
+    seed: int = 0,
+    *,
+    attack_every_s: float | None = None,
+    start_s: float = START_S,
+    tank_attacks: Sequence[str] | None = None,
 ) -> Iterator[Frame]:
-    """In time order. An attacker in the middle strikes about every `attack_every_s`; the laptop, a third as often."""
+    """In time order. An attacker in the middle strikes about every `attack_every_s`; the laptop, a third as often.
+
+    Given `tank_attacks`, even none, the plant has its tank too.
+    """
     start_us, calm_polls = round(start_s * SECOND_US), max(2, round((attack_every_s or 0) / 2))
     polling = _polling(simulate(duration_s, seed, attacks=bool(attack_every_s), calm_polls=calm_polls), start_us)
-    return heapq.merge(polling, _intrusions(start_us, duration_s, 3 * attack_every_s) if attack_every_s else ())
+    intrusions = _intrusions(start_us, duration_s, 3 * attack_every_s) if attack_every_s else ()
+    tank = () if tank_attacks is None else _tank_polling(simulate_tank(duration_s, seed, tank_attacks), start_us)
+    return heapq.merge(polling, intrusions, tank)
 
 
 def write_capture(frames: Iterable[Frame], path: Path, labels: Path | None = None) -> None:

@@ -15,7 +15,7 @@ def describe_columns(schema: Schema, classes: Classes, counts: dict[str, int]) -
         f"features ({len(features)})": features,
         **left_out,
         "label": schema.label or "none; name it with --label",
-        "time": schema.time,
+        "time": "none, but the rows are in order" if schema.in_order else schema.time,
         "device": schema.device,
         "normal": {name: counts[name] for name in classes.names[: classes.normal_count]},
         "attacks" if classes.normal_count else "classes": {name: counts[name] for name in classes.attacks},

@@ -11,7 +11,7 @@ from coilwarden.tables.cells import as_text
 from coilwarden.tables.flow_meters import FlowRepair
 from coilwarden.tables.frames import Reader
 from coilwarden.tables.records import Records
-from coilwarden.tables.schema import FLOWS, Schema
+from coilwarden.tables.schema import FLOWS, ROW_S, Schema
 from coilwarden.tables.tally import Tally
 
 MAX_NAMED_DEVICES = 100_000
@@ -42,6 +42,8 @@ class Encoder:
 
     def encode(self, frame: pl.DataFrame, first: int) -> Records:
         time_s = self._times.seconds(frame, self._tally) if self._times else None
+        if self._schema.in_order and not self._times:
+            time_s = (first + 1 + np.arange(len(frame))) * ROW_S
         devices = [frame[name] for name in self._schema.device]
         device = _hash_devices(devices, self._tally) if devices else None
         values = self._values(frame)

@@ -144,7 +144,7 @@ def _feature(column: pl.Series) -> Column | str:
 def assign_roles(frame: pl.DataFrame, options: ColumnOptions) -> Schema:
     columns = frame.columns
     if options.only_features:
-        return Schema([Column(name) for name in columns])
+        return Schema([Column(name) for name in columns], in_order=options.in_order)
     known = recognise(columns) or KnownData("", (), "")
     label = choose_label(columns, options)
     time = _named(options.time, columns, "--time") if options.time else None
@@ -166,7 +166,7 @@ def assign_roles(frame: pl.DataFrame, options: ColumnOptions) -> Schema:
     )
     if not known.name:
         time = time or next(iter(usable), None)
-        device = device or [name for name in addresses if name not in ignored and time][:1]
+        device = device or [name for name in addresses if name not in ignored and (time or options.in_order)][:1]
     elif known.time:
         time = time or next((name for name in [find_column(known.time, columns)] if name not in ignored), None)
     if time:
@@ -185,7 +185,7 @@ def assign_roles(frame: pl.DataFrame, options: ColumnOptions) -> Schema:
     }
     candidates = [name for name in (*published, *others) if name not in (label, time, *device)]
     features, left_out = _features(frame, candidates, reasons)
-    return Schema(features, known.name or None, label, time, device, left_out)
+    return Schema(features, known.name or None, label, time, device, left_out, options.in_order and not time)
 
 
 def roles_of_tags(

@@ -17,6 +17,7 @@ from coilwarden.wire.flows.columns import flow_column
 
 UNLABELLED = -1
 FLOWS, GAS_PIPELINE = "CICFlowMeter flows", "gas pipeline"
+ROW_S = 3600.0  # between rows that are only in order: so long that a pause in an incident counts in rows
 
 
 @lru_cache(maxsize=1 << 14)
@@ -38,6 +39,7 @@ class ColumnOptions:
     ignore: Sequence[str] = ()
     binary: bool = False
     fine_labels: bool = False
+    in_order: bool = False  # the rows have no times, but follow each other
     only_features: bool = False  # the columns have no names to go by, so none is given another role
 
     def __post_init__(self) -> None:
@@ -65,6 +67,7 @@ class Schema:
     time: str | None = None
     device: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # column, and why
+    in_order: bool = False  # it has no time, but its rows follow each other
 
     def fields(self) -> list[tuple[Column, str | None]]:
         """The column, and for text the category, behind each entry of a record's values."""
@@ -112,7 +115,7 @@ class Table:
 
     @property
     def ordered(self) -> bool:
-        return self.schema.time is not None
+        return self.schema.time is not None or self.schema.in_order
 
     def time_order(self) -> Array:
         return np.argsort(self.records.time_s, kind="stable")

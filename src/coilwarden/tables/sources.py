@@ -20,7 +20,7 @@ from coilwarden.base.errors import InputError
 from coilwarden.tables.compression import DAMAGE, MAGIC_BYTES, Unpacked, compression_of, without_compression_ending
 from coilwarden.tables.tally import Tally
 
-Data = Any  # a path, "-", a Polars or pandas frame, or a list of these
+Data = Any  # a path, "-", an array, a Polars or pandas frame, or a list of these
 PIECE_ROWS = 1 << 20
 TABLE_ENDINGS = {".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq"}
 _CAPTURE_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
@@ -92,6 +92,15 @@ def pieces_of(source: Source) -> list[Source]:
     ]
 
 
+def _from_array(values: np.ndarray) -> pl.DataFrame:
+    """Its columns are named as scikit-learn names them."""
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise InputError(f"An array must have rows and columns of numbers, not shape {values.shape} of {values.dtype}.")
+    return pl.DataFrame(
+        values, schema=[f"x{column}" for column in range(values.shape[1])], orient="row", nan_to_null=True
+    )
+
+
 def _from_pandas(frame: Any) -> pl.DataFrame:
     """Column by column, because Polars' own conversion needs PyArrow."""
     if frame.index.dtype.kind == "M":
@@ -159,8 +168,12 @@ class _Finder:
             return [Source("the frame", typed=item.lazy())]
         if hasattr(item, "iloc") and hasattr(item, "columns"):
             return [Source("the frame", typed=_from_pandas(item).lazy())]
+        if isinstance(item, np.ndarray):
+            return [Source("the array", typed=_from_array(item).lazy())]
         if not isinstance(item, str | PathLike):
-            raise InputError(f"Data must be a path or a Polars or pandas frame, not {type(item).__name__}.")
+            raise InputError(
+                f"Data must be a path, a NumPy array or a Polars or pandas frame, not {type(item).__name__}."
+            )
         if str(item) == "-":
             return self._of_pipe("standard input", sys.stdin.buffer)
         path = Path(item)

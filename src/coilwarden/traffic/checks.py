@@ -13,6 +13,7 @@ class Check:
     """The arrays of hits that it returns may be reused by its next call."""
 
     kinds: ClassVar[tuple[Kind, ...]] = ()  # all that it can raise
+    hits_are_scored: ClassVar[bool] = False  # `raise_excess` accounts for them
     origin = Origin()
     dialect: str | None = None  # of the flows that it needs
     known: Array | None = None  # the links and requests that it vouches for, as `assets.known` has them
@@ -29,6 +30,9 @@ class Check:
     def finish(self) -> list[Array]:
         """The hits that still wait when the input ends."""
         return []
+
+    def raise_excess(self, excess: Array) -> None:
+        """For a baseline's scores: say how near each message of the last batch came to an alarm, which is at 1."""
 
     def counters(self) -> dict[str, int]:
         """What it had to leave out at its limits, by cause."""

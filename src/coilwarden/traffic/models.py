@@ -31,6 +31,7 @@ class AnyModel(ABC):
 
     is_baseline: ClassVar[bool] = False  # it was learned from normal data, and knows no classes of attack
     detector: str
+    threshold = 1.0  # a baseline's: the excess above which a record is an anomaly
 
     @property
     @abstractmethod

@@ -1,5 +1,6 @@
 """Limits that go by the point, whatever message carries it: those of tags, and learned ones for unfamiliar requests."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,17 +8,25 @@ import numpy as np
 from coilwarden.assets import keys
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
-from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.values.kinds import LIMIT
-from coilwarden.baseline.values.readings import ReadingCheck, Readings, differs, start_value_hit, values_of
+from coilwarden.baseline.values.readings import (
+    HitCollector,
+    ReadingCheck,
+    Readings,
+    most_hits,
+    start_value_hit,
+    values_of,
+)
 from coilwarden.baseline.values.recent import RECENT, histories, note_change
 from coilwarden.traffic.devices import DEVICE_KEY
-from coilwarden.traffic.hits import LOW, HitBuffer
+from coilwarden.traffic.hits import LOW, mark_ended
 from coilwarden.traffic.kinds import Origin
-from coilwarden.traffic.records import ABSENT
+from coilwarden.traffic.records import ABSENT, COIL, HOLDING_REGISTER
 from coilwarden.traffic.views import view_points, viewed, word_points
 
-MAX_HITS_PER_READING = 4
+BROADCAST_UNITS = (0, 255)  # a Modbus device takes these as its own
+_ANY_UNIT = -2  # under which every bound is found too
 BOUND = layout(
     device=DEVICE_KEY,
     address="i8",
@@ -33,6 +42,7 @@ BOUND = layout(
     coding="u1",
     kind="u1",
     severity="u1",
+    breached="?",
 )
 
 
@@ -42,80 +52,105 @@ class BoundIndex(NamedTuple):
     bounds: Array
 
 
-@kernel
-def _index(index: BoundIndex) -> None:
+@subroutine
+def _add_bound(index: BoundIndex, row: int, unit: int) -> None:
     """A point that comes twice gets the wider limits."""
     table = index.table
+    bound = index.bounds[row]
+    area = keys.area_key(hash_table.seed(table), bound.device, unit, bound.area, bound.block)
+    if not hash_table.find(table, area):
+        hash_table.add(table, area, 0)
+    point = hash_table.mixed(area, bound.address)
+    slot = hash_table.find(table, point)
+    if not slot:
+        index.row_of[hash_table.add(table, point, 0)] = row
+        return
+    kept = index.bounds[index.row_of[slot]]
+    if kept.coding == bound.coding and unit != _ANY_UNIT:
+        kept.floor = min(kept.floor, bound.floor)
+        kept.ceiling = max(kept.ceiling, bound.ceiling)
+        kept.low = min(kept.low, bound.low)
+        kept.high = max(kept.high, bound.high)
+        kept.severity = min(kept.severity, bound.severity)
+
+
+@kernel
+def _index(index: BoundIndex) -> None:
     for row, bound in enumerate(index.bounds):
-        area = keys.area_key(hash_table.seed(table), bound.device, bound.unit, bound.area, bound.block)
-        if not hash_table.find(table, area):
-            hash_table.add(table, area, 0)
-        point = hash_table.mixed(area, bound.address)
-        slot = hash_table.find(table, point)
-        if not slot:
-            index.row_of[hash_table.add(table, point, 0)] = row
-            continue
-        kept = index.bounds[index.row_of[slot]]
-        if kept.coding == bound.coding:
-            kept.floor = min(kept.floor, bound.floor)
-            kept.ceiling = max(kept.ceiling, bound.ceiling)
-            kept.low = min(kept.low, bound.low)
-            kept.high = max(kept.high, bound.high)
-            kept.severity = min(kept.severity, bound.severity)
+        _add_bound(index, row, np.int64(bound.unit))
+        if bound.unit != ABSENT and bound.area in (COIL, HOLDING_REGISTER):
+            _add_bound(index, row, np.int64(_ANY_UNIT))
 
 
 def index_bounds(bounds: Array, areas: int) -> BoundIndex:
-    table = hash_table.new_slots(len(bounds) + areas)
+    table = hash_table.new_slots(2 * (len(bounds) + areas))
     bounds["last"] = np.nan
     index = BoundIndex(table, np.zeros(len(table), np.int32), bounds)
     _index(index)
     return index
 
 
-@subkernel
-def has_room(found: int, severity: int) -> bool:
-    """Whether a reading with `found` hits may have another. Notes must not crowd out an alarm."""
-    return found < (1 if severity == LOW else MAX_HITS_PER_READING)
+@subroutine
+def _fill(hit: Struct, bound: Struct, head: Struct, value: float) -> None:
+    start_value_hit(hit, bound.kind, bound.severity, head, head.number, head.time_us, head.row)
+    hit.address = bound.address
+    hit.detail = bound.channel
+    hit.value = value
+    hit.low = bound.low
+    hit.high = bound.high
 
 
-@subkernel
-def _check_reading(index: BoundIndex, recent: Struct, head: Struct, values: Array, hits: Array) -> int:
-    table = index.table
-    span = head.span
-    word = word_points(span)
+@subroutine
+def _check_area(index: BoundIndex, area: int, recent: Struct, readings: Readings, head: Struct, hits: Array) -> int:
+    values = values_of(readings, head)
+    word = word_points(head.span)
     found = 0
-    for unit in (np.int64(head.unit), ABSENT):
-        area = keys.area_key(hash_table.seed(table), head.ends.target, unit, span.area, span.block)
-        if not hash_table.find(table, area):
+    for at in range(len(values)):
+        slot = hash_table.find(index.table, hash_table.mixed(area, head.span.address + at * head.span.step))
+        bound = index.bounds[index.row_of[slot]]
+        if not slot or at + view_points(bound.coding, word) > len(values):
             continue
-        for at in range(len(values)):
-            slot = hash_table.find(table, hash_table.mixed(area, span.address + at * span.step))
-            bound = index.bounds[index.row_of[slot]]
-            if not slot or at + view_points(bound.coding, word) > len(values):
-                continue
-            value = viewed(values, at, bound.coding, word)
-            if differs(value, bound.last):
-                bound.last = value
-                note_change(recent, bound.channel, head.time_us, value)
-            if (value < bound.floor or value > bound.ceiling) and has_room(found, bound.severity):
-                hit = hits[found]
-                start_value_hit(hit, bound.kind, bound.severity, head)
-                hit.address = bound.address
-                hit.detail = bound.channel
-                hit.value = value
-                hit.low = bound.low
-                hit.high = bound.high
-                found += 1
+        value = viewed(values, at, bound.coding, word)
+        if np.isnan(value):
+            continue
+        if value != bound.last:
+            bound.last = value
+            note_change(recent, bound.channel, head.time_us, value)
+        rounding = readings.roundings[head.span.first_value + at] if len(readings.roundings) else 0.0
+        breached = not bound.floor - rounding <= value <= bound.ceiling + rounding
+        if breached and (bound.severity != LOW or not found):  # one note is enough for a reading
+            _fill(hits[found], bound, head, value)
+            found += 1
+        elif bound.breached and not breached and bound.severity != LOW:
+            _fill(hits[found], bound, head, np.nan)
+            mark_ended(hits[found])
+            found += 1
+        bound.breached = breached
     return found
 
 
+@subkernel
+def _area_of(table: Array, head: Struct, unit: int) -> int:
+    """The key of a reading's area under this unit, or 0 if it has no bounds."""
+    area = keys.area_key(hash_table.seed(table), head.ends.target, unit, head.span.area, head.span.block)
+    return area if hash_table.find(table, area) else 0
+
+
 @kernel
-def check_bounds(index: BoundIndex, recents: Array, readings: Readings, hits: Array) -> int:
-    """Fill `hits` with the breaches, and return how many there are."""
+def check_bounds(index: BoundIndex, recents: Array, readings: Readings, start: int, hits: Array) -> tuple[int, int]:
+    """The reading at which `hits` might overflow, and how many it has."""
     count = 0
-    for head in readings.heads:
-        count += _check_reading(index, recents[0], head, values_of(readings, head), hits[count:])
-    return count
+    for row in range(start, len(readings.heads)):
+        head = readings.heads[row]
+        if count + most_hits(head.span.count) > len(hits):
+            return row, count
+        own = _area_of(index.table, head, head.unit)
+        if not own and head.span.written and head.unit in BROADCAST_UNITS:
+            own = _area_of(index.table, head, _ANY_UNIT)
+        for area in (own, _area_of(index.table, head, ABSENT) if head.unit != ABSENT else 0):
+            if area:
+                count += _check_area(index, area, recents[0], readings, head, hits[count:])
+    return len(readings.heads), count
 
 
 class LimitCheck(ReadingCheck):
@@ -127,11 +162,10 @@ class LimitCheck(ReadingCheck):
         self.origin = Origin("the tags", histories=self._histories)
         self._index = index_bounds(bounds, len(bounds))
         self._recent = np.zeros(1, RECENT)
-        self._buffer = HitBuffer()
+        self._collector = HitCollector()
 
     def _histories(self, channels: list[int]) -> list[Array]:
         return histories(self._recent[0], channels)
 
     def judge(self, readings: Readings) -> Array:
-        hits = self._buffer.room(MAX_HITS_PER_READING * len(readings.heads))
-        return hits[: check_bounds(self._index, self._recent, readings, hits)]
+        return self._collector.collect(readings, partial(check_bounds, self._index, self._recent, readings))

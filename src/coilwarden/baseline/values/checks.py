@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,32 +12,37 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.values import kinds
-from coilwarden.baseline.values.bounds import (
-    BOUND,
-    MAX_HITS_PER_READING,
-    BoundIndex,
-    check_bounds,
-    has_room,
-    index_bounds,
-)
+from coilwarden.baseline.values.bounds import BOUND, BoundIndex, check_bounds, index_bounds
 from coilwarden.baseline.values.channels import channel_addresses
-from coilwarden.baseline.values.evidence import group_key, is_odd
+from coilwarden.baseline.values.evidence import ValueEvidence, group_key, is_odd
 from coilwarden.baseline.values.kinds import COMBINATION, LEAP, OFF_STEP, OUT_OF_RANGE, RELATION, STUCK, UNSEEN_VALUE
-from coilwarden.baseline.values.readings import ReadingCheck, Readings, differs, start_value_hit, values_of
+from coilwarden.baseline.values.readings import (
+    READING,
+    HitCollector,
+    ReadingCheck,
+    Readings,
+    differs,
+    most_hits,
+    start_value_hit,
+    values_of,
+)
 from coilwarden.baseline.values.recent import RECENT, histories, note_change
 from coilwarden.baseline.values.rules import RuleArrays, ValueRules, values_key, with_value
 from coilwarden.baseline.values.steps import steps_off
-from coilwarden.traffic.hits import LOW, MEDIUM, HitBuffer
+from coilwarden.traffic.hits import LOW, MEDIUM, mark_ended
 from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.views import FLOAT, viewed, word_points
 
 NEW_COMBINATION_READINGS = 3  # one that stays is a new way of running, and its incident has been raised
 _FINE = -1
+_NEARLY = 0.99  # the excess of a reading that is past a range, but raises only a note
 _STATE = layout(
     value="f8",
     good="f8",  # the last value that raised no alarm, and when
     good_us="i8",
     same="i8",
+    rounding="f8",  # of `value`
+    excess="f8",
     kind="i2",  # what is wrong with `value`
     severity="u1",
     started="?",
@@ -57,17 +62,18 @@ def _judge(arrays: RuleArrays, number: int, state: Struct, value: float, gaps: f
     if channel.may_be_odd and is_odd(value, channel.coding >= FLOAT):
         return _FINE, LOW
     leap = (value - state.good) * channel.direction if channel.direction else abs(value - state.good)
-    leapt = not leap <= channel.leap * max(1.0, gaps)
-    if not channel.floor <= value <= channel.ceiling:
+    leapt = not leap <= channel.leap * max(1.0, gaps) + 2 * state.rounding
+    if not channel.floor - state.rounding <= value <= channel.ceiling + state.rounding:
         lasts = state.started and state.kind == OUT_OF_RANGE and state.severity == MEDIUM
         return OUT_OF_RANGE, MEDIUM if channel.sure or leapt or lasts else LOW
-    if channel.spacing:
+    if channel.spacing and not state.rounding:
         key = values_key(hash_table.seed(arrays.known), number, False)
         if not hash_table.find(arrays.known, with_value(key, value, arrays.single_precision)):
             # One step past the end is the least surprising place for a new value.
             beyond = max(channel.low - value, value - channel.high)
             return (_FINE, LOW) if abs(beyond / channel.spacing - 1) < 1e-3 else (UNSEEN_VALUE, MEDIUM)
-    if channel.step and steps_off(value, channel.step, channel.origin) * channel.step > channel.tolerance:
+    tolerance = channel.tolerance + state.rounding
+    if channel.step and steps_off(value, channel.step, channel.origin) * channel.step > tolerance:
         return OFF_STEP, MEDIUM
     if leapt and channel.leaps_within and state.started:
         return LEAP, MEDIUM
@@ -75,9 +81,17 @@ def _judge(arrays: RuleArrays, number: int, state: Struct, value: float, gaps: f
 
 
 @subkernel
+def _range_excess(channel: Struct, value: float) -> float:
+    """How far a value lies from the middle of its range, as a share of the way to the floor or the ceiling."""
+    middle = (channel.low + channel.high) / 2
+    excess = (value - middle) / ((channel.ceiling if value > middle else channel.floor) - middle)
+    return excess if 0 < excess < np.inf else 0.0
+
+
+@subkernel
 def _repeat(channel: Struct, state: Struct) -> None:
     state.same += 1
-    if channel.still and state.same > channel.still and state.kind == _FINE:
+    if channel.still and state.same > channel.still and state.kind == _FINE and not state.rounding:
         # Resting at the end of its range is what an idle machine's sensor does.
         from_end = min(state.value - channel.low, channel.high - state.value)
         at_rest = from_end <= (channel.high - channel.low) / 20 or not state.value
@@ -99,6 +113,7 @@ def _update(arrays: RuleArrays, number: int, state: Struct, value: float, now_us
     if changed:
         state.kind, state.severity = _judge(arrays, number, state, value, abs(now_us - state.good_us) / gap_us)
         state.value = value
+        state.excess = _range_excess(channel, value)
         state.same = 0
         state.started = True
     else:
@@ -111,7 +126,7 @@ def _update(arrays: RuleArrays, number: int, state: Struct, value: float, now_us
 
 @subroutine
 def _fill(hit: Struct, kind: int, severity: int, head: Struct, number: int, channel: Struct, value: float) -> None:
-    start_value_hit(hit, kind, severity, head)
+    start_value_hit(hit, kind, severity, head, head.number, head.time_us, head.row)
     hit.address = head.span.address + channel.offset * head.span.step
     hit.detail = number
     hit.value = value
@@ -162,49 +177,72 @@ def _check_relations(arrays: RuleArrays, rules: Struct, memory: _Memory, head: S
 
 
 @subkernel
-def _check_reading(arrays: RuleArrays, rules: Struct, memory: _Memory, head: Struct, values: Array, hits: Array) -> int:
+def _check_reading(
+    arrays: RuleArrays, rules: Struct, memory: _Memory, readings: Readings, head: Struct, hits: Array
+) -> tuple[int, float]:
+    """The number of hits, and the worst excess."""
+    values = values_of(readings, head)
     word = word_points(head.span)
+    excess = 0.0
     found = 0
-    alarmed = False
+    alarmed = noted = False
     for number in range(np.int64(rules.first_channel), rules.first_channel + rules.channels):
         channel = arrays.channels[number]
         state = memory.states[number]
         value = viewed(values, channel.offset, channel.coding, word)
+        state.rounding = readings.roundings[head.span.first_value + channel.offset] if len(readings.roundings) else 0.0
+        was_alarmed = state.severity != LOW
+        earlier_kind = np.int64(state.kind)
         if _update(arrays, number, state, value, head.time_us, rules.usual_gap_us):
             note_change(memory.recents[0], number, head.time_us, value)
-        alarmed |= state.severity != LOW
-        if state.kind != _FINE and has_room(found, state.severity):
+        if was_alarmed and state.kind != earlier_kind:
+            _fill(hits[found], earlier_kind, np.int64(MEDIUM), head, number, channel, np.nan)
+            mark_ended(hits[found])
+            found += 1
+        excess = max(excess, state.excess)
+        is_alarm = state.severity != LOW
+        if is_alarm or (state.kind != _FINE and not (noted or alarmed)):
             _fill(hits[found], np.int64(state.kind), np.int64(state.severity), head, number, channel, state.value)
             found += 1
+            noted = True
+        alarmed |= is_alarm
     if alarmed:
-        return found
+        return found, excess
     if rules.states and _check_combination(arrays, rules, memory.states, head, hits[found]):
-        return found + 1
-    return found + _check_relations(arrays, rules, memory, head, hits[found])
+        return found + 1, min(excess, _NEARLY)
+    return found + _check_relations(arrays, rules, memory, head, hits[found]), min(excess, _NEARLY)
 
 
 @kernel
-def _check(arrays: RuleArrays, memory: _Memory, readings: Readings, unfamiliar: Array, hits: Array) -> int:
-    """Fill `hits` and return how many there are. Readings of no learned group are only marked as `unfamiliar`."""
+def _check(
+    arrays: RuleArrays, memory: _Memory, readings: Readings, start: int, excess: Array, hits: Array
+) -> tuple[int, int]:
+    """The reading at which `hits` might overflow, and how many it has. A reading of no learned group has no excess."""
     count = 0
-    for row, head in enumerate(readings.heads):
+    for row in range(start, len(readings.heads)):
+        head = readings.heads[row]
+        if count + most_hits(head.span.count) > len(hits):
+            return row, count
         slot = hash_table.find(arrays.table, group_key(hash_table.seed(arrays.table), head))
-        unfamiliar[row] = not slot
+        excess[row] = np.nan
         if slot:
             rules = arrays.rules[slot - FIRST_SLOT]
-            count += _check_reading(arrays, rules, memory, head, values_of(readings, head), hits[count:])
-    return count
+            found, excess[row] = _check_reading(arrays, rules, memory, readings, head, hits[count:])
+            count += found
+    return len(readings.heads), count
 
 
 class ValueCheck(ReadingCheck):
     kinds = kinds.VALUE_KINDS
 
-    def __init__(self, rules: ValueRules) -> None:
+    def __init__(self, rules: ValueRules, scores: bool = True) -> None:
+        """Where a process model scores the readings, this check need not."""
         self.rules = rules
+        self._scores = scores
         self.origin = Origin(rules=rules, histories=self.histories)
         states = np.zeros(len(rules.channels), _STATE)
         self._memory = _Memory(states, np.zeros(len(rules.arrays.relations)), np.zeros(1, RECENT))
-        self._buffer = HitBuffer()
+        self._collector = HitCollector()
 
     @cached_property
     def _bounds(self) -> BoundIndex:
@@ -227,13 +265,31 @@ class ValueCheck(ReadingCheck):
         return index_bounds(bounds, len(self.rules.groups))
 
     def judge(self, readings: Readings) -> Array:
-        hits = self._buffer.room(MAX_HITS_PER_READING * len(readings.heads) + 1)
-        unfamiliar = np.empty(len(readings.heads), bool)
-        count = _check(self.rules.arrays, self._memory, readings, unfamiliar, hits)
+        excess = np.empty(len(readings.heads))
+        hits = self._collector.collect(
+            readings, lambda start, room: _check(self.rules.arrays, self._memory, readings, start, excess, room)
+        )
+        unfamiliar = np.isnan(excess)
         if len(self.rules.channels) and unfamiliar.any():
             others = readings._replace(heads=readings.heads[unfamiliar])
-            count += check_bounds(self._bounds, self._memory.recents, others, hits[count:])
-        return hits[:count]
+            breaches = self._collector.collect(
+                others, partial(check_bounds, self._bounds, self._memory.recents, others)
+            )
+            hits = np.concatenate([hits, breaches]) if len(breaches) else hits
+        excess[unfamiliar] = 0
+        self.reading_excess = excess if self._scores else None
+        return hits
 
     def histories(self, channels: list[int]) -> list[Array]:
         return histories(self._memory.recents[0], channels)
+
+
+def sampled_excess(rules: ValueRules, evidence: ValueEvidence) -> Array:
+    """Of the readings that were sampled while learning."""
+    heads = np.zeros(len(evidence.samples), READING)
+    for name in ("ends", "span", "unit", "variant", "protocol"):
+        heads[name] = evidence.groups[name][evidence.samples["group"]]
+    heads["span"]["first_value"] = evidence.samples["first_value"]
+    check = ValueCheck(rules)
+    check.judge(Readings.of(heads, evidence.sampled_values))
+    return check.reading_excess if check.reading_excess is not None and len(heads) else np.ones(1)

@@ -114,12 +114,16 @@ def _group_keys(secret: int, groups: Array, out: Array) -> None:
         out[row] = group_key(secret, group)
 
 
+def group_keys(heads: Array) -> Array:
+    found = np.empty(len(heads), np.int64)
+    _group_keys(SECRET, heads, found)
+    return found
+
+
 def index_groups(groups: Array, capacity: int) -> Array:
     """A table in which each group's slot is FIRST_SLOT more than its row."""
-    found = np.empty(len(groups), np.int64)
-    _group_keys(SECRET, groups, found)
     table = hash_table.new_slots(capacity)
-    keys.add_keys(table, found)
+    keys.add_keys(table, group_keys(groups))
     return table
 
 

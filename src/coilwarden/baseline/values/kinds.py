@@ -1,4 +1,4 @@
-"""What the checks of values raise, and their words. The origin's `rules` are the `ValueRules`."""
+"""What the checks of values raise, and their words. The origin's `rules` are the `ValueRules`, or the process model."""
 
 from __future__ import annotations
 
@@ -78,7 +78,12 @@ def _combination(facts: Facts) -> tuple[str, str]:
 
 
 def _relation(facts: Facts) -> tuple[str, str]:
-    return f"where the values beside it imply {facts.usual_range}", facts.usual_range
+    hit = facts.hit
+    names = facts.origin.rules.input_names(int(hit["detail"]), facts)
+    imply = "implies" if len(names) == 1 and "values" not in names[0] else "imply"
+    if hit["low"] <= hit["value"] <= hit["high"]:  # no one value is far off, but the errors have added up
+        return f"and has for a while strayed from what {listed(names)} {imply}", facts.usual_range
+    return f"where {listed(names)} {imply} {facts.usual_range}", facts.usual_range
 
 
 def _new_kind(facts: Facts) -> Words:

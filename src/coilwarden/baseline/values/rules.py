@@ -15,6 +15,7 @@ from coilwarden.baseline.values import patterns, steps
 from coilwarden.baseline.values.channels import HASTY_S, channel_addresses, derive_channels
 from coilwarden.baseline.values.evidence import ValueEvidence, index_groups
 from coilwarden.baseline.values.tagged import tagged_views
+from coilwarden.traffic.kinds import Facts
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.traffic.views import viewed, word_points
 
@@ -72,7 +73,10 @@ def _view_samples(groups: Array, channels: Array, starts: Array, values: Array, 
 
 
 class ValueRules:
-    def __init__(self, evidence: ValueEvidence, tags: Tags | None = None, in_order: bool = True) -> None:
+    def __init__(
+        self, evidence: ValueEvidence, tags: Tags | None = None, in_order: bool = True, relations: bool = True
+    ) -> None:
+        """`relations` are for a baseline with no process model, which would do the same better."""
         groups = self.groups = evidence.groups
         self.channels = derive_channels(evidence, tagged_views(tags or Tags(), evidence))
         if not in_order:
@@ -84,7 +88,7 @@ class ValueRules:
         self.rules["first_channel"] = np.cumsum(self.rules["channels"]) - self.rules["channels"]
         self.rules["usual_gap_us"] = np.maximum(1, groups["watched_us"] // np.maximum(1, groups["readings"] - 1))
         self.known_values: dict[int, Array] = {}  # of closed channels
-        self._in_order = in_order
+        self._finds_relations = in_order and relations
         self._single_precision = evidence.single_precision
         self._keys: list[Array] = [np.zeros(0, np.int64)]
         self._members: list[int] = []
@@ -129,7 +133,7 @@ class ValueRules:
             self._members += own[states].tolist()
             self._know(own[states[0]], True, matrix[:, states])
         steady = self.channels["sure"][own]
-        if self._in_order and (relations := patterns.find_relations(matrix[:, steady])):
+        if self._finds_relations and (relations := patterns.find_relations(matrix[:, steady])):
             self._add_relations(rules, own[steady][relations.inputs], relations)
 
     def _add_channel_patterns(self, number: int, values: Array, is_whole: bool) -> None:
@@ -157,6 +161,10 @@ class ValueRules:
         """The channels whose combination this one is part of."""
         rules = self.rules[self.channels["group"][channel]]
         return self.arrays.members[rules["first_state"] :][: rules["states"]]
+
+    def input_names(self, channel: int, facts: Facts) -> list[str]:
+        """For the sentence of a broken relation."""
+        return ["the values beside it"]
 
     def point_of(self, channel: int) -> tuple[int, int, int]:
         """Its area, block and address."""

@@ -1,0 +1,133 @@
+"""A change in the number of digits that an export keeps is no attack.
+
+An attacker changes a column or two, and an export changes them all. So some columns vote on each row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from coilwarden.base.arrays import Array
+from coilwarden.base.kernels import kernel, subkernel
+from coilwarden.baseline.values.readings import Readings
+from coilwarden.baseline.values.steps import MIN_GRID_VALUES
+from coilwarden.tables.records import LARGE_VALUE
+
+UNROUNDED = 12  # in place of a number of decimals
+MAX_VOTERS = 16
+_WINDOW_VOTES = 32  # so many values do not all end in 0 by chance
+_DIGITS = 7  # that 32 bits hold
+_SILENT = -1  # in place of the decimals and digits of zero or a missing value
+_POWERS = 10.0 ** np.arange(UNROUNDED + 1)
+
+
+@subkernel
+def _count_digits(value: float) -> tuple[int, int]:
+    """How many decimals a value needs, to 32 bits as tables are read, and how many digits in all."""
+    if not 0 < abs(value) < np.inf:
+        return _SILENT, _SILENT
+    for decimals in range(UNROUNDED):
+        whole = np.rint(value * _POWERS[decimals])
+        if np.float32(whole / _POWERS[decimals]) == np.float32(value):
+            digits = 1
+            while digits < _DIGITS and abs(whole) >= _POWERS[digits]:
+                digits += 1
+            return decimals, digits
+    return UNROUNDED, _DIGITS
+
+
+@kernel
+def _count_all(values: Array, decimals: Array, digits: Array) -> None:
+    for at, value in enumerate(values):
+        decimals[at], digits[at] = _count_digits(value)
+
+
+def _counts(values: Array) -> tuple[Array, Array]:
+    decimals, digits = np.empty((2, *values.shape), np.int8)
+    _count_all(values.astype(np.float64, copy=False).ravel(), decimals.ravel(), digits.ravel())
+    return decimals, digits
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The most decimals and digits that each column had."""
+
+    decimals: list[int] = field(default_factory=list)
+    digits: list[int] = field(default_factory=list)
+    voters: list[int] = field(default_factory=list)  # columns of measurements; with fractions, if any have them
+
+    @classmethod
+    def learn(cls, values: Array) -> Precision:
+        decimals, digits = _counts(values)
+        is_unrounded = 2 * (digits == _DIGITS).sum(0) > (digits > 0).sum(0)
+        most_decimals = np.where(is_unrounded, UNROUNDED, decimals.max(0))
+        measured = np.array([len(np.unique(column)) >= MIN_GRID_VALUES for column in values.T])
+        fractional = measured & (most_decimals > 0)
+        voters = np.flatnonzero(fractional if fractional.any() else measured)
+        return cls(most_decimals.tolist(), digits.max(0).tolist(), voters[:: len(voters) // MAX_VOTERS + 1].tolist())
+
+    def check(self, columns: int) -> None:
+        if self.voters and not (
+            len(self.decimals) == len(self.digits) == columns
+            and all(0 <= voter < columns for voter in self.voters)
+            and all(_SILENT <= count <= UNROUNDED for count in (*self.decimals, *self.digits))
+        ):
+            raise ValueError("its precision does not fit its columns")
+
+
+class PrecisionMatcher:
+    """Rows with more digits are rounded as the learned ones were. Those with fewer say what they have lost."""
+
+    def __init__(self, learned: Precision) -> None:
+        self._decimals = np.array(learned.decimals, np.int8)
+        self._digits = np.array(learned.digits, np.int8)
+        self._voters = np.array(learned.voters, np.int64)
+        window = _WINDOW_VOTES // max(1, len(learned.voters))
+        self._recent = np.full((2, window), _SILENT, np.int8)  # the most decimals and digits in the last rows
+        self._finer_votes = self._votes = 0
+
+    def match(self, readings: Readings) -> Readings:
+        if not len(self._voters):
+            return readings
+        values = readings.values.reshape(len(readings.heads), -1)
+        decimals, digits = _counts(values.T[self._voters])
+        if (finer := self._finer_rows(decimals)).any():
+            rounded = np.rint(values * _POWERS[self._decimals]) / _POWERS[self._decimals]
+            rounded = np.where(np.abs(rounded) < LARGE_VALUE, rounded.astype(np.float32), rounded)
+            was_rounded = (self._decimals > _SILENT) & (self._decimals < UNROUNDED)
+            values = np.where(finer[:, None] & was_rounded, rounded, values)
+        return Readings(readings.heads, values.ravel(), self._roundings(values, decimals, digits).ravel())
+
+    def _finer_rows(self, decimals: Array) -> Array:
+        """Those in which several voters have more decimals, or most have had since the input began."""
+        finer_votes = (decimals > self._decimals[self._voters, None]).sum(0)
+        votes = (decimals > _SILENT).sum(0)
+        all_finer_votes = self._finer_votes + finer_votes.cumsum()
+        all_votes = self._votes + votes.cumsum()
+        self._finer_votes = all_finer_votes[-1]
+        self._votes = all_votes[-1]
+        return ((finer_votes >= 2) & (2 * finer_votes > votes)) | (2 * all_finer_votes > all_votes)
+
+    def _roundings(self, values: Array, decimals: Array, digits: Array) -> Array:
+        recent = np.hstack([self._recent, [decimals.max(0), digits.max(0)]])
+        self._recent = recent[:, len(values) :]
+        kept = np.maximum.reduce([recent[:, shift : shift + len(values)] for shift in range(self._recent.shape[1] + 1)])
+        rows = np.flatnonzero(self._lost(self._voters, decimals, digits, kept).any(0))
+        if not len(rows):
+            return np.zeros(0)
+        roundings = np.zeros(values.shape)
+        roundings[rows] = self._lost(slice(None), *_counts(values[rows].T), kept[:, rows]).T
+        return roundings
+
+    def _lost(self, columns: Array | slice, decimals: Array, digits: Array, kept: Array) -> Array:
+        """Half the last digit that the export keeps of each value, if more were learned. Columns come first."""
+        whole_digits = digits - decimals
+        # An export keeps a number of decimals, or a number of digits.
+        places = np.minimum(kept[0], kept[1] - whole_digits)
+        learned_places = np.minimum(self._decimals[columns, None], self._digits[columns, None] - whole_digits)
+        is_lost = (decimals > _SILENT) & (decimals <= places) & (places < learned_places) & (kept[1] < _DIGITS)
+        lost = np.zeros(places.shape)
+        lost[is_lost] = 10.0 ** -places[is_lost].astype(np.float64) / 2
+        return lost
