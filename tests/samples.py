@@ -131,6 +131,10 @@ def _tunnelled(transport, header):
     return lambda frame: ip_frame("172.16.0.1", "172.16.0.2", transport, header + frame)
 
 
+def _in_udp(port, header):
+    return lambda frame: udp("172.16.0.1", "172.16.0.2", 40_000, port, bytes.fromhex(header) + frame)
+
+
 # The link type of each wrapping, and what it makes of an Ethernet frame.
 WRAPPINGS = {
     "vlan": (1, lambda frame: frame[:12] + bytes.fromhex("81000005") + frame[12:]),
@@ -145,6 +149,16 @@ WRAPPINGS = {
     "erspan2": (1, _tunnelled(47, bytes.fromhex("100088be") + bytes(12))),
     "erspan3": (1, _tunnelled(47, bytes.fromhex("100022eb") + bytes(15) + b"\1" + bytes(8))),
     "vxlan": (1, lambda frame: udp("172.16.0.1", "172.16.0.2", 40_000, 4789, b"\x08" + bytes(7) + frame)),
+    "geneve": (1, _in_udp(6081, "02006558" + "00000100" + "01020301" + "aabbccdd")),
+    "tzsp": (1, _in_udp(37_008, "01000001" + "00" + "28040000002a" + "01")),
+    "erspan3 with bare IP": (
+        1,
+        lambda frame: _tunnelled(47, bytes.fromhex("100022eb" + "00" * 14 + "0800"))(frame[14:]),
+    ),
+    "hsr": (1, lambda frame: frame[:12] + bytes.fromhex("892f" + "003a0001") + frame[12:]),
+    "prp": (1, lambda frame: frame + bytes.fromhex("0001a034" + "88fb")),
+    "netanalyzer": (240, lambda frame: bytes.fromhex("00040000") + frame + bytes(4)),
+    "netanalyzer with preamble": (241, lambda frame: bytes.fromhex("00040000" + "55" * 7 + "d5") + frame + bytes(4)),
 }
 
 

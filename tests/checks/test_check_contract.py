@@ -165,6 +165,7 @@ EXAMPLES = {
     "goose-test": with_no_model([goose.frame(5), goose.frame(6, test=1)]),
     "goose-configuration": with_no_model([goose.frame(5), goose.frame(6, revision=2)]),
     "goose-silence": with_no_model([(0, goose.frame(5)), (9, goose.frame(6))]),
+    "bad-quality": with_no_model(conversation([(False, samples.iec104(1, 3, "01000080"))], 2404)),
     "limit": past_a_limit,
     "out-of-range": setting(200, level=900),
     "unseen-value": setting(200, speed=33),

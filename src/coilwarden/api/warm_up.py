@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from coilwarden.assets.faults import LEAST_HABIT
 from coilwarden.assets.tags import Tags
 from coilwarden.baseline.plant import Learner
 from coilwarden.captures.reading import FrameIndex
@@ -16,6 +17,7 @@ from coilwarden.engine.results import with_flow_model
 from coilwarden.models.table_learning import fit_baseline
 from coilwarden.simulator.capture import CONTROLLER, simulate_frames
 from coilwarden.simulator.messages import PRESSURE_REGISTER, UNIT
+from coilwarden.simulator.network import Connection, modbus_frame
 from coilwarden.simulator.tank import SPOOFED_STATE, TankReading, simulate_tank
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Classes, Column, Schema, Table
@@ -27,6 +29,7 @@ def warm_up() -> None:
     """Simulated traffic passes through the learner and all the checks. Protocols come from their registry."""
     frames = simulate_frames(40, attack_every_s=4)
     capture = pcap.file_header() + b"".join(pcap.record(frame.time_us, frame.data) for frame in frames)
+    capture += b"".join(pcap.record(frames[-1].time_us, frame) for frame in _rare_frames())
     learner = Learner()
     tags = _tags_with_a_limit()
     packaged = with_flow_model([])
@@ -60,6 +63,19 @@ def _warm_up_process_model() -> None:
     baseline = fit_baseline(table, normal.number).scorer
     baseline.history.within(baseline.history.values.nbytes)
     baseline.start().feed(attacked)
+
+
+def _rare_frames() -> list[bytes]:
+    """For the checks whose kernels load only when traffic needs them."""
+    clears_counters = modbus_frame(1, UNIT, bytes.fromhex("08000a0000"))
+    has_wrong_length = modbus_frame(2, UNIT, bytes.fromhex("0300"))
+    tests_link = bytes.fromhex("680443000000")  # in IEC-104, whose values have a quality
+    modbus, iec104 = (Connection("192.0.2.1", CONTROLLER, port) for port in (502, 2404))
+    return [
+        *modbus.open(),
+        *(modbus.segment(True, request) for request in (clears_counters, *[has_wrong_length] * LEAST_HABIT)),
+        iec104.segment(True, tests_link),
+    ]
 
 
 def _tags_with_a_limit() -> Tags:

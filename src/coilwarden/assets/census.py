@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coilwarden.assets import keys
+from coilwarden.assets.faults import KNOWN_FAULT, FaultLearner
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT, SECRET
 from coilwarden.base.kernels import Struct, kernel, subkernel
+from coilwarden.traffic.commands import IS_ENGINEERING
 from coilwarden.traffic.devices import ENDS, DeviceKey, Network, copy_ends
 from coilwarden.traffic.gaps import Listening
 from coilwarden.traffic.records import ABSENT, BURST, OPENED, SECOND_US, SPAN, Traffic
@@ -38,6 +40,7 @@ KNOWN_REQUEST = layout(
     operation="u1",
     effect="u1",
     has_span="?",
+    is_unclassed="?",  # learned by a release that knew fewer effects and read fewer points
     leads="?",  # the first span of its request, so that requests are counted once
 )
 # How often one host sends another one kind of event, which `of` names.
@@ -62,14 +65,15 @@ _LULL = layout(heard_us="i8", length_us="i8", end_us="i8")  # the last message, 
 @dataclass(frozen=True)
 class Census:
     links: Array = stored_array(LINK)
-    requests: Array = stored_array(KNOWN_REQUEST)
+    requests: Array = stored_array(KNOWN_REQUEST, is_unclassed=True)
     timings: Array = stored_array(TIMING, listened_us=ABSENT)  # which stands for the whole time
     listened_us: int = 0
     runs: int = 1  # of listening, with gaps between them
+    faults: Array = stored_array(KNOWN_FAULT)
 
     def check(self) -> None:
         """Raise ValueError unless this could have been learned."""
-        parts = (self.links, LINK), (self.requests, KNOWN_REQUEST), (self.timings, TIMING)
+        parts = (self.links, LINK), (self.requests, KNOWN_REQUEST), (self.timings, TIMING), (self.faults, KNOWN_FAULT)
         if any(rows.dtype != kind or rows.ndim != 1 or len(rows) > MAX_ROWS for rows, kind in parts):
             raise ValueError("its tables have the wrong form")
 
@@ -171,6 +175,8 @@ def _note_request(table: Array, requests: Array, pair: int, message: Struct, spa
             if message.spans:
                 request.span = spans[message.first_span + at]
                 request.span.first_value = ABSENT
+        if IS_ENGINEERING[message.effect]:  # such as a counter's reset, among requests that only read it
+            request.effect = message.effect
         request.requests += 1
         request.last_us = message.time_us
 
@@ -240,6 +246,7 @@ def row_keys(census: Census) -> list[Array]:
 class CensusLearner:
     def __init__(self, earlier: Census | None = None, capacity: int = MAX_ROWS) -> None:
         earlier = earlier or Census()
+        self._faults = FaultLearner(earlier.faults)
         self._tables = tuple(hash_table.new_slots(capacity) for _ in range(3))
         self._rows = tuple(
             np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, KNOWN_REQUEST, TIMING), strict=True)
@@ -270,6 +277,7 @@ class CensusLearner:
         self._lull[:] = 0
 
     def feed(self, traffic: Traffic) -> None:
+        self._faults.feed(traffic.messages)
         self._listening.add(traffic.times_us())
         _take(self._tables, self._rows, self._lull, traffic.contacts, traffic.messages, traffic.spans)
 
@@ -281,11 +289,12 @@ class CensusLearner:
             timings = timings[np.flatnonzero(timings["protocol"])[:most]]
         timings = timings.copy()
         self._end_run(timings)
-        return Census(links.copy(), requests[:most].copy(), timings, self._listening.listened_us, self._listening.runs)
+        listened_us, runs = self._listening.listened_us, self._listening.runs
+        return Census(links.copy(), requests[:most].copy(), timings, listened_us, runs, self._faults.learned())
 
     def counters(self) -> dict[str, int]:
-        names = ("connections", "requests", "events of a rhythm")
+        names = ("connections", "requests", "events of a rhythm", "faults")
         return {
             f"{name} not recorded because a table was full": hash_table.overflows(table)
-            for name, table in zip(names, self._tables, strict=True)
+            for name, table in zip(names, (*self._tables, self._faults.table), strict=True)
         }

@@ -14,7 +14,7 @@ from coilwarden.base.wording import counted, listed, moment_text
 from coilwarden.traffic.commands import IS_DANGEROUS
 from coilwarden.traffic.devices import DeviceKey, device_text, is_group, mac_text
 from coilwarden.traffic.names import area_name, points_name
-from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, NAMED_POINT, OPERATIONS, SECOND_US, WRITE
+from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, NAMED_POINT, OPERATIONS, SECOND_US, TIME_SYNC, WRITE
 from coilwarden.wire.protocols.registry import function_name, protocol_title
 from coilwarden.wire.services import service_name
 
@@ -162,7 +162,7 @@ def _permissions(census: Census) -> list[Permission]:
 def rare_writers(census: Census) -> list[str]:
     """Masters that gave few commands. An intruder during learning would be among them."""
     requests = census.requests
-    is_command = (requests["operation"] >= WRITE) & (requests["effect"] != HOUSEKEEPING)
+    is_command = (requests["operation"] >= WRITE) & ~np.isin(requests["effect"], (HOUSEKEEPING, TIME_SYNC))
     commands = requests[is_command & ~IS_DANGEROUS[requests["effect"]] & requests["leads"]]
     totals: Counter[str] = Counter()
     targets: dict[str, set[str]] = defaultdict(set)

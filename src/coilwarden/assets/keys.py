@@ -10,6 +10,7 @@ from coilwarden.traffic.records import NAMED_POINT
 from coilwarden.wire.protocols.registry import PROTOCOLS
 
 DEVICE, INDUSTRIAL, MASTER, MAY, SOMEONE_MAY, PEERS, LINK, ASKS, FUNCTION, TIMING, AREA, BRIEFLY_WATCHED = range(12)
+DID, UNCLASSED, FAULT = range(64, 67)
 _WITH_CAUSES = sum(1 << protocol.code for protocol in PROTOCOLS if protocol.subfunction_is_cause)
 
 

@@ -9,17 +9,16 @@ from coilwarden.assets.census import (
     Census,
     request_key,
 )
+from coilwarden.assets.faults import normal_fault_keys
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
 from coilwarden.base.hash_table import SECRET, find
 from coilwarden.base.kernels import Struct, kernel, subkernel
-from coilwarden.traffic.commands import IS_DANGEROUS
+from coilwarden.traffic.commands import IS_ENGINEERING, KIND_OF_EFFECT
 from coilwarden.traffic.devices import DEVICE_KEY, with_device
-from coilwarden.traffic.records import (
-    HOUSEKEEPING,
-)
+from coilwarden.traffic.records import NO_EFFECT
 
-_LINK_KEYS, _REQUEST_KEYS = 6, 6
+_LINK_KEYS, _REQUEST_KEYS = 6, 7
 
 
 @kernel
@@ -38,7 +37,11 @@ def _knowledge(secret: int, ports: Array, links: Array, requests: Array, of_link
         out[1] = keys.function_key(pair, request)
         out[2] = keys.tagged(pair, keys.ASKS, 0)
         out[3] = keys.host_key(secret, keys.MASTER, request.ends.source, 0)
-        if request.effect != HOUSEKEEPING and not IS_DANGEROUS[request.effect]:
+        if request.is_unclassed:
+            out[6] = keys.tagged(out[0], keys.UNCLASSED, 0)
+        if IS_ENGINEERING[request.effect]:
+            out[4] = keys.host_key(secret, keys.DID, request.ends.source, KIND_OF_EFFECT[request.effect])
+        elif request.effect == NO_EFFECT:
             out[4] = keys.host_key(secret, keys.MAY, request.ends.source, request.operation)
             out[5] = keys.tagged(secret, keys.SOMEONE_MAY, request.operation)
 
@@ -57,7 +60,9 @@ def known_keys(census: Census, ports: Array) -> Array:
     devices = np.array([*census.briefly_watched()], DEVICE_KEY)
     of_devices = np.zeros(len(devices), np.int64)
     _briefly_watched_keys(SECRET, devices, of_devices)
-    return keys.key_set(np.concatenate([of_links.ravel(), of_requests.ravel(), of_devices]))
+    return keys.key_set(
+        np.concatenate([of_links.ravel(), of_requests.ravel(), of_devices, normal_fault_keys(census.faults)])
+    )
 
 
 @subkernel
@@ -85,8 +90,24 @@ def knows_links(known: Array, ends: Array) -> Array:
 
 
 @subkernel
+def _is_unclassed(known: Array, request: int) -> bool:
+    return find(known, keys.tagged(request, keys.UNCLASSED, 0)) != 0
+
+
+@subkernel
+def knows_unclassed(known: Array, function: int, message: Struct, spans: Array) -> bool:
+    """Whether an older release, which did not know what the request does, learned it."""
+    if _is_unclassed(known, function):
+        return True
+    for span in spans[message.first_span : message.first_span + message.spans]:
+        if _is_unclassed(known, keys.span_key(function, span)):
+            return True
+    return False
+
+
+@subkernel
 def knows_request(known: Array, function: int, message: Struct, spans: Array) -> bool:
     for span in spans[message.first_span : message.first_span + message.spans]:
         if not find(known, keys.span_key(function, span)):
-            return False
+            return _is_unclassed(known, function)  # then its points were not read
     return message.spans > 0 or find(known, function) != 0

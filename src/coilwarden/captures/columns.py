@@ -33,7 +33,11 @@ def _fill(secret: int, messages: Array, spans: Array, keys: Array, wide: Array, 
         address[row], narrow[2, row] = (own[0].address, own[0].count) if len(own) else (ABSENT, ABSENT)
         narrow[3, row], narrow[4, row], narrow[5, row] = message.protocol - 1, message.function, message.subfunction
         narrow[6, row], narrow[7, row], narrow[8, row] = message.request, message.operation, message.unit
-        narrow[9, row], narrow[10, row], narrow[11, row] = message.transaction, message.exception, message.fault
+        narrow[9, row], narrow[10, row], narrow[11, row] = (
+            message.transaction,
+            message.exception,
+            message.fault or message.quirk,
+        )
         narrow[12, row], narrow[13, row] = message.response_us, message.first_value
 
 

@@ -94,7 +94,7 @@ class PointNames:
     def written(self, values: list[float]) -> list[tuple[Tag, float]]:
         """The numbers that a write holds, each read as its tag says."""
         step = int(self._hit["step"])
-        word = word_points(SimpleNamespace(area=self._area, step=step))
+        word = word_points(SimpleNamespace(area=self._area, step=step, integer_bytes=self._hit["integer_bytes"]))
         numbers = []
         at = 0
         while at < len(values):

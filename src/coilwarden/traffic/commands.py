@@ -133,7 +133,7 @@ ACTION_OF_EFFECT = {
         "Unsolicited reports disabled",
         218,
         "T0878",
-        "disabled the unsolicited reports of {target}{points}",
+        "disabled the unsolicited reports of {target}",
     ),
     records.CONFIGURE: _action(
         66, "configure", "Configuration changed", 220, "T0836", "changed the configuration of {target}{points}"

@@ -34,6 +34,7 @@ HIT = layout(
     function="i2",
     area="i2",
     step="u1",
+    integer_bytes="u1",
     kind="u1",  # its signature
     severity="u1",
     model="u1",  # the place of its check among those that run
@@ -84,7 +85,7 @@ def start_hit(hit: Struct, kind: int, severity: int, ends: Struct, number: int, 
     hit.weight = 1
     hit.row = hit.first_written = hit.function = hit.subfunction = hit.unit = hit.area = ABSENT
     hit.support = hit.detail = hit.model = hit.protocol = hit.operation = hit.from_device = hit.ended = 0
-    hit.address = hit.block = hit.count = hit.step = 0
+    hit.address = hit.block = hit.count = hit.step = hit.integer_bytes = 0
     hit.value = hit.low = hit.high = np.nan
 
 
@@ -109,6 +110,7 @@ def set_points(hit: Struct, span: Struct) -> None:
     hit.address = span.address
     hit.count = span.count
     hit.step = span.step
+    hit.integer_bytes = span.integer_bytes
     hit.first_written = span.first_value if span.written else ABSENT
 
 

@@ -31,8 +31,11 @@ OTHER, READ, WRITE, CONTROL, PROGRAM = range(5)
 # What a device says of a value. One that is not good is no measurement.
 QUALITIES = ("good", "invalid", "stale", "offline")
 GOOD, INVALID, STALE, OFFLINE = range(len(QUALITIES))
-FAULTS = ("", "not a message", "wrong length", "illegal value", "illegal function", "wrong checksum")
-UNFRAMED, BAD_LENGTH, BAD_VALUE, BAD_FUNCTION, BAD_CHECKSUM = range(1, 6)
+FAULTS = (
+    *("", "not a message", "wrong length", "illegal value", "illegal function", "wrong checksum"),
+    *("checksum left on", "unknown object"),
+)
+UNFRAMED, BAD_LENGTH, BAD_VALUE, BAD_FUNCTION, BAD_CHECKSUM, CHECKSUM_LEFT_ON, UNKNOWN_OBJECT = range(1, len(FAULTS))
 
 AREAS = (
     *("column", "coil", "discrete input", "holding register", "input register", "file record"),
@@ -95,6 +98,8 @@ SPAN = layout(
     step="u1",  # between the addresses of its points
     written="u1",
     quality="u1",  # of all its values
+    integer_bytes="u1",  # 2 or 4 if each value is so many bytes of memory, which may hold another type
+    item_spans="u1",  # for the protocol: how many spans, from this one on, were asked for as one item
 )
 MESSAGE = layout(
     ends=ENDS,  # from the master to the device, whichever sent this
@@ -119,6 +124,7 @@ MESSAGE = layout(
     operation="u1",
     effect="u1",
     fault="u1",
+    quirk="u1",  # one of FAULTS, which left no doubt about what was read
     maintenance="u1",  # its function is for looking after the device, and no part of everyday polling
     two_way="u1",  # the tap sees both directions of its connection
 )

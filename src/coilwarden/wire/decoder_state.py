@@ -22,6 +22,9 @@ SIDE = layout(
     base="i8",  # the sequence number at the start of the window
     first_sequence="i8",
     unfinished_sequence="i8",  # where a long frame may start, if no start is known
+    last_asked_us="i8",  # for the protocol, with the next two: its latest request, and how many are open
+    last_transaction="i4",
+    unanswered="i4",
     passed_bytes="i4",  # how far before the base every byte is known to have been seen
     extent="i4",
     held_bytes="i4",  # in the window, and in no frame yet
@@ -32,6 +35,8 @@ SIDE = layout(
     started="?",
     at_boundary="?",  # a frame starts at the base
     lost="?",  # bad bytes were recorded, and no frame has been found since
+    has_asked="?",  # see roles.py
+    has_answered="?",
 )
 
 # A TCP connection, or the datagrams or frames between two ends. `sides` go by a packet's `way`.
@@ -39,8 +44,10 @@ STREAM = layout(
     sides=(SIDE, 2),
     identity="i8",  # a hash that no other stream has had
     protocol="u1",  # 0 if the industrial port turned out to be a client's
+    reported_protocol="u1",  # the same, unless that is another framing of a protocol
     client_way="u1",  # a protocol may overrule it by content
     ways="u1",  # a bit for each direction that was seen
+    saw_handshake="?",
     spoke="?",  # it has given a message
     closed="?",
 )

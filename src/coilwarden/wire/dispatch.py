@@ -23,7 +23,15 @@ _PROBE = types.int64(_BYTES)
 _call_measure, _call_decode, _call_probe = caller_of(_MEASURE), caller_of(_DECODE), caller_of(_PROBE)
 
 _ENTRY = layout(
-    measure="i8", decode="i8", probe="i8", max_frame_bytes="i8", header_bytes="i8", tcp="?", udp="?", shares_port="?"
+    measure="i8",
+    decode="i8",
+    probe="i8",
+    max_frame_bytes="i8",
+    header_bytes="i8",
+    reported_code="u1",
+    tcp="?",
+    udp="?",
+    shares_port="?",
 )
 _OPENING = layout(protocol="u1", length="u1", bits=("u1", MAX_OPENING_BYTES), mask=("u1", MAX_OPENING_BYTES))
 DISPATCH = layout(
@@ -47,12 +55,17 @@ def _fill_opening(opening: Struct, code: int, pattern: str) -> None:
 
 class Dispatcher:
     def __init__(self, protocols: Sequence[Protocol]) -> None:
+        reported_codes = {
+            framing.code: protocol.code for protocol in protocols for framing in (protocol, *protocol.other_framings)
+        }
+        protocols = [*protocols, *(framing for protocol in protocols for framing in protocol.other_framings)]
         self._protocols = {protocol.code: protocol for protocol in protocols}
         self.tables = np.zeros(1, DISPATCH)
         table = self._table = self.tables[0]
         for protocol in protocols:
             entry = table["entries"][protocol.code]
             entry["max_frame_bytes"], entry["shares_port"] = protocol.max_frame_bytes, protocol.shares_port
+            entry["reported_code"] = reported_codes[protocol.code]
             entry["header_bytes"] = protocol.header_bytes
             entry["tcp"], entry["udp"] = TCP in protocol.transports, UDP in protocol.transports
             table["ether_types"][list(protocol.ether_types)] = protocol.code

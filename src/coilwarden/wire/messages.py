@@ -26,7 +26,8 @@ def add_message(stream: Struct, packet: Struct, length: int, fault: int, out: St
     from_client = packet.way == stream.client_way
     copy_ends(message.ends, packet.ends, not from_client)
     message.number, message.time_us, message.mark = packet.number, packet.time_us, packet.mark
-    message.protocol, message.length, message.fault = stream.protocol, length, fault
+    message.protocol, message.length, message.fault = stream.reported_protocol, length, fault
+    message.quirk = 0
     message.two_way = stream.ways == _BOTH_WAYS
     message.from_master = message.request = from_client
     message.function = message.subfunction = message.unit = message.transaction = message.exception = ABSENT
@@ -96,6 +97,12 @@ def _recall(key: int, message: Struct, out: Struct) -> int:
                 message.operation = asked.operation
                 return slot
     return 0
+
+
+@subkernel
+def is_awaited(stream: Struct, exchange: int, out: Struct) -> bool:
+    """Whether a request with this number has had no response."""
+    return hash_table.find(out.requests[:], hash_table.mixed(stream.identity, exchange)) != 0
 
 
 @subkernel

@@ -27,7 +27,12 @@ _IPV4, _IPV6, _ETHERNET, _ERSPAN2, _ERSPAN3 = 0x0800, 0x86DD, 0x6558, 0x88BE, 0x
 _VLANS, _MPLS = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848)
 _GRE, _IPV6_FRAGMENT, _AUTHENTICATION = 47, 44, 51
 _FIRST_ETHER_TYPE = 0x0600
-_VXLAN_PORTS = (4789, 8472)
+_VXLAN_PORTS, _GENEVE_PORT, _TZSP_PORT = (4789, 8472), 6081, 37008
+_HSR, _REDUNDANCY_TAG = 0x892F, 0xF1C1  # the second is IEEE 802.1CB's
+_UDP_HEADER_BYTES = 8
+_ERSPAN_BARE_IP = 2
+_TZSP_ETHERNET, _TZSP_BARE_IP = 1, 7
+_TZSP_PADDING, _TZSP_END = 0, 1
 
 UNWRAPPER = layout(
     at="i8",
@@ -65,6 +70,8 @@ def _link(cursor: Struct, data: Array, link: int) -> int:
         return _ether_type(cursor, data, 14, 16) if link == 113 else _ether_type(cursor, data, 0, 20)
     if link in (0, 108):  # loopback
         return _skip(cursor, 4, _ANY_IP)
+    if link in (240, 241):  # netANALYZER; in transparent mode it keeps the preamble
+        return _skip(cursor, 4 if link == 240 else 12, _ETHERNET)
     return _ANY_IP if link in (12, 14, 101, 228, 229) else _UNKNOWN_LINK
 
 
@@ -165,8 +172,40 @@ def _gre(cursor: Struct, data: Array) -> int:
     if inner == _ERSPAN3:
         if _lacks(cursor, header + 12):
             return _CUT
-        return _skip(cursor, header + 12 + 8 * (byte(data, cursor.at + header + 11) & 1), _ETHERNET)
+        details = big16(data, cursor.at + header + 10)
+        is_bare = details >> 10 & 31 == _ERSPAN_BARE_IP
+        return _skip(cursor, header + 12 + 8 * (details & 1), _ANY_IP if is_bare else _ETHERNET)
     return _skip(cursor, header, inner) if inner in (_IPV4, _IPV6, _ETHERNET, _MPLS[0]) else 0
+
+
+@subkernel
+def _tzsp(cursor: Struct, data: Array, at: int) -> int:
+    if byte(data, at) != 1 or byte(data, at + 1) > 1:  # a version, and whether it carries a packet
+        return 0
+    inner = big16(data, at + 2)
+    at += 4
+    while at + 1 < cursor.captured_end and byte(data, at) != _TZSP_END:
+        at += 1 if byte(data, at) == _TZSP_PADDING else 2 + byte(data, at + 1)
+    if at + 1 >= cursor.captured_end or inner not in (_TZSP_ETHERNET, _TZSP_BARE_IP):
+        return 0
+    cursor.at = at + 1
+    return _ETHERNET if inner == _TZSP_ETHERNET else _ANY_IP
+
+
+@subroutine
+def _udp_tunnel(cursor: Struct, data: Array, port: int) -> int:
+    """0 if it wraps nothing that is known, and so is the packet itself."""
+    if _lacks(cursor, _UDP_HEADER_BYTES + 22):
+        return 0
+    at = cursor.at + _UDP_HEADER_BYTES
+    if port == _TZSP_PORT:
+        return _tzsp(cursor, data, at)
+    if port != _GENEVE_PORT:
+        return _skip(cursor, _UDP_HEADER_BYTES + 8, _ETHERNET) if byte(data, at) & 8 else 0
+    version, option_bytes, inner = byte(data, at) >> 6, 4 * (byte(data, at) & 63), big16(data, at + 2)
+    if version or inner not in (_ETHERNET, _IPV4, _IPV6):
+        return 0
+    return _skip(cursor, _UDP_HEADER_BYTES + 8 + option_bytes, inner)
 
 
 @subkernel
@@ -185,20 +224,21 @@ def _transport(cursor: Struct, data: Array, packet: Struct, transport: int) -> i
         packet.sequence, packet.acknowledged = big32(data, at + 4), big32(data, at + 8)
         packet.flags, packet.window = byte(data, at + 13), big16(data, at + 14)
     elif transport == UDP:
-        header = 8
-        if ends.target_port in _VXLAN_PORTS and not _lacks(cursor, 30) and byte(data, at + 8) & 8:
-            return _skip(cursor, 16, _ETHERNET)
+        header = _UDP_HEADER_BYTES
+        is_tunnel = ends.target_port in _VXLAN_PORTS or ends.target_port in (_GENEVE_PORT, _TZSP_PORT)
+        inner = _udp_tunnel(cursor, data, ends.target_port) if is_tunnel else 0
+        if inner:
+            return inner
     elif transport in (ICMP, ICMP6):
         if _lacks(cursor, 2):
             return _CUT
         ends.source_port, ends.target_port = byte(data, at), byte(data, at + 1)
     if at + header > cursor.wire_end:
         return _IMPOSSIBLE
-    packet.header_bytes, packet.payload_at = header, at + header
-    packet.payload_bytes, packet.captured_bytes = (
-        cursor.wire_end - at - header,
-        max(0, cursor.captured_end - at - header),
-    )
+    packet.header_bytes = header
+    packet.payload_at = at + header
+    packet.payload_bytes = cursor.wire_end - packet.payload_at
+    packet.captured_bytes = max(0, cursor.captured_end - packet.payload_at)
     return _DONE
 
 
@@ -258,6 +298,8 @@ def _next_layer(cursor: Struct, data: Array, packet: Struct, layer: int) -> int:
         return _ipv6(cursor, data, packet)
     if layer in _VLANS:
         return _vlan(cursor, data, packet)
+    if layer in (_HSR, _REDUNDANCY_TAG):
+        return _ether_type(cursor, data, 4, 6)
     return _mpls(cursor, data, layer) if layer in _MPLS else _link_payload(cursor, data, packet, layer)
 
 

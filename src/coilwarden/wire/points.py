@@ -18,6 +18,7 @@ def name_points(out: Struct, area: int, block: int, address: int, count: int, wr
     span.area, span.block, span.address, span.count = area, block, address, count
     span.step, span.written, span.first_value = 1, written, ABSENT
     span.quality = GOOD
+    span.integer_bytes = span.item_spans = 0
     return span
 
 
@@ -73,7 +74,10 @@ def add_values(out: Struct, count: int) -> Array:
 @subkernel
 def name_asked_points(out: Struct, asked: Struct) -> None:
     for span in asked_spans(asked, out):
-        name_points(out, span.area, span.block, span.address, span.count, span.written != 0).step = span.step
+        named = name_points(out, span.area, span.block, span.address, span.count, span.written != 0)
+        named.step = span.step
+        named.integer_bytes = span.integer_bytes
+        named.item_spans = span.item_spans
 
 
 @subkernel

@@ -60,16 +60,18 @@ def _note_handshake(handshakes: Array, packet: Struct) -> None:
 
 
 @subkernel
-def _is_server(streams: _Streams, packet: Struct) -> bool:
+def _is_server(streams: _Streams, packet: Struct) -> tuple[bool, bool]:
+    """Whether a server sent it, and whether a handshake says so."""
     for way in range(0 if packet.flags & SYN else 2):
         if hash_table.find(streams.handshakes, packet.key + way):
-            return way != packet.way
-    return sent_by_server(packet, streams.ports)
+            return way != packet.way, True
+    return sent_by_server(packet, streams.ports), packet.flags & SYN != 0
 
 
 @subroutine
 def _begin(streams: _Streams, stream: Struct, packet: Struct, dispatch: Struct, out: Struct) -> None:
-    ends, by_server = packet.ends, _is_server(streams, packet)
+    ends = packet.ends
+    by_server, stream.saw_handshake = _is_server(streams, packet)
     port = ends.source_port if by_server else ends.target_port
     stream.protocol = protocol_on(dispatch, streams.ports, port, ends.transport)
     stream.client_way = packet.way ^ by_server
@@ -79,6 +81,7 @@ def _begin(streams: _Streams, stream: Struct, packet: Struct, dispatch: Struct, 
     for side in stream.sides:
         forget(side, out)
         side.first_sequence, side.long_slot = -1, 0
+        side.has_asked = side.has_answered = side.unanswered = 0
 
 
 @subroutine
@@ -125,6 +128,7 @@ def _take_payload(streams: _Streams, slot: int, packet: Struct, payload: Array, 
     if not protocol.decode:
         dispatch.wanted_decoder = stream.protocol
         return
+    stream.reported_protocol = protocol.reported_code
     arrival = Arrival(packet, stream, side, protocol, out, packet.way == stream.client_way)
     if side.long_slot or protocol.max_frame_bytes > SHORT_FRAME_BYTES:
         _borrow_long_buffers(streams, arrival, buffers, len(payload))

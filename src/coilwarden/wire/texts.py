@@ -9,6 +9,7 @@ from coilwarden.traffic.point_names import MAX_ELEMENTS, hash_name
 from coilwarden.wire.octets import copy_bytes
 
 _DIGITS = tuple(b"0123456789abcdef")
+_SPACE = ord(" ")
 
 
 @subkernel
@@ -68,3 +69,16 @@ def text_as_statement(out: Struct, packet: Struct, about: int) -> None:
     statement.number, statement.time_us, statement.about = packet.number, packet.time_us, about
     statement.length = min(out.text_length, len(statement.letters))
     copy_bytes(statement.letters[:], 0, out.text[: statement.length])
+
+
+@subroutine
+def letters_as_statement(out: Struct, packet: Struct, about: int, letters: Any) -> None:
+    """A statement from a field of text, without the spaces or zeros that pad it."""
+    start, end = 0, len(letters)
+    while end and letters[end - 1] <= _SPACE:
+        end -= 1
+    while start < end and letters[start] <= _SPACE:
+        start += 1
+    start_text(out)
+    add_letters(out, letters[start:end])
+    text_as_statement(out, packet, about)

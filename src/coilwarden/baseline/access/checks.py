@@ -37,7 +37,7 @@ from coilwarden.traffic.hits import HIGH, LOW, MEDIUM, HitBuffer, set_points, st
 from coilwarden.traffic.records import (
     BURST,
     ESTABLISHED,
-    HOUSEKEEPING,
+    NO_EFFECT,
     OPENED,
     OTHER,
     READ,
@@ -81,7 +81,7 @@ def _check_link(known: Array, ports: Array, mature: bool, pair: int, contact: St
 
 @subkernel
 def _commands(message: Struct) -> bool:
-    return message.operation not in (OTHER, READ) and message.effect != HOUSEKEEPING
+    return message.operation not in (OTHER, READ) and message.effect == NO_EFFECT  # an effect has a finding of its own
 
 
 @subkernel

@@ -23,7 +23,7 @@ from coilwarden.traffic.devices import DEVICE_KEY
 from coilwarden.traffic.hits import LOW, mark_ended
 from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.records import ABSENT, COIL, HOLDING_REGISTER
-from coilwarden.traffic.views import view_points, viewed, word_points
+from coilwarden.traffic.views import addresses_in_point, has_view, viewed_in
 
 BROADCAST_UNITS = (0, 255)  # a Modbus device takes these as its own
 _ANY_UNIT = -2  # under which every bound is found too
@@ -103,14 +103,15 @@ def _fill(hit: Struct, bound: Struct, head: Struct, value: float) -> None:
 @subroutine
 def _check_area(index: BoundIndex, area: int, recent: Struct, readings: Readings, head: Struct, hits: Array) -> int:
     values = values_of(readings, head)
-    word = word_points(head.span)
+    width = addresses_in_point(head.span)
+    stride = head.span.step // width
     found = 0
-    for at in range(len(values)):
-        slot = hash_table.find(index.table, hash_table.mixed(area, head.span.address + at * head.span.step))
+    for at in range(len(values) * width):
+        slot = hash_table.find(index.table, hash_table.mixed(area, head.span.address + at * stride))
         bound = index.bounds[index.row_of[slot]]
-        if not slot or at + view_points(bound.coding, word) > len(values):
+        if not slot or not has_view(head.span, at, bound.coding):
             continue
-        value = viewed(values, at, bound.coding, word)
+        value = viewed_in(head.span, values, at, bound.coding)
         if np.isnan(value):
             continue
         if value != bound.last:
@@ -142,7 +143,7 @@ def check_bounds(index: BoundIndex, recents: Array, readings: Readings, start: i
     count = 0
     for row in range(start, len(readings.heads)):
         head = readings.heads[row]
-        if count + most_hits(head.span.count) > len(hits):
+        if count + most_hits(head.span.count * addresses_in_point(head.span)) > len(hits):
             return row, count
         own = _area_of(index.table, head, head.unit)
         if not own and head.span.written and head.unit in BROADCAST_UNITS:

@@ -11,7 +11,17 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.baseline.values.evidence import ENVELOPE, ValueEvidence, open_envelope
 from coilwarden.traffic.records import ABSENT, BINARY_OUTPUT, DOUBLE_BIT_INPUT, INFORMATION_OBJECT, SECOND_US
-from coilwarden.traffic.views import FLOAT, FLOAT_SWAPPED, INT16, LEARNED_VIEWS, RAW, view_points, viewed, word_points
+from coilwarden.traffic.views import (
+    FLOAT,
+    FLOAT_SWAPPED,
+    INT16,
+    LEARNED_VIEWS,
+    RAW,
+    WIDE,
+    view_points,
+    viewed,
+    word_points,
+)
 
 LEAST_MARGIN = 0.05  # of the range
 ACCURACY = 0.0025  # of a measured value: instruments drift, and exports round
@@ -74,10 +84,21 @@ def _float_view(group: Struct, at: int, last: Array, envelope_of: Array, envelop
 
 
 @subkernel
+def _wide_view(given: int, last: float, envelope: Struct) -> int:
+    """Integers that look like everyday floats are all near a thousand million."""
+    if given != ABSENT:
+        return given if given in (FLOAT, FLOAT_SWAPPED) else RAW
+    size = max(-envelope.low, envelope.high) if envelope.changes else abs(last)
+    return FLOAT if 1e-3 <= size <= 1e7 and envelope.oddities <= envelope.changes / 1000 else RAW
+
+
+@subkernel
 def _choose_view(group: Struct, at: int, last: Array, envelope_of: Array, envelopes: Array, given: Array) -> int:
     word = word_points(group.span)
     if not word:
         return RAW
+    if word == WIDE:
+        return _wide_view(given[at], viewed(last, at, FLOAT, word), envelopes[max(0, envelope_of[at]), FLOAT])
     if given[at] != ABSENT:
         return given[at] if given[at] < LEARNED_VIEWS and at + view_points(given[at], word) <= len(last) else RAW
     view = _float_view(group, at, last, envelope_of, envelopes)

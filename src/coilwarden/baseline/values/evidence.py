@@ -105,6 +105,8 @@ class ValueEvidence:
 def group_key(secret: int, head: Struct) -> int:
     """Of a reading, or of its group."""
     device = with_device(secret + head.span.written, head.ends.target)
+    if head.span.step == 1:  # the same registers may be answered with 16 bits each, or with 32
+        device += head.span.integer_bytes
     return keys.span_key(hash_table.mixed(device, head.unit << 32 ^ head.variant), head.span)
 
 

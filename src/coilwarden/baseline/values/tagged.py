@@ -24,8 +24,8 @@ def tagged_views(tags: Tags, evidence: ValueEvidence) -> Array:
     for group in evidence.groups if typed else ():
         span = group["span"]
         for unit, address, view in typed.get((device_text(group["ends"]["target"]), span["area"], span["block"]), ()):
-            offset = address - span["address"]
-            if unit in (ABSENT, group["unit"]) and span["step"] == 1 and 0 <= offset < span["count"]:
+            offset, inside = divmod(address - span["address"], span["step"])
+            if unit in (ABSENT, group["unit"]) and not inside and 0 <= offset < span["count"]:
                 views[span["first_value"] + offset] = view
     return views
 

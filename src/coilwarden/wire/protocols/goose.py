@@ -143,4 +143,5 @@ PROTOCOL = Protocol(
     decode=decode,
     functions={MANAGEMENT: "management", PUBLICATION: "publish"},
     subfunctions={PUBLICATION: {TESTING: "publish in test mode"}},
+    rates_values=True,
 )

@@ -47,4 +47,5 @@ PROTOCOL = Protocol(
     functions=FUNCTIONS,
     subfunctions=SUBFUNCTIONS,
     shares_port=True,
+    rates_values=True,
 )

@@ -20,4 +20,5 @@ PROTOCOL = Protocol(
     max_frame_bytes=LONG_FRAME_BYTES,
     functions=FUNCTIONS,
     subfunctions={0: HANDSHAKES},
+    rates_values=True,
 )
