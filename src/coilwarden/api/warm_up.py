@@ -27,7 +27,7 @@ from coilwarden.wire import pcap
 
 def warm_up() -> None:
     """Simulated traffic passes through the learner and all the checks. Protocols come from their registry."""
-    frames = simulate_frames(40, attack_every_s=4)
+    frames = list(simulate_frames(40, attack_every_s=4))
     capture = pcap.file_header() + b"".join(pcap.record(frame.time_us, frame.data) for frame in frames)
     capture += b"".join(pcap.record(frames[-1].time_us, frame) for frame in _rare_frames())
     learner = Learner()
