@@ -168,9 +168,10 @@ def test_each_value_is_the_bytes_that_tshark_shows(name, captures):
     assert lines
     for frame, text in map(str.split, lines):
         values, items = ours.pop(int(frame)), list(map(bytes.fromhex, text.split(",")))
-        if len(values) > len(items):
-            assert values == list(b"".join(items)), frame
-            continue
+        if len(values) > len(items):  # an array
+            (data,) = items
+            width = len(data) // len(values)
+            items = [data[at : at + width] for at in range(0, len(data), width)]
         for value, data in zip(values, items, strict=True):
             floats = struct.unpack(">f", data) if len(data) == 4 else ()
             assert value in (int.from_bytes(data), int.from_bytes(data, signed=True), *floats), frame

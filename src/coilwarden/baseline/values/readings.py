@@ -116,7 +116,8 @@ class HitCollector:
         parts = [np.zeros(0, _HIT_BYTES)]
         judged = 0
         while judged < len(readings.heads):
-            needed = most_hits(int(readings.heads["span"]["count"][judged]))
+            span = readings.heads["span"][judged]
+            needed = most_hits(int(span["count"]) * int(span["step"]))  # a limit may be on any byte of a value
             if len(self._room) < needed:
                 self._room = np.zeros(2 * needed, HIT)
             judged, count = judge(judged, self._room)

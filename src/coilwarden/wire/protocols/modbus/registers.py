@@ -79,7 +79,7 @@ def _read_range(pdu: Array, at: int, message: Struct, out: Struct, area: int, wr
         message.fault = message.fault or BAD_VALUE
     if written and message.request and len(pdu) > at + 4:
         data = pdu[at + 5 :]
-        if _has_values_for(area, count, len(data)) and len(data) >= byte(pdu, at + 4):
+        if _has_values_for(area, count, len(data)):
             _give(out, area, 0, address, count, True, data)
             return
         message.fault = message.fault or BAD_VALUE
