@@ -24,8 +24,8 @@ from coilwarden.captures.exports import Exporter
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
-from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
+from coilwarden.models.file import PACKAGED, open_model
 from coilwarden.simulator.network import Connection
 from coilwarden.traffic.records import UDP, Flows
 
@@ -161,7 +161,7 @@ def fuzz(target, seconds=None, seed=0, rounds=None):
             break
         faulthandler.dump_traceback_later(HANG_S, exit=True, file=sys.__stderr__)
         if number % ROUNDS_PER_MONITOR in (0, 5) and (number % 2 or target != "container" or not number):
-            models, learner = with_flow_model([("learned", learner.baseline([], []))]), Learner()
+            models, learner = [("learned", learner.baseline([], [])), open_model(PACKAGED)], Learner()
             monitor = Monitor(CheckSet(models, Tags(), None), [], index)
         data, origins = inputs.round()
         origins, before = list(itertools.islice(origins, 100_000 if target != "container" else 1)), monitor.tap.number

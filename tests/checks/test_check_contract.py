@@ -115,7 +115,7 @@ def a_classified_flow(folder):
         probe = struct.pack(">HHIIBBHI", 40_000, port, 1, 0, 6 << 4, SYN, 1024, 0) + bytes.fromhex("020405b4")
         refusal = struct.pack(">HHIIBBHI", port, 40_000, 0, 2, 5 << 4, RST | ACK, 0, 0)
         frames += [ip_frame(STRANGER, DEVICE, TCP, probe), ip_frame(DEVICE, STRANGER, TCP, refusal)]
-    return coilwarden.detect(saved(folder, samples.capture(frames, step_us=40)))
+    return coilwarden.detect(saved(folder, samples.capture(frames, step_us=40)), "packaged")
 
 
 def refusals():

@@ -18,7 +18,6 @@ from coilwarden.assets.tags import Tags
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
-from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.formats import FORMATS
 from coilwarden.models.file import open_model
 from coilwarden.traffic.records import SYN
@@ -123,7 +122,7 @@ def test_very_many_sources_are_reported_together(tmp_path):
 def test_any_split_of_the_bytes_gives_the_same_incidents(seed, simulated):
     content, rng = (simulated / "attacks.pcap").read_bytes(), random.Random(seed)
     monitor = Monitor(
-        CheckSet(with_flow_model([open_model(simulated / "plant.model")]), Tags(), None),
+        CheckSet([open_model(simulated / "plant.model")], Tags(), None),
         [],
         FrameIndex([str(simulated / "attacks.pcap")], [0]),
     )

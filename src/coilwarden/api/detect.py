@@ -13,11 +13,11 @@ from coilwarden.base.errors import InputError
 from coilwarden.base.files import STANDARD_OUTPUT, emit, write_text
 from coilwarden.base.wording import listed
 from coilwarden.classifiers.decision import check_rate
-from coilwarden.engine.results import Detection, with_flow_model
+from coilwarden.engine.results import Detection
 from coilwarden.incidents.allow import read_allowances
 from coilwarden.incidents.formats import alert_lines, choose_format
 from coilwarden.incidents.incident import by_severity, with_distinct_ids
-from coilwarden.models.file import PACKAGED_MODEL, open_model
+from coilwarden.models.file import PACKAGED, open_model
 from coilwarden.tables.sources import Data, as_list, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.writer import TableWriter, parts_folder
@@ -44,13 +44,14 @@ def detect(
     cluster: str | None = None,
     keep_scores: bool | None = None,
 ) -> Detection:
-    """Judge captures or tables with a model, a model's path or a list of these; by default, the packaged flow model.
+    """Judge captures or tables with a model, a model's path or a list of these.
 
+    "packaged" names the packaged flow model. With no model given, it judges tables, and gives a capture's scores.
     Unless they go to a file, the scores of a table are kept in memory, and those of a capture are not; `keep_scores`
     overrides that. `reasons` adds them to the score of every attack row of a table.
     """
     check_rate(false_alarm_rate)
-    given = as_list(model or PACKAGED_MODEL)
+    given = as_list(model or [])
     form = choose_format(format, alerts)
     least = parse_severity(min_severity, "--min-severity")
     if scores and len(given) > 1:
@@ -68,6 +69,9 @@ def detect(
         parts_folder(beside, shared=bool(cluster and scores)) as folder,
     ):
         is_capture = sources[0].is_capture
+        if not models and (not is_capture or scores or keep_scores):
+            name, packaged = open_model(PACKAGED)
+            models = [(name, packaged.at_rate(false_alarm_rate))]
         keep = len(models) == 1 and (not is_capture if keep_scores is None else keep_scores)
         writer = TableWriter(folder) if scores or keep else None
         if is_capture:
@@ -75,7 +79,6 @@ def detect(
 
             if reasons:
                 raise InputError("--reasons is for tables. For a capture, the incidents give the reasons.")
-            models = models if writer else with_flow_model(models)
             detection = judge_captures(sources, tally, models, allowances, names, port, writer, cluster, bool(report))
         else:
             from coilwarden.engine.tables import judge_tables

@@ -13,7 +13,7 @@ from coilwarden.captures.reading import FrameIndex
 from coilwarden.classifiers.features.context import Context, ContextPlan
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
-from coilwarden.engine.results import with_flow_model
+from coilwarden.models.file import PACKAGED, open_model
 from coilwarden.models.table_learning import fit_baseline
 from coilwarden.simulator.capture import CONTROLLER, simulate_frames
 from coilwarden.simulator.messages import PRESSURE_REGISTER, UNIT
@@ -25,14 +25,14 @@ from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
 
 
-def warm_up() -> None:
+def warm_up(flows: bool = True) -> None:
     """Simulated traffic passes through the learner and all the checks. Protocols come from their registry."""
     frames = list(simulate_frames(40, attack_every_s=4))
     capture = pcap.file_header() + b"".join(pcap.record(frame.time_us, frame.data) for frame in frames)
     capture += b"".join(pcap.record(frames[-1].time_us, frame) for frame in _rare_frames())
     learner = Learner()
     tags = _tags_with_a_limit()
-    packaged = with_flow_model([])
+    packaged = [open_model(PACKAGED)] if flows else []
     monitor = Monitor(CheckSet(packaged, Tags(), None), [], FrameIndex([""], [0]))
     monitor.tap.load_protocols()
     for batch in monitor.tap.feed(capture):
@@ -40,8 +40,8 @@ def warm_up() -> None:
             learner.feed(batch)
             monitor.use_checks(CheckSet([("", learner.baseline([], [])), *packaged], tags, None))
         monitor.take(batch)
-    for flows in monitor.tap.finish():
-        monitor.take(flows)
+    for batch in monitor.tap.finish():
+        monitor.take(batch)
     monitor.finish()
     monitor.incident_log.incidents()
 

@@ -22,10 +22,9 @@ from coilwarden.base.errors import InputError
 from coilwarden.base.files import PRIVATE, STANDARD_OUTPUT
 from coilwarden.base.wording import counted, parse_duration_s
 from coilwarden.engine.check_set import CheckSet
-from coilwarden.engine.results import with_flow_model
 from coilwarden.incidents.allow import Allowance, read_allowances
 from coilwarden.incidents.formats import choose_format
-from coilwarden.models.file import open_model
+from coilwarden.models.file import located, open_model
 from coilwarden.sensor.delivery import FileSink, Sender, Sink
 from coilwarden.sensor.feed import Feed, InterfaceFeed
 from coilwarden.sensor.health import Health
@@ -73,7 +72,7 @@ def watch(
     stream = sys.stdin.buffer if interface == "-" else stream
     if stream and filter:
         raise InputError("--filter is for an interface. Give it to the program that makes the stream.")
-    given = [] if model is None else as_list(model)
+    given = [] if model is None else [located(each) for each in as_list(model)]
     store = store or (None if stream else DEFAULT_STORE)
     form, least = choose_format(format, alerts), parse_severity(min_severity, "--min-severity")
     silence_s, heartbeat_s, keep_s = map(
@@ -99,7 +98,7 @@ def watch(
                 if not (live_learner and each == live_learner.path and not live_learner.finished)
             ]
             return CheckSet(
-                with_flow_model(models),
+                models,
                 Tags.read(tags),
                 [*port_settings(port), *(live_learner.learner.ports if live_learner else ())],
             ), read_allowances(allow)
@@ -108,7 +107,7 @@ def watch(
         sensor = Sensor(setup, live_learner, opened, least, silence_s, keep_s)
         for name, cause in sensor.monitor.check_set.declined.items():
             log.warning("Cannot judge traffic with %s. %s", name, cause)
-        warm_up()
+        warm_up(flows=any(check.dialect for check in sensor.monitor.check_set.checks))
         sinks += [FileSink(None), *([FileSink(Path(alerts))] if alerts and Path(alerts) != STANDARD_OUTPUT else [])]
 
         def counts() -> dict[str, int]:

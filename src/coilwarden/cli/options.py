@@ -76,7 +76,8 @@ Config = Annotated[
 Data = Annotated[list[str], typer.Argument(help="Captures or tables: files, archives or folders; - is standard input.")]
 Output = Annotated[Path, file_option("The model file to write.", "--output", "-o", metavar="MODEL")]
 Models = Annotated[
-    list[Path] | None, file_option("A baseline or a classifier. Repeatable.", "--model", "-m", metavar="MODEL")
+    list[Path] | None,
+    file_option("A baseline, a classifier, or 'packaged'. Repeatable.", "--model", "-m", metavar="MODEL"),
 ]
 Port = Annotated[
     list[str] | None, _capture_option("PROTOCOL=N", "Decode another port too, as in modbus=5020. Repeatable.")

@@ -73,8 +73,6 @@ def judge_captures(
 
 def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     tally, index = Tally(), FrameIndex()
-    first: Any = job.models[0][1]
-    classes = Classes(CLASS_NAMES, 1) if first.is_baseline else first.classes
 
     def write_scores(numbers: Array, judgement: Judgement) -> None:
         assert job.writer
@@ -83,8 +81,10 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
         names = pl.Series(index.names, dtype=pl.String).gather(files)
         job.writer.add(score_rows(classes, judgement, rows, frame=frames, file=names))
 
-    if job.writer:  # so that no traffic still gives the columns
-        none = np.zeros(0, np.int64)
+    if job.writer:
+        scored: Any = job.models[0][1]
+        classes = Classes(CLASS_NAMES, 1) if scored.is_baseline else scored.classes
+        none = np.zeros(0, np.int64)  # so that no traffic still gives the columns
         write_scores(none, Judgement(none, none, np.zeros((0, len(classes.names)), np.float32)))
     check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None)
     monitor = Monitor(check_set, job.allowances, index)

@@ -16,14 +16,8 @@ from coilwarden.base.wording import counted
 from coilwarden.engine.class_counts import ClassCount
 from coilwarden.engine.coverage import Coverage
 from coilwarden.incidents.incident import Incident
-from coilwarden.models.file import PACKAGED_MODEL, open_model
 from coilwarden.tables.schema import Classes
 from coilwarden.tables.tally import Tally
-
-
-def with_flow_model(models: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Traffic is always shown to a flow model: the packaged one, unless another is given."""
-    return models if any(model.dialect for _, model in models) else [*models, open_model(PACKAGED_MODEL)]
 
 
 def score_rows(classes: Classes, judged: Any, rows: Array, **more: Any) -> pl.DataFrame:
@@ -88,7 +82,7 @@ class Detection:
     def scores(self) -> pl.DataFrame:
         """One row for each input record, in input order."""
         if self._scores is None:
-            declined = self.results[0].declined
+            declined = self.results and self.results[0].declined
             reason = "Scores are kept only for a single model, when no file takes them; a capture's need keep_scores."
             raise InputError(f"The model cannot judge this input. {declined}" if declined else reason)
         return self._scores

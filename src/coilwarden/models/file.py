@@ -18,6 +18,7 @@ from coilwarden.traffic.models import AnyModel
 
 DESCRIPTION = "model.json"
 PACKAGED_MODEL = Path(__file__).with_name("cicids2017.model")
+PACKAGED = "packaged"  # stands for it wherever a model is given, unless a file has that name
 PACKAGED_NAME = "the packaged CICIDS-2017 model"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
 
@@ -41,12 +42,19 @@ def _opening(path: Path) -> bytes:
         return file.read(64)
 
 
+def located(model: Any) -> Any:
+    """The packaged model's path for its short name. Anything else stays as it is."""
+    is_named = isinstance(model, str | Path) and str(model) == PACKAGED
+    return PACKAGED_MODEL if is_named and not Path(model).is_file() else model
+
+
 def is_model_file(path: Path) -> bool:
+    path = located(path)
     return path.is_file() and (path.suffix == ".model" or MANIFEST.encode() in _opening(path))
 
 
 def load_model(path: str | Path) -> Any:
-    path = Path(path)
+    path = Path(located(path))
     _refuse_other_files(path)
     try:
         return _read(path)
@@ -62,7 +70,7 @@ def open_model(model: Any) -> tuple[str, Any]:
     """What to call a model, and the model, given either it or its path."""
     if isinstance(model, AnyModel):
         return model.detector, model
-    return PACKAGED_NAME if model == PACKAGED_MODEL else str(model), load_model(model)
+    return PACKAGED_NAME if located(model) == PACKAGED_MODEL else str(model), load_model(model)
 
 
 def _refuse_other_files(path: Path) -> None:
