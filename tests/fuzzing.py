@@ -78,7 +78,7 @@ class Inputs:
                 wrap(frame) for link, wrap in samples.WRAPPINGS.values() for frame in frames[3::9] if link == 1
             ]
         else:
-            self.corpus = [data for _, data in example(target).TURNS]
+            self.corpus = [data for _, data in example(target).TURNS + getattr(example(target), "UDP_TURNS", [])]
         self.seeds = list(self.corpus)
 
     def _draw(self):

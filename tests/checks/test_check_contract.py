@@ -164,6 +164,7 @@ EXAMPLES = {
     "goose-publisher": with_no_model([goose.frame(), goose.frame(publisher="020000000066")]),
     "goose-test": with_no_model([goose.frame(5), goose.frame(6, test=1)]),
     "goose-configuration": with_no_model([goose.frame(5), goose.frame(6, revision=2)]),
+    "new-publisher": with_a_baseline([goose.frame()]),
     "goose-silence": with_no_model([(0, goose.frame(5)), (9, goose.frame(6))]),
     "bad-quality": with_no_model(conversation([(False, samples.iec104(1, 3, "01000080"))], 2404)),
     "limit": past_a_limit,

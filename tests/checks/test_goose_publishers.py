@@ -78,6 +78,22 @@ def test_a_replay_of_every_block_beside_the_real_ones_is_an_alert(tmp_path):
     assert alerts(tmp_path, merged(heartbeat(0, 20), heartbeat(0, 20, **OTHER), replayed)) == ["goose-sequence"]
 
 
+def test_a_silence_that_ends_says_how_long_it_was(tmp_path):
+    (found,) = coilwarden.detect(saved(tmp_path, ALARMING["a silence that ends"][0])).incidents
+    assert "for 26 s" in found.sentence
+
+
+def test_a_forged_frame_is_cited_with_the_one_that_gave_it_away(tmp_path):
+    (found,) = coilwarden.detect(saved(tmp_path, with_one(frame(51, 0, TRIP)))).incidents
+    assert sorted(found.frames) == [12, 13]
+
+
+def test_a_publisher_is_not_missed_in_a_capture_of_another_day(tmp_path):
+    first = saved(tmp_path, heartbeat(0, 10), "first.pcap")
+    later = saved(tmp_path, heartbeat(90_000, 90_010, **OTHER), "later.pcap")
+    assert coilwarden.detect([first, later]).incidents == []
+
+
 def test_the_second_publisher_is_the_source(tmp_path):
     (found,) = coilwarden.detect(saved(tmp_path, ALARMING["a second publisher"][0])).incidents
     assert found.source == "02:00:00:00:00:66"

@@ -2,7 +2,8 @@
 
 TURNS is a conversation with one message a turn: whether the client sends it, and its bytes. REQUEST is one message of
 the client's that makes sense alone. EXPECTED has, by turn, the function, operation, points, values and exception.
-`reframed(data)` makes the outer lengths and checksums right, so that a fuzzer's mutation gets past them.
+`reframed(data)` makes the outer lengths and checksums right, so that a fuzzer's mutation gets past them. A protocol
+that has both an EtherType and a port gives UDP_OPENING, the start of what goes over UDP, and UDP_TURNS.
 """
 
 from importlib import import_module
@@ -27,7 +28,7 @@ def is_streamed(name):
 def datagram(name, by_client, data, port=None):
     """As UDP, or on its EtherType."""
     protocol = BY_NAME[name]
-    if protocol.ether_types:
+    if protocol.ether_types and not (protocol.ports and data.startswith(example(name).UDP_OPENING)):
         macs = SERVER_MAC + CLIENT_MAC if by_client else CLIENT_MAC + SERVER_MAC
         return macs + protocol.ether_types[0].to_bytes(2) + data
     port = port or protocol.ports[0]

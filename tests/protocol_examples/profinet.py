@@ -34,8 +34,8 @@ TURNS = [
     (False, dcp(4, {0x0504: b"\1\2\6"}, True, 2)),
     *((False, cyclic()), (True, cyclic(False))),
 ]
-# Over UDP.
-CALLS = [
+UDP_OPENING = b"\4"
+UDP_TURNS = [
     (True, call(0, b"\1\1" + bytes(54) + b"\0\5plc-1")),
     (True, call(3, record(8, 0xE040, record(8, 1, b"abc\0", 2) + record(8, 0x1F4, b"abcd", 3)))),
     *((True, call(2, record(9, 0xAFF0))), (False, call(2, record(0x8009, 0xAFF0, IDENTITY), True))),

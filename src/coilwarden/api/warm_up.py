@@ -70,11 +70,14 @@ def _rare_frames() -> list[bytes]:
     clears_counters = modbus_frame(1, UNIT, bytes.fromhex("08000a0000"))
     has_wrong_length = modbus_frame(2, UNIT, bytes.fromhex("0300"))
     tests_link = bytes.fromhex("680443000000")  # in IEC-104, whose values have a quality
+    # GOOSE block "A", with a time to live, a state, a sequence number and one value.
+    publishes = "010ccd010001 020000000001 88b8 0001001b00000000 6111 800141 81017f 850101 860100 ab03830100"
     modbus, iec104 = (Connection("192.0.2.1", CONTROLLER, port) for port in (502, 2404))
     return [
         *modbus.open(),
         *(modbus.segment(True, request) for request in (clears_counters, *[has_wrong_length] * LEAST_HABIT)),
         iec104.segment(True, tests_link),
+        bytes.fromhex(publishes),
     ]
 
 

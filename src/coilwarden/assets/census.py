@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from coilwarden.traffic.devices import ENDS, DeviceKey, Network, copy_ends
 from coilwarden.traffic.gaps import Listening
 from coilwarden.traffic.records import ABSENT, BURST, OPENED, SECOND_US, SPAN, Traffic
 from coilwarden.traffic.stored import stored_array
+from coilwarden.wire.protocols.registry import PROTOCOLS
 
 MAX_ROWS = 262_144  # of links, of requests and of timings
 LEAST_OUTAGE_US = 60 * SECOND_US
@@ -70,6 +71,7 @@ class Census:
     listened_us: int = 0
     runs: int = 1  # of listening, with gaps between them
     faults: Array = stored_array(KNOWN_FAULT)
+    protocols: list[int] = field(default_factory=lambda: [1, 2, 3, 4])  # the codes of those that were decoded then
 
     def check(self) -> None:
         """Raise ValueError unless this could have been learned."""
@@ -290,7 +292,8 @@ class CensusLearner:
         timings = timings.copy()
         self._end_run(timings)
         listened_us, runs = self._listening.listened_us, self._listening.runs
-        return Census(links.copy(), requests[:most].copy(), timings, listened_us, runs, self._faults.learned())
+        faults, protocols = self._faults.learned(), [protocol.code for protocol in PROTOCOLS]
+        return Census(links.copy(), requests[:most].copy(), timings, listened_us, runs, faults, protocols)
 
     def counters(self) -> dict[str, int]:
         names = ("connections", "requests", "events of a rhythm", "faults")

@@ -7,16 +7,25 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coilwarden.assets.census import REQUESTS, Census
+from coilwarden.assets.census import ANSWERS, REQUESTS, Census
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.wording import counted, listed, moment_text
 from coilwarden.traffic.commands import IS_DANGEROUS
-from coilwarden.traffic.devices import DeviceKey, device_text, is_group, mac_text
+from coilwarden.traffic.devices import MAC_MASK, DeviceKey, device_text, is_group, mac_text
 from coilwarden.traffic.names import area_name, points_name
-from coilwarden.traffic.records import ABSENT, HOUSEKEEPING, NAMED_POINT, OPERATIONS, SECOND_US, TIME_SYNC, WRITE
+from coilwarden.traffic.records import (
+    ABSENT,
+    ETHERNET,
+    HOUSEKEEPING,
+    NAMED_POINT,
+    OPERATIONS,
+    SECOND_US,
+    TIME_SYNC,
+    WRITE,
+)
 from coilwarden.wire.protocols.registry import function_name, protocol_title
-from coilwarden.wire.services import service_name
+from coilwarden.wire.services import assumed_protocol, service_name
 
 RARE_COMMANDS = 20
 
@@ -81,17 +90,25 @@ def take_inventory(census: Census, ports: Array, tags: Tags, with_permissions: b
         return devices[address]
 
     spoken = set()
-    polls = census.timings[census.timings["protocol"] > 0]
-    for (master, target, *_), protocol in polls[["ends", "protocol"]].tolist():
-        _add_once(device(master).roles, f"{protocol_title(protocol)} master")
-        _add_once(device(target).roles, f"{protocol_title(protocol)} device")
-        spoken |= {(master, target), (target, master)}
+    protocol_on: dict[tuple, int] = {}
     links = []
+    polls = census.timings[census.timings["protocol"] > 0]
+    for (master, target, _, port, transport), protocol, of in polls[["ends", "protocol", "of"]].tolist():
+        title, is_frame = protocol_title(protocol), transport == ETHERNET
+        is_publisher = is_frame and is_group(*master)
+        for address, role in ((master, "master"), (target, "publisher" if is_publisher else "device")):
+            if not is_group(*address):
+                _add_once(device(address, address[2] & MAC_MASK).roles, f"{title} {role}")
+        spoken |= {(master, target), (target, master)}
+        protocol_on[target, port] = protocol
+        if is_frame and of in (REQUESTS, ANSWERS):  # frames make no connections, so the census has no link for them
+            sender, receiver = (master, target) if of == REQUESTS else (target, master)
+            links.append(Link(device_text(sender), device_text(receiver), title, 0, True))
     columns = ["ends", "source_mac", "target_mac", "opened", "established"]
     for ends, source_mac, target_mac, opened, established in census.links[columns].tolist():
         source, target, _, port, transport = ends
         client = device(source, source_mac)
-        service = service_name(transport, port, ports[port])
+        service = service_name(transport, port, protocol_on.get((target, port)) or assumed_protocol(ports, port))
         industrial = bool(ports[port])
         if established:
             server = device(target, target_mac)

@@ -14,6 +14,7 @@ from coilwarden.assets.inventory import Inventory, take_inventory
 from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, moment_text
 from coilwarden.baseline.access.checks import AccessCheck
+from coilwarden.baseline.access.publishers import PublisherCheck, PublisherLearner, Publishers
 from coilwarden.baseline.parts import part, parts_of
 from coilwarden.baseline.process.checks import threshold_for, value_checks
 from coilwarden.baseline.process.description import describe_process, tagged_name
@@ -50,6 +51,10 @@ def _access_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
     return [AccessCheck(baseline.census, setting.ports)]
 
 
+def _publisher_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
+    return [PublisherCheck(baseline.publishers)]
+
+
 def _value_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
     return [*value_checks(baseline.process, baseline.value_rules(setting.tags), baseline.threshold)]
 
@@ -61,6 +66,7 @@ class PlantBaseline(AnyModel):
     census: Census = part(Census, CensusLearner, _access_checks)
     readings: ValueEvidence = part(ValueEvidence.empty, ValueLearner, _value_checks)
     history: History = part(History, HistoryLearner)
+    publishers: Publishers = part(Publishers, PublisherLearner, _publisher_checks)
     process: ProcessModel = field(default_factory=ProcessModel)  # fitted on the history when learning is finished
     point_names: StoredNames = field(default_factory=StoredNames)
     learning: Learning = field(default_factory=Learning)

@@ -49,7 +49,7 @@ def cautions(baseline: PlantBaseline) -> Iterator[str]:
             f"Too little traffic of {listed(devices, MAX_LISTED)}: most that a known master asks of them for the "
             "first time is only a note. Add more with --extend."
         )
-    if not len(census.requests):
+    if not census.timings["protocol"].any():
         yield "No industrial request was decoded, so only connections were learned."
     if warnings:
         yield "The built-in checks found these. Dangerous commands stay alerts; leave the rest out with --exclude."

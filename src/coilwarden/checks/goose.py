@@ -16,7 +16,7 @@ from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.checks import goose_kinds as kinds
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import ENDS, copy_ends, same_device, with_device
-from coilwarden.traffic.hits import HIGH, LOW, MEDIUM, HitBuffer, blame_device, start_hit
+from coilwarden.traffic.hits import HIGH, LOW, MEDIUM, HitBuffer, blame_device, mark_ended, start_hit
 from coilwarden.traffic.point_names import MAX_NAME_BYTES, hash_name
 from coilwarden.traffic.records import ABSENT, END_OF_TIME_US, NAMED_POINT, READ, SECOND_US, Traffic
 from coilwarden.wire.octets import signed
@@ -31,8 +31,9 @@ COPY_US, RECENT = (
     16,
 )  # mirror ports and redundant networks repeat a message within this time and so many others
 BURST_US = 100_000  # this soon after a message, real relays send new values before they count the new state
+SHORT_BREAK_US = 60 * SECOND_US
 _SCAN_US = 100_000
-_HITS_PER_MESSAGE = 7
+_HITS_PER_MESSAGE = 9
 _CODE = PROTOCOL.code
 
 _BLOCK = layout(
@@ -40,6 +41,7 @@ _BLOCK = layout(
     address="i8",  # of its name
     unit="i8",
     last_us="i8",
+    last_number="i8",
     live_us="i8",
     changed_s="i8",
     state="i8",
@@ -57,6 +59,7 @@ _BLOCK = layout(
     is_test="?",
     needs_commissioning="?",
     is_silent="?",
+    is_reported="?",  # its silence
 )
 _WATCH = layout(since_us="i8", due_us="i8", slot_end="i8", hits="i8", has_ended="?")
 
@@ -127,9 +130,18 @@ def _settle(state: _State, block: Struct, now_us: int) -> int:
     silent_us = _silent_at_us(block, state.watch)
     if now_us > silent_us:
         hit = _add_hit(state, kinds.SILENT_PUBLISHER, MEDIUM, 0, block, 0, block.last_us)
-        hit.due_us, hit.high = silent_us, block.live_us / SECOND_US
-        block.is_silent, silent_us = True, END_OF_TIME_US
+        hit.due_us = silent_us
+        hit.value, hit.high = _patience_us(block) / SECOND_US, block.live_us / SECOND_US
+        block.is_silent = block.is_reported = True
+        silent_us = END_OF_TIME_US
     return min(silent_us, block.back_us + _patience_us(block)) if block.back_number else silent_us
+
+
+@subkernel
+def _end_silence(state: _State, block: Struct, now_us: int) -> None:
+    hit = _add_hit(state, kinds.SILENT_PUBLISHER, MEDIUM, 0, block, 0, now_us)
+    hit.value, hit.high = (now_us - block.last_us) / SECOND_US, block.live_us / SECOND_US
+    mark_ended(hit)
 
 
 @subroutine
@@ -195,6 +207,9 @@ def _check_count(state: _State, block: Struct, now: Publication, values: int, me
         hit.low, hit.value = block.sequence, now.sequence
     else:
         hit.low, hit.value = block.state, now.state
+    if cause in (kinds.STATE_BACK, kinds.SEQUENCE_BACK, kinds.SAME_STATE):  # the forged one may be the one before
+        before = _add_hit(state, kinds.COUNT, HIGH, cause, block, block.last_number, message.time_us)
+        before.low, before.value = hit.low, hit.value
 
 
 @subkernel
@@ -213,7 +228,7 @@ def _open(block: Struct, address: int, message: Struct) -> None:
     copy_ends(block.ends, message.ends, False)
     block.address, block.unit = address, message.unit
     block.messages = block.back_us = block.back_number = 0
-    block.is_test = block.is_silent = False
+    block.is_test = block.is_silent = block.is_reported = False
 
 
 @subkernel
@@ -222,7 +237,9 @@ def _remember(block: Struct, now: Publication, data_set: int, values: int, messa
     block.unit, block.last_us, block.live_us = message.unit, message.time_us, 1000 * now.time_to_live_ms
     block.changed_s, block.state, block.sequence = now.changed_s, now.state, now.sequence
     block.revision, block.data_set, block.values = now.revision, data_set, values
-    block.is_test, block.needs_commissioning, block.is_silent = now.is_test, now.needs_commissioning, False
+    block.is_test, block.needs_commissioning = now.is_test, now.needs_commissioning
+    block.is_silent = block.is_reported = False
+    block.last_number = message.number
     block.messages += 1
 
 
@@ -261,6 +278,8 @@ def _check_message(state: _State, frame: Array, message: Struct, row: int) -> No
         hit.low, hit.value = block.revision, now.revision
     if block.messages and is_owner and watch.since_us <= block.last_us <= now_us + GRACE_US:
         _check_count(state, block, now, values, message, row)
+    if block.is_reported and is_owner:
+        _end_silence(state, block, now_us)
     _remember(block, now, data_set, values, message)
     watch.due_us = min(watch.due_us, now_us + _patience_us(block))
 
@@ -300,10 +319,16 @@ class GooseCheck(Check):
         batch = traffic.clock_us, traffic.data, traffic.packets, traffic.messages
         return [hits[: _check((self._table, self._blocks, self._watch), *batch, hits)]]
 
+    def _start_listening(self, now_us: int) -> None:
+        """After a long break this may be another tap or another day, so nobody is missed until heard again."""
+        self._watch["since_us"] = now_us
+        blocks = self._blocks[FIRST_SLOT : self._watch["slot_end"][0]]
+        blocks["is_silent"] |= (blocks["last_us"] > now_us) | (blocks["last_us"] < now_us - SHORT_BREAK_US)
+
     def feed(self, traffic: Traffic) -> list[Array]:
         watch = self._watch[0]
         if not watch["since_us"]:
-            watch["since_us"] = traffic.frames["time_us"][0] if len(traffic.frames) else traffic.clock_us
+            self._start_listening(traffic.frames["time_us"][0] if len(traffic.frames) else traffic.clock_us)
         self._clock_us = traffic.clock_us
         publications = int(np.count_nonzero(traffic.messages["protocol"] == _CODE))
         return self._run(traffic, publications) if publications or traffic.clock_us > watch["due_us"] else []

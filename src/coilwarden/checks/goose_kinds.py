@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from coilwarden.base.wording import number_text
+from coilwarden.base.wording import duration_text, number_text
 from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.kinds import ATTACK, SUSPICIOUS, Facts, Kind, Topic, Words
 
@@ -56,12 +56,20 @@ def _configuration(facts: Facts) -> Words:
 
 
 def _silence(facts: Facts) -> Words:
-    sentence = f"{facts.source} fell silent on GOOSE block {facts.points}"
+    length = f" for {duration_text(facts.worst)}" if facts.has_ended else ""
+    sentence = f"{facts.source} fell silent on GOOSE block {facts.points}{length}"
     return Words(sentence, f"its next message within its time to live, {number_text(facts.hit['high'])} s")
 
 
 def _kind(
-    signature: int, name: str, title: str, severity: int, rank: int, words: Callable[[Facts], Words], technique: str
+    signature: int,
+    name: str,
+    title: str,
+    severity: int,
+    rank: int,
+    words: Callable[[Facts], Words],
+    technique: str,
+    family: str = "goose",
 ) -> Kind:
     return Kind(
         signature=signature,
@@ -71,7 +79,7 @@ def _kind(
         rank=rank,
         words=words,
         topic=Topic.REQUEST,
-        family="goose",
+        family=family,
         technique=technique,
         category=ATTACK if severity == HIGH else SUSPICIOUS,
     )
@@ -81,5 +89,5 @@ COUNT = _kind(130, "goose-sequence", "GOOSE out of sequence", HIGH, 236, _count,
 SECOND_PUBLISHER = _kind(131, "goose-publisher", "Second GOOSE publisher", HIGH, 238, _second_publisher, "T1692.002")
 TEST_MODE = _kind(132, "goose-test", "GOOSE in test mode", MEDIUM, 232, _test_mode, "T0858")
 CONFIGURATION = _kind(133, "goose-configuration", "GOOSE configuration changed", MEDIUM, 234, _configuration, "T0836")
-SILENT_PUBLISHER = _kind(134, "goose-silence", "GOOSE publisher silent", MEDIUM, 228, _silence, "T0814")
+SILENT_PUBLISHER = _kind(134, "goose-silence", "GOOSE publisher silent", MEDIUM, 228, _silence, "T0814", "silence")
 GOOSE_KINDS = COUNT, SECOND_PUBLISHER, TEST_MODE, CONFIGURATION, SILENT_PUBLISHER

@@ -16,7 +16,7 @@ from coilwarden.traffic.devices import is_group
 from coilwarden.traffic.records import ETHERNET
 from coilwarden.wire.conversations import FROM_DEVICE, FROM_MASTER, STEADY_PACKETS
 from coilwarden.wire.service_names import GENERAL_PORTS, INDUSTRIAL_ETHER_TYPES, ORDINARY_ETHER_TYPES
-from coilwarden.wire.services import UNDECODED, port_name, service_name, service_title
+from coilwarden.wire.services import UNDECODED, assumed_protocol, port_name, service_name, service_title
 
 MAX_BLIND_SPOTS = 500  # conversations that are named, the busiest first
 LEAST_PACKETS, LEAST_SHARE = 10, 0.1  # that must be undecoded, in a conversation of which the rest was decoded
@@ -79,7 +79,7 @@ class Conversations:
 
     def _service(self, row: Array) -> tuple[int, int, int]:
         port = int(row["ends"]["target_port"])
-        return int(row["ends"]["transport"]), port, int(row["protocol"] or self._ports[port])
+        return int(row["ends"]["transport"]), port, int(row["protocol"]) or assumed_protocol(self._ports, port)
 
     def blind_spots(self, tags: Tags, allow: AllowList) -> list[BlindSpot]:
         places = np.flatnonzero(self._causes >= 0)

@@ -6,7 +6,7 @@ from coilwarden.checks.probes import FLOOD, SCAN, SWEEP
 from coilwarden.classifiers.checks import FLOW_VERDICT
 from coilwarden.incidents.wording import Wording
 from coilwarden.traffic.devices import NOBODY, DeviceKey, device_parts
-from coilwarden.traffic.records import TCP, UDP
+from coilwarden.traffic.records import ETHERNET, TCP, UDP
 from coilwarden.wire.services import transport_name
 
 
@@ -29,6 +29,8 @@ def wireshark_filter(wording: Wording, frames: list[int]) -> str | None:
     if transport in (TCP, UDP) and not wording.other_ports:
         port = hit["ends"]["source_port" if hit["from_device"] else "target_port"]
         terms.append(f"{transport_name(transport).lower()}.port == {port}")
+    if transport == ETHERNET and (ether_type := hit["ends"]["target_port"]):
+        terms.append(f"(eth.type == {ether_type:#06x} || vlan.etype == {ether_type:#06x})")
     if frames and hit["kind"] not in (SCAN, SWEEP, FLOOD):  # these began before the frame that gave them away
         terms.append(f"frame.number >= {frames[0]}")
     return " && ".join(terms) or None

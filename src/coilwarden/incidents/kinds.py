@@ -6,6 +6,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.baseline.access.checks import AccessCheck
+from coilwarden.baseline.access.publishers import PublisherCheck
 from coilwarden.baseline.values.bounds import LimitCheck
 from coilwarden.baseline.values.checks import ValueCheck
 from coilwarden.checks.registry import BUILT_IN
@@ -18,6 +19,7 @@ CHECKS: tuple[type[Check], ...] = (
     *BUILT_IN,
     # Those that a model or the tags start.
     AccessCheck,
+    PublisherCheck,
     ValueCheck,
     LimitCheck,
     FlowClassifierCheck,

@@ -1,6 +1,7 @@
 """What usually runs on a port or an EtherType. A name here says nothing of whether it is decoded."""
 
 INDUSTRIAL_PORTS = {
+    102: "ISO transport",
     789: "Crimson", 802: "Modbus over TLS", 1153: "ANSI C12.22", 1502: "TriStation", 1628: "LonWorks",
     1629: "LonWorks", 1740: "CODESYS", 1741: "CODESYS", 1742: "CODESYS", 1743: "CODESYS", 1911: "Niagara Fox",
     1962: "PCWorx", 2221: "EtherNet/IP over TLS", 2222: "EtherNet/IP I/O", 2455: "CODESYS", 3671: "KNXnet/IP",

@@ -1,5 +1,6 @@
 """Ports and what listens on them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,11 +13,19 @@ from coilwarden.wire.service_names import GENERAL_PORTS, INDUSTRIAL_ETHER_TYPES,
 
 Ports = str | Sequence[str] | Mapping[str, int | Sequence[int]] | None
 UNDECODED = 255  # in a port map: industrial, but with no decoder
+_PORT_USES = Counter(port for protocol in PROTOCOLS for port in protocol.ports)
+SHARED_PORTS = tuple(port for port, uses in _PORT_USES.items() if uses > 1)
 _TRANSPORTS = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMP6: "IPv6-ICMP", 2: "IGMP", 132: "SCTP", ETHERNET: "Ethernet"}
 
 
 def _usual_ports() -> dict[int, int]:
     return {port: protocol.code for protocol in reversed(PROTOCOLS) for port in protocol.ports}
+
+
+def assumed_protocol(ports: Array, port: int) -> int:
+    """Where no message tells. A port that several protocols share says nothing, unless it was given to one."""
+    protocol = int(ports[port])
+    return 0 if port in SHARED_PORTS and protocol == _usual_ports()[port] else protocol
 
 
 def transport_name(transport: int) -> str:
@@ -28,7 +37,8 @@ def service_title(transport: int, port: int, protocol: int = 0) -> str:
     if transport == ETHERNET:
         decoded = next((each.title for each in PROTOCOLS if port in each.ether_types), "")
         return decoded or INDUSTRIAL_ETHER_TYPES.get(port) or ORDINARY_ETHER_TYPES.get(port, "")
-    protocol = protocol if 0 < protocol < UNDECODED else _usual_ports().get(port, 0)
+    if not 0 < protocol < UNDECODED:
+        protocol = 0 if port in SHARED_PORTS else _usual_ports().get(port, 0)
     return protocol_title(protocol) or INDUSTRIAL_PORTS.get(port) or GENERAL_PORTS.get(port, "")
 
 

@@ -1,4 +1,5 @@
 import struct
+from dataclasses import replace
 
 import pytest
 from protocol_examples import frames
@@ -15,10 +16,12 @@ from protocol_examples.mms import (
     results,
     write,
 )
-from samples import capture, messages_of, saved, tpkt
+from samples import STRANGER, capture, messages_of, polling, saved, tpkt
 from tshark import bit_numbers, fields_by_frame, rows_by_frame
 
 import coilwarden
+from coilwarden.assets.census import Census
+from coilwarden.incidents.formats import FORMATS
 from coilwarden.traffic.records import GOOD as IS_GOOD
 from coilwarden.traffic.records import INVALID as IS_INVALID
 from coilwarden.wire.tap import Tap
@@ -107,6 +110,22 @@ def test_a_value_nested_thousands_deep_is_read(tmp_path):
     sent = request(write({POWER: nested}))
     pieces = [(True, sent[at : at + 1400]) for at in range(0, len(sent), 1400)]
     assert decoded(tmp_path, *pieces).select("values", "fault").rows() == [([7], None)]
+
+
+def test_it_is_never_called_s7comm(tmp_path):
+    baseline = coilwarden.learn(saved(tmp_path, polling(5, lambda _: [1], client=STRANGER)))
+    found = coilwarden.detect(saved(tmp_path, frames("mms")), baseline)
+    assert [each.service for each in found.inventory.links] == ["MMS (TCP 102)"]
+    assert "s7comm" not in " ".join(form(each) for each in found.incidents for form in FORMATS.values()).lower()
+
+
+def test_a_baseline_from_before_it_was_decoded_calls_no_client_new(tmp_path):
+    path = saved(tmp_path, frames("mms", [(True, REQUEST)]))
+    baseline = coilwarden.learn(path)
+    older = replace(baseline, census=Census(baseline.census.links))
+    found = coilwarden.detect(path, older)
+    assert found.incidents == []
+    assert "before MMS was decoded" in str(found.coverage)
 
 
 NUMBERS = ("mms.boolean", "mms.integer", "mms.unsigned")

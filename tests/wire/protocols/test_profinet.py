@@ -1,6 +1,6 @@
 import pytest
 from protocol_examples import frames
-from protocol_examples.profinet import CALLS, dcp
+from protocol_examples.profinet import UDP_TURNS, dcp
 from samples import DEVICE, MASTER, capture, messages_of, saved, udp
 from tshark import fields_by_frame, rows_by_frame
 
@@ -12,7 +12,7 @@ NAME, SIGNAL, RESET = {0x0202: b"\0\1pump-2"}, {0x0503: bytes(4)}, {0x0506: b"\0
 # A device answers from another port than it was asked on.
 CALLED = [
     udp(MASTER, DEVICE, 49_155, 34_964, data) if asks else udp(DEVICE, MASTER, 49_161, 49_155, data)
-    for asks, data in CALLS
+    for asks, data in UDP_TURNS
 ]
 
 

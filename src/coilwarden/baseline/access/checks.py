@@ -47,7 +47,8 @@ from coilwarden.traffic.records import (
     WRITE,
     Traffic,
 )
-from coilwarden.wire.services import UNDECODED
+from coilwarden.wire.protocols.registry import PROTOCOLS, protocol_title
+from coilwarden.wire.services import SHARED_PORTS, UNDECODED
 
 REMINDER_US = 60 * SECOND_US  # between two reports that a silence goes on
 
@@ -76,7 +77,7 @@ def _check_link(known: Array, ports: Array, mature: bool, pair: int, contact: St
         wanders = ends.target_port >= 1024 and find(known, keys.tagged(pair, keys.PEERS, 0)) != 0
         alarms = mature and not wanders and (industrial or _is(known, keys.INDUSTRIAL, ends.source, 0))
     start_hit(hit, NEW_DEVICE if is_new else NEW_LINK, MEDIUM if alarms else LOW, ends, contact.number, contact.time_us)
-    hit.protocol = protocol if protocol < UNDECODED else 0
+    hit.protocol = protocol if protocol < UNDECODED and ends.target_port not in SHARED_PORTS else 0
 
 
 @subkernel
@@ -89,6 +90,8 @@ def _departure(known: Array, mature: bool, pair: int, function: int, message: St
     """The kind, severity and detail for a request that the census does not have."""
     master, operation = message.ends.source, np.int64(message.operation)
     commands = _commands(message)
+    if operation == OTHER and targets_group(message.ends) and _is(known, keys.DEVICE, master, 0):
+        return NEW_REQUEST, LOW, NEW_FUNCTION  # as when a device looks for its peers
     if not _is(known, keys.MASTER, master, 0):
         return (NEW_COMMAND, HIGH, STRANGER) if commands else (NEW_MASTER, MEDIUM, STRANGER)
     if commands and not _is(known, keys.MAY, master, operation):
@@ -133,7 +136,7 @@ def _raise_request(
 
 @kernel
 def _check(learned: tuple, paces: tuple, clock_us: int, batch: tuple, hits: Array) -> int:
-    known, written, ports, mature = learned
+    known, written, ports, mature, was_decoded = learned
     contacts, messages, spans = batch
     secret = hash_table.seed(known)
     at = row = count = 0
@@ -156,6 +159,7 @@ def _check(learned: tuple, paces: tuple, clock_us: int, batch: tuple, hits: Arra
         pair = keys.pair_key(secret, message.ends)
         count = pace_message(paces, pair, message, row, hits, count)
         is_judged = message.request and message.from_master and not message.fault and not IS_DANGEROUS[message.effect]
+        is_judged = is_judged and was_decoded[message.protocol]
         if is_judged and not knows_request(known, keys.function_key(pair, message), message, spans):
             count += _raise_request(known, written, mature, message, row, spans, hits[count:])
         row += 1
@@ -167,7 +171,10 @@ class AccessCheck(Check):
 
     def __init__(self, census: Census, ports: Array) -> None:
         self.known = known_keys(census, ports)
-        self._learned = self.known, written_points(census), ports, bool(census.listened_us >= MATURE_US)
+        was_decoded = np.isin(np.arange(256), census.protocols)
+        self._learned = self.known, written_points(census), ports, bool(census.listened_us >= MATURE_US), was_decoded
+        self._unlearned = [protocol.code for protocol in PROTOCOLS if not was_decoded[protocol.code]]
+        self._passed_over: set[int] = set()
         self._paces = Paces(census)
         self._buffer = HitBuffer()
         self._clock_us = self._reminded_us = 0
@@ -176,9 +183,18 @@ class AccessCheck(Check):
         self._paces.interrupt()
 
     def checks_off(self) -> list[str]:
-        return [] if self._paces.has_steady_polls else ["Silence was not checked: the baseline has no steady polling."]
+        sentences = [
+            f"The baseline was learned before {protocol_title(code)} was decoded, so its requests were not judged."
+            for code in sorted(self._passed_over)
+        ]
+        if not self._paces.has_steady_polls:
+            sentences.append("Silence was not checked: the baseline has no steady polling.")
+        return sentences
 
     def feed(self, traffic: Traffic) -> list[Array]:
+        if self._unlearned:
+            seen = np.flatnonzero(np.bincount(traffic.messages["protocol"]))
+            self._passed_over.update(code for code in self._unlearned if code in seen)
         contacts = traffic.contacts
         if len(traffic.unread):
             contacts = np.concatenate([contacts, traffic.unread], dtype=contacts.dtype)

@@ -6,7 +6,7 @@ from coilwarden.assets.census import CONNECTIONS
 from coilwarden.base.wording import duration_text
 from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.kinds import ATTACK, Facts, Kind, Topic, Words
-from coilwarden.traffic.records import CONTROL, INFORMATION_OBJECT, PROGRAM, READ, WRITE
+from coilwarden.traffic.records import CONTROL, ETHERNET, INFORMATION_OBJECT, PROGRAM, READ, WRITE
 
 # How far a request departs from its sender's role, in a hit's `detail`.
 NEW_POINTS, NEW_FUNCTION, NEW_TARGET, NEW_OPERATION, STRANGER = range(5)
@@ -77,6 +77,8 @@ def _quiet(sentence: str, facts: Facts) -> Words:
 
 def _silence(facts: Facts) -> Words:
     doing = "answering" if facts.hit["from_device"] else "polling"
+    if facts.hit["from_device"] and facts.hit["ends"]["transport"] == ETHERNET:
+        doing = "publishing to"
     length = f" for {_length(facts)}" if facts.has_ended else ""
     return _quiet(f"{facts.source} stopped {doing} {facts.target}{length}", facts)
 

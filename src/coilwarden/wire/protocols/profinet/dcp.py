@@ -97,7 +97,7 @@ def read_dcp(frame: Array, packet: Struct, stream: Struct, message: Struct, out:
     if not GET <= service <= HELLO:
         message.fault = BAD_FUNCTION
         return ABSENT
-    if service in (GET, IDENTIFY):
+    if service in (GET, IDENTIFY) and message.request:
         message.operation = READ
     if kind & _IS_UNSUPPORTED and not message.request:
         message.exception = kind
