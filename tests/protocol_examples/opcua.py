@@ -124,7 +124,7 @@ REQUEST = TURNS[4][1]
 EXPECTED = {
     0: (0, "other", "opc.tcp://boiler", [], None),
     2: (446, "other", "security policy None", [], None),
-    5: (634, "read", "ns=2;s=Level, ns=2;b=AQI=, ns=2;i=7[2-3]", [12.5, -2, 3], None),
+    5: (634, "read", "ns=2;s=Level, ns=2;b=AQI=, ns=2;i=7[2-3]", [12.5, 0, -2, 3], None),
     6: (673, "write", "ns=2;s=Valve", [1], None),
     7: (676, "write", "ns=2;s=Valve", [], 0x801F),
     9: (829, "read", "ns=2;s=Level", [13], None),

@@ -23,10 +23,13 @@ from coilwarden.traffic.records import (
     BURST,
     BURST_PACKETS,
     ESTABLISHED,
+    NAMED_POINT,
     SECOND_US,
     TCP,
+    WRITE,
     Traffic,
 )
+from coilwarden.wire.protocols.registry import PROTOCOLS
 
 MAX_TRIED, MAX_TALLIES, MAX_WAITING = 262_144, 65_536, 32_768
 GRACE_US = 2 * SECOND_US
@@ -38,6 +41,7 @@ SUSPECT_US = 900 * SECOND_US  # for how long after a scan the connections of its
 # What a new request counts towards PROBES: for a new function or unit, then for new points.
 _IN_VAIN, _ANSWERED = (1.0, 0.2), (0.09, 0.02)
 _UNHEARD = 0.3  # in vain, where the tap does not see the answers
+_WRITES_ARE_REPORTS = np.isin(np.arange(256), [each.code for each in PROTOCOLS if each.writes_are_reports])
 OF_CONNECTIONS, OF_PACKETS, OF_REQUESTS = range(3)  # what a flood is made of, in its hits' `detail`
 _FLOODS = {OF_CONNECTIONS: "connection attempts", OF_PACKETS: "packets", OF_REQUESTS: "requests"}
 
@@ -246,20 +250,33 @@ def _check_contact(state: tuple, queue: Struct, contact: Struct, hits: Array) ->
 
 
 @subkernel
+def _is_usual_browsing(known: Array, function: int, message: Struct, spans: Array) -> bool:
+    """Names are found by browsing, so a master that the baseline has seen at it will come to other ones."""
+    is_named = message.spans > 0 and spans[message.first_span].area == NAMED_POINT
+    return is_named and message.operation < WRITE and hash_table.find(known, function) != 0
+
+
+@subkernel
 def _check_request(state: tuple, queue: Struct, message: Struct, row: int, spans: Array, hits: Array) -> None:
     known, now_us = state[0], message.time_us
     pair = keys.pair_key(hash_table.seed(known), message.ends)
     if _check_flood(state, queue, pair, message, FLOOD_REQUESTS, hits):
         hit = hits[queue.hits - 1]
         hit.protocol, hit.row, hit.detail = message.protocol, row, OF_REQUESTS
+    if message.operation == WRITE and _WRITES_ARE_REPORTS[message.protocol]:
+        return
     function = keys.function_key(pair, message)
     shape = keys.span_key(function, spans[message.first_span]) if message.spans else function + 1
     if not _is_new(state, shape, now_us) or knows_request(known, function, message, spans):
         return
     level, proof = 0 if _is_new(state, function, now_us) else 1, hash_table.mixed(pair, message.number)
     in_vain = _IN_VAIN[level] * (1.0 if message.two_way or message.fault or not message.operation else _UNHEARD)
+    answered = _ANSWERED[level]
+    if _is_usual_browsing(known, function, message, spans):
+        answered = 0.0
+        in_vain = _IN_VAIN[1] if message.two_way else 0.0
     _is_new(state, proof, now_us)
-    hit = _wait(queue, proof, pair + 1, in_vain, _ANSWERED[level])
+    hit = _wait(queue, proof, pair + 1, in_vain, answered)
     start_message_hit(hit, SWEEP, MEDIUM, message, row, spans)
 
 

@@ -20,7 +20,8 @@ from coilwarden.incidents.open_events import OpenEvent
 from coilwarden.traffic.devices import NOBODY, device_text
 from coilwarden.traffic.hits import NAMED_DEVICE
 from coilwarden.traffic.kinds import Topic
-from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, OPERATIONS, OTHER
+from coilwarden.traffic.point_names import hash_name, name_of
+from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, NAMED_POINT, OPERATIONS, OTHER
 from coilwarden.wire.protocols.registry import protocol_name
 
 _IS_REQUEST = by_signature(lambda kind: kind.topic is Topic.REQUEST)
@@ -115,10 +116,17 @@ def _present(hit: Struct, *names: str) -> dict[str, int]:
     return {name: int(hit[name]) for name in names if hit[name] != ABSENT}
 
 
+def _address_of(hit: Struct) -> int | str:
+    """A point's name, if the file could give it back."""
+    address = int(hit["address"])
+    is_name = hit["area"] == NAMED_POINT and not name_of(address).strip().isdecimal()
+    return name_of(address) if is_name and hash_name(name_of(address).encode())[0] == address else address
+
+
 def _points_of(hit: Struct) -> dict[str, Any]:
     keys: dict[str, Any] = {} if hit["area"] == COLUMN else _present(hit, "unit")
     if hit["area"] != ABSENT:
-        keys |= {"area": AREAS[hit["area"]], "block": int(hit["block"]), "address": int(hit["address"])}
+        keys |= {"area": AREAS[hit["area"]], "block": int(hit["block"]), "address": _address_of(hit)}
     if hit["area"] != ABSENT and hit["count"] > 1:
         keys["count"] = (int(hit["count"]) - 1) * int(hit["step"]) + 1
     return keys

@@ -29,7 +29,7 @@ def _element_of(name: Any) -> tuple[int, int]:
         at -= 1
     if at == last or element >= MAX_ELEMENTS or (at + 1 < last and name[at + 1] == _ZERO):
         return len(name), 0
-    if is_bracketed and name[at] == _OPENING_BRACKET and name[at - 1] != _COLON:
+    if is_bracketed and at > 0 and name[at] == _OPENING_BRACKET and name[at - 1] != _COLON:
         return at, element
     return (at + 1, element) if not is_bracketed and name[at] == _COLON else (len(name), 0)
 

@@ -17,7 +17,8 @@ from protocol_examples.enip import (
     tag,
     unconnected,
 )
-from samples import DEVICE, MASTER, messages_of, saved, statements_of, udp
+from samples import DEVICE, MASTER, messages_of, saved, udp
+from statements import statements_of
 from tshark import fields_by_frame, rows_by_frame
 
 import coilwarden
@@ -109,7 +110,11 @@ def test_the_identity_of_a_module_behind_a_route_is_not_the_gateways():
 
 def test_a_refused_command_is_an_exception_and_no_fault(tmp_path):
     turns = [(True, unconnected(READ_LEVEL)), (False, command(0x6F, status=0x64))]
-    assert messages_of(tmp_path, frames("enip", turns)).select("function", "exception", "fault").row(1) == (0x4C, 0x64, None)
+    assert messages_of(tmp_path, frames("enip", turns)).select("function", "exception", "fault").row(1) == (
+        0x4C,
+        0x64,
+        None,
+    )
 
 
 def test_a_producer_of_cyclic_io_that_stops_is_silent(tmp_path):
@@ -142,8 +147,8 @@ def test_services_equal_tsharks(name, captures):
             if pccc_functions and row["kind"] == "request":
                 assert row["subfunction"] == 0x10F00 + int(pccc_functions[0], 16), frame
             if pccc_data and row["values"] and row["kind"] == "response":
-                words = [int(value) & 0xFFFF for value in row["values"]]
-                assert struct.pack(f"<{len(words)}H", *words).hex() == pccc_data[0], frame
+                coding = {"F": "<f", "N": "<h"}.get(row["points"][0], "<H")
+                assert row["values"] == [each for (each,) in struct.iter_unpack(coding, bytes.fromhex(pccc_data[0]))]
         points = ", ".join(row["points"] or "" for row in ours[frame])
         assert [symbol for symbol in symbols if symbol not in points] == [], frame
 
@@ -165,4 +170,6 @@ def test_real_dangerous_actions(name, kinds, captures):
 
 
 def test_a_real_upload_is_not_called_a_download(captures):
-    assert {each.kind for each in coilwarden.detect(captures / "protocols" / "enip_upload.pcap").incidents} <= {"upload"}
+    assert {each.kind for each in coilwarden.detect(captures / "protocols" / "enip_upload.pcap").incidents} <= {
+        "upload"
+    }

@@ -12,7 +12,9 @@ import coilwarden
 
 def decoded(folder, *sent):
     stream = CONNECT + b"".join(sent)
-    return messages_of(folder, frames("mqtt", [(True, stream[at : at + 1400]) for at in range(0, len(stream), 1400)]))[1:]
+    return messages_of(folder, frames("mqtt", [(True, stream[at : at + 1400]) for at in range(0, len(stream), 1400)]))[
+        1:
+    ]
 
 
 def numbers_in(document, name):
@@ -28,7 +30,9 @@ def random_document(rng, depth):
     if depth and rng.random() < 0.7:
         members = [random_document(rng, depth - 1) for _ in range(rng.randrange(4))]
         return members if rng.random() < 0.5 else {f"k{at}": each for at, each in enumerate(members)}
-    return rng.choice([None, True, False, '5, "x": [\\', rng.randint(-(10**20), 10**20), rng.gauss() * 10 ** rng.randint(-300, 300)])
+    return rng.choice(
+        [None, True, False, '5, "x": [\\', rng.randint(-(10**20), 10**20), rng.gauss() * 10 ** rng.randint(-300, 300)]
+    )
 
 
 def test_json_is_read_as_python_reads_it(tmp_path):
@@ -43,7 +47,16 @@ def test_json_is_read_as_python_reads_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("payload", "values"),
-    [(" -0.1\r\n", [-0.1]), ("ON", [1]), ("false", [0]), ("1E3", [1000]), ("12 bar", []), ("online", []), ("", []), ("-", [])],
+    [
+        (" -0.1\r\n", [-0.1]),
+        ("ON", [1]),
+        ("false", [0]),
+        ("1E3", [1000]),
+        ("12 bar", []),
+        ("online", []),
+        ("", []),
+        ("-", []),
+    ],
 )
 def test_plain_payloads(payload, values, tmp_path):
     assert decoded(tmp_path, publish("t", payload)).select("points", "values").row(0) == ("t", values)

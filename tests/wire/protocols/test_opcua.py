@@ -19,7 +19,8 @@ from protocol_examples.opcua import (
     string,
     to_read,
 )
-from samples import STRANGER, conversation, messages_of, saved, statements_of
+from samples import STRANGER, conversation, messages_of, saved
+from statements import statements_of
 from tshark import fields_by_frame, rows_by_frame
 
 import coilwarden
@@ -39,7 +40,11 @@ def doubles(count):
 
 @pytest.mark.parametrize(("start", "signature"), [(opening(), b""), (SECURED, bytes(range(32))), ([], b"")])
 def test_chunks_are_joined_without_their_signatures(start, signature, tmp_path):
-    turns = [*start, (True, read(to_read("Wave"))), (False, response(631, doubles(9000), size=8000, signature=signature))]
+    turns = [
+        *start,
+        (True, read(to_read("Wave"))),
+        (False, response(631, doubles(9000), size=8000, signature=signature)),
+    ]
     row = messages_of(tmp_path, in_segments(turns)).select("points", "values").row(-1)
     assert row == ("ns=2;s=Wave[0-8999]", list(range(9000)))
 
@@ -73,7 +78,10 @@ def test_a_registered_node_keeps_its_name(tmp_path):
 
 
 def test_a_server_describes_its_build():
-    turns = [(True, read(to_read(2264, namespace=0))), (False, response(631, array(data_value(b"\x0c" + string("1.4"))) + NULL))]
+    turns = [
+        (True, read(to_read(2264, namespace=0))),
+        (False, response(631, array(data_value(b"\x0c" + string("1.4"))) + NULL)),
+    ]
     assert statements_of(frames("opcua", [*turns, TURNS[-1]])) == {"firmware": "1.4", "description": "Boiler server"}
 
 
@@ -103,12 +111,14 @@ def test_ciphertext_is_a_message_with_no_function(tmp_path):
 @pytest.mark.parametrize("name", ["mainloop", "monitored", "no_handshake", "other_port", "read_types", "encrypted"])
 def test_services_and_values_equal_tsharks(name, captures):
     path = captures / "protocols" / f"opcua_{name}.pcap"
-    fields = ["opcua.servicenodeid.numeric", *(f"opcua.{kind}" for kind in NUMBERS)]
+    fields = ["opcua.servicenodeid.numeric", "opcua.variant.has_value", *(f"opcua.{kind}" for kind in NUMBERS)]
     theirs = fields_by_frame(path, "opcua", fields, "-dtcp.port==48010,opcua")
     ours = rows_by_frame(coilwarden.extract(path).messages, "opcua")
     assert ours.keys() == theirs.keys()
     for frame, cells in theirs.items():
-        services, *numbers = cells.values()
+        services, masks, *numbers = cells.values()
+        if masks and int(masks[0], 16) & 0x40:
+            del cells["opcua.Int32"][-2:]  # tshark lists a matrix's two dimensions among its numbers
         assert [row["fault"] for row in ours[frame] if row["fault"]] == [], frame
         # The handshake has no service. An encrypted opening is known by its frame's type, where tshark names nothing.
         functions = [row["function"] for row in ours[frame] if row["function"]]

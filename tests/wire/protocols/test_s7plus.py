@@ -1,7 +1,8 @@
 import pytest
 from protocol_examples import frames
 from protocol_examples.s7plus import REQUEST, TLS, pdu, request, set_mode
-from samples import S7_STOP, messages_of, saved, statements_of
+from samples import S7_STOP, messages_of, saved
+from statements import statements_of
 
 import coilwarden
 
@@ -25,7 +26,10 @@ def test_dangerous_requests(sent, kinds, tmp_path):
 
 def test_a_message_in_fragments_is_one(tmp_path):
     sent = [request(0x4CA, "00000003", is_last=False), pdu(bytes(900), is_last=False), pdu(bytes(9)), REQUEST]
-    assert messages_of(tmp_path, frames("s7plus", [(True, each) for each in sent]))["function"].to_list() == [0x4CA, 0x542]
+    assert messages_of(tmp_path, frames("s7plus", [(True, each) for each in sent]))["function"].to_list() == [
+        0x4CA,
+        0x542,
+    ]
 
 
 def test_tls_is_a_message_with_no_function(tmp_path):

@@ -84,7 +84,9 @@ def tags_table(inventory: Inventory, rules: ValueRules, tags: Tags) -> pl.DataFr
     if AREAS[NAMED_POINT] in points["area"]:
         places = points.select("area", "address").rows()
         addresses = [name_of(address) if area == AREAS[NAMED_POINT] else str(address) for area, address in places]
+        array_name = pl.col("address").str.replace(r"(\[\d+\]|\b\d+)$", "")  # so numbers keep their order
         points = points.with_columns(address=pl.Series(addresses))
+        points = points.sort("device", "unit", "area", "block", array_name, maintain_order=True)
     devices = pl.DataFrame(
         [
             (each.address, each.name, each.mac, ", ".join(each.roles) or None, ", ".join(each.services) or None)

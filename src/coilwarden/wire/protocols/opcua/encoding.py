@@ -16,6 +16,7 @@ from coilwarden.wire.octets import signed
 ) = range(1, 26)  # fmt: skip
 _RESERVED = 32  # the types up to here are coded as byte strings
 STRINGS, INTEGERS = 64, 65  # arrays, as fields of a structure
+_TRAILER = 66  # a byte of what follows a data value's variant
 TWO_BYTE_NODE, FOUR_BYTE_NODE, NUMERIC_NODE, STRING_NODE, GUID_NODE, OPAQUE_NODE = range(6)
 FORM_MASK = 0x3F
 _IS_ARRAY, _HAS_DIMENSIONS = 0x80, 0x40
@@ -23,9 +24,9 @@ _HAS_VALUE, _HAS_STATUS = 1, 2
 _HAS_NAMESPACE_URI, _HAS_SERVER = 0x80, 0x40
 BAD_STATUS, _UNCERTAIN_STATUS = 1 << 31, 1 << 30
 
-_SIZES, _CODINGS = np.zeros((2, INTEGERS + 1), np.int64)
+_SIZES, _CODINGS = np.zeros((2, _TRAILER + 1), np.int64)
 _SIZES[BOOLEAN : DOUBLE + 1] = 1, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8
-_SIZES[[TIME, GUID, STATUS]] = 8, 16, 4
+_SIZES[[TIME, GUID, STATUS, _TRAILER]] = 8, 16, 4, 1
 _CODINGS[BOOLEAN : DOUBLE + 1] = _SIZES[BOOLEAN : DOUBLE + 1] | (TRUTH, *(SIGNED, 0) * 4, FLOATING, FLOATING)
 # By a data value's mask, the bytes after its variant: a status, two times, and their picoseconds.
 _TRAILER_BYTES = (np.arange(64)[:, None] >> np.arange(1, 6) & 1) @ np.array([4, 8, 8, 2, 2])
@@ -127,13 +128,14 @@ def _push(out: Struct, depth: int, kind: int, count: int) -> int:
 
 
 @subroutine
-def _skip_variant(data: Array, at: int, out: Struct) -> int:
-    """Variants and data values hold each other, so a stack keeps the type and count of what each level has left."""
+def read_variant(data: Array, at: int, out: Struct) -> int:
+    """Add its numbers as values. Variants and data values nest, so a stack has the type and count of what is left."""
     depth = _push(out, 0, VARIANT, 1)
     while depth and at <= len(data):
         depth -= 1
         kind, count = out.stack[depth] & 0xFF, out.stack[depth] >> 8
         if _SIZES[kind]:
+            add_numbers(out, data[at : at + count * _SIZES[kind]], _CODINGS[kind])
             at += count * _SIZES[kind]
             continue
         if depth + 3 > len(out.stack):
@@ -145,23 +147,12 @@ def _skip_variant(data: Array, at: int, out: Struct) -> int:
             depth = _push(out, depth, mask & FORM_MASK, count_at(data, at + 1) if mask & _IS_ARRAY else 1)
             at += 5 if mask & _IS_ARRAY else 1
         elif kind == DATA_VALUE:
-            depth = _push(out, depth, BYTE, _TRAILER_BYTES[mask & FORM_MASK])
+            depth = _push(out, depth, _TRAILER, _TRAILER_BYTES[mask & FORM_MASK])
             depth = _push(out, depth, VARIANT, mask & _HAS_VALUE)
             at += 1
         else:
             at = _skip_flat(data, at, kind)
     return at
-
-
-@subroutine
-def read_variant(data: Array, at: int, out: Struct) -> int:
-    """Add its numbers as values."""
-    mask = field8(data, at)
-    kind = mask & FORM_MASK
-    start = at + 5 if mask & _IS_ARRAY else at + 1
-    count = count_at(data, at + 1) if mask & _IS_ARRAY else 1
-    add_numbers(out, data[start : start + count * _SIZES[kind]], _CODINGS[kind])
-    return _skip_variant(data, at, out)
 
 
 @subroutine

@@ -63,7 +63,7 @@ def _read_call(data: Array, at: int, message: Struct, out: Struct) -> int:
 @subkernel
 def _read_new_node(data: Array, at: int, message: Struct, out: Struct) -> int:
     at = skip_node(data, skip_node(data, at))  # its parent, and the reference from there
-    if numeric_node(data, at):
+    if numeric_node(data, at) & 0xFFFFFFFF:
         spell_node(out, data, at)
     else:  # the server is to choose the number, so only its name is known
         start_text(out)
