@@ -9,11 +9,12 @@ import accuracy
 import captures
 import first_run
 import growth
+import protocols
 import sensor
 import speed
 from harness import HERE, Bench
 
-TIMINGS = [*first_run.PARTS, *captures.PARTS, *sensor.PARTS, *growth.PARTS, *speed.PARTS]
+TIMINGS = [*first_run.PARTS, *captures.PARTS, *protocols.PARTS, *sensor.PARTS, *growth.PARTS, *speed.PARTS]
 
 if __name__ == "__main__":
     by_name = {part.__name__: [part] for part in (*TIMINGS, *accuracy.PARTS)} | {"accuracy": accuracy.PARTS}

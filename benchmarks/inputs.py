@@ -7,6 +7,7 @@ from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
 from coilwarden.wire.tap import Tap
 
+DAY_S = 86_400
 MIXED = ("labelled/fake_command", "ordinary/modbus_plant_polling", "ordinary/modbus_mb2", "ordinary/enip_plant")
 
 
@@ -37,10 +38,12 @@ class Replica:
     """A classic pcap on Ethernet, to be played again at other times and with other addresses."""
 
     def __init__(self, content):
-        (traffic,) = (batch for batch in Tap().feed(content) if isinstance(batch, Traffic))
-        self.body, frames = np.frombuffer(content, np.uint8)[24:], traffic.frames
+        frames = np.concatenate([batch.frames.copy() for batch in Tap().feed(content) if isinstance(batch, Traffic)])
+        self.body = np.frombuffer(content, np.uint8)[24:]
         self.packets, starts = len(frames), frames["at"] - 24
         self._seconds_at, self._seconds = starts[:, None] - 16 + np.arange(4), frames["time_us"] // 10**6
+        steps_s = np.diff(self._seconds, prepend=self._seconds[0])
+        self._seconds -= np.cumsum(np.where(abs(steps_s) > DAY_S, steps_s, 0))  # some files join captures years apart
         over_ipv4 = starts[(self.body[starts + 12] == 8) & (self.body[starts + 13] == 0)]
         self._addresses_at = over_ipv4[:, None] + 26 + np.arange(8)
         self.duration_s = int(np.ptp(self._seconds)) + 2

@@ -88,8 +88,7 @@ def test_asyncua(tmp_path):
 
 
 def test_cpppo(tmp_path):
-    from cpppo.server.enip import client
-
+    client = pytest.importorskip("cpppo.server.enip.client")  # it brings a licensing library, so it is no requirement
     port, path, counts = free_port(), tmp_path / "enip.pcap", [1, -2, 70_000]
     operations = ["Level=(REAL)12.25", "Counts[2-4]=(DINT)1,-2,70000", "Level", "Counts[2-4]"]
     with captured(port, path) as stack:
