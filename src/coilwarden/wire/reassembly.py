@@ -113,6 +113,14 @@ def forget(side: Struct, out: Struct) -> None:
 
 
 @subkernel
+def is_within_frame(side: Struct, sequence: int) -> bool:
+    """Whether a segment may go on with what its direction has begun. What it starts with then means nothing."""
+    if not side.started or side.lost:
+        return False
+    return sequence != side.base or not side.at_boundary or side.skip_bytes > 0 or side.assembled > 0
+
+
+@subkernel
 def restart(side: Struct, sequence: int, at_boundary: bool, out: Struct) -> None:
     forget(side, out)
     side.base = sequence - (0 if at_boundary else _LEAD_BYTES) & _SEQUENCE_MASK

@@ -22,6 +22,7 @@ from coilwarden.wire.reassembly import (
     decode_cut_frame,
     decode_run,
     forget,
+    is_within_frame,
     move_buffers,
     restart,
     take_segment,
@@ -165,7 +166,8 @@ def _take(streams: _Streams, data: Array, packet: Struct, dispatch: Struct, out:
         _note_handshake(streams.handshakes, packet)
     stream = streams.rows[slot]  # row 0 stays empty
     found = answer = 0
-    if len(payload):
+    is_busy = stream.spoke and transport == TCP and is_within_frame(stream.sides[packet.way], packet.sequence)
+    if len(payload) and not is_busy:
         from_client = packet.way == stream.client_way
         found, answer = recognise(dispatch, payload, transport, stream.protocol, stream.spoke, from_client)
     if dispatch.wanted_probe or (is_new and not found):

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from coilwarden.base import hash_table
 from coilwarden.base.kernels import Struct, subkernel, subroutine
 from coilwarden.traffic.devices import set_device
 from coilwarden.traffic.point_names import MAX_ELEMENTS, hash_name
 from coilwarden.wire.octets import copy_bytes
 
-_DIGITS = tuple(b"0123456789abcdef")
+_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _SPACE = ord(" ")
 
 
@@ -27,20 +29,32 @@ def add_letter(out: Struct, letter: int) -> None:
 @subroutine
 def add_letters(out: Struct, letters: Any) -> None:
     """From an array, or from a literal such as b"ns="."""
-    for at in range(len(letters)):
-        add_letter(out, letters[at])
+    first = out.text_length
+    count = min(len(letters), len(out.text) - first)
+    for at in range(count):
+        out.text[np.uint64(first + at)] = letters[at]
+    out.text_length = first + count
+
+
+@subkernel
+def _without_last_digit(number: int, base: int) -> int:
+    return number >> 4 if base == 16 else number // 10  # dividing by a variable is several times slower
 
 
 @subroutine
 def add_digits(out: Struct, number: int, base: int, least_digits: int) -> None:
-    """Of a number that is not negative."""
-    weight, digits = 1, 1
-    while number // weight >= base or digits < least_digits:
-        weight *= base
+    """Of a number that is not negative, in base 10 or 16."""
+    digits, rest = 0, number
+    while rest or digits < max(1, least_digits):
+        rest = _without_last_digit(rest, base)
         digits += 1
-    while weight:
-        add_letter(out, _DIGITS[number // weight % base])
-        weight //= base
+    first = out.text_length
+    out.text_length = min(first + digits, len(out.text))
+    for at in range(first + digits - 1, first - 1, -1):
+        rest = _without_last_digit(number, base)
+        if at < len(out.text):
+            out.text[at] = _DIGITS[number - rest * base]
+        number = rest
 
 
 @subroutine

@@ -4,7 +4,7 @@ import random
 import pytest
 from protocol_examples import frames
 from protocol_examples.mqtt import CONNECT, packet, publish, string
-from samples import messages_of
+from samples import messages_of, read_registers
 from tshark import fields_by_frame, rows_by_frame
 
 import coilwarden
@@ -66,6 +66,12 @@ def test_plain_payloads(payload, values, tmp_path):
 def test_a_huge_or_deep_payload_keeps_its_topic_and_hides_nothing(payload, tmp_path):
     messages = decoded(tmp_path, publish("camera", payload), publish("level", "2"))
     assert messages.select("points", "values", "fault").rows() == [("camera", [], None), ("level", [2], None)]
+
+
+def test_another_protocol_within_a_payload_does_not_take_the_connection(tmp_path):
+    inner = read_registers(100, 2)
+    turns = [CONNECT, publish("raw", inner)[: -len(inner)], inner, publish("level", "2")]
+    assert messages_of(tmp_path, frames("mqtt", [(True, each) for each in turns]))["protocol"].to_list() == ["mqtt"] * 3
 
 
 def test_version_5_has_properties(tmp_path):

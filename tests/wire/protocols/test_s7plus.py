@@ -24,6 +24,11 @@ def test_dangerous_requests(sent, kinds, tmp_path):
     assert [each.kind for each in found.alerts] == kinds
 
 
+def test_a_stop_is_found_on_a_connection_that_began_as_s7comm(tmp_path):
+    messages = messages_of(tmp_path, frames("s7plus", [(True, S7_STOP), (True, set_mode(1))]))
+    assert messages["protocol"].to_list() == ["s7comm", "s7plus"]
+
+
 def test_a_message_in_fragments_is_one(tmp_path):
     sent = [request(0x4CA, "00000003", is_last=False), pdu(bytes(900), is_last=False), pdu(bytes(9)), REQUEST]
     assert messages_of(tmp_path, frames("s7plus", [(True, each) for each in sent]))["function"].to_list() == [

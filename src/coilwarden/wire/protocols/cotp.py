@@ -29,6 +29,12 @@ def measure_tpkt(data: Array, wary: bool, max_frame_bytes: int) -> int:
 
 
 @subkernel
+def starts_pdu(data: Array, magic: int) -> bool:
+    """Whether a frame has a whole PDU that starts with this byte. A connection may carry more than one protocol."""
+    return len(data) > DATA_AT and big16(data, _TYPE_AT) == _DATA << 8 | _IS_LAST and byte(data, DATA_AT) == magic
+
+
+@subkernel
 def assemble(frame: Array, side: Struct, assembly: Array, out: Struct) -> int:
     """The length of the PDU in `assembly` if this frame ends one, else 0. One that does not fit is counted as lost."""
     if byte(frame, _TYPE_AT) != _DATA:

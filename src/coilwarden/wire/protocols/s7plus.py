@@ -12,7 +12,7 @@ from coilwarden.wire.fields import field8
 from coilwarden.wire.messages import add_message, end_message, request_of, set_sender
 from coilwarden.wire.octets import big16, big32, byte, signed
 from coilwarden.wire.points import name_points
-from coilwarden.wire.protocols.cotp import DATA_AT, MAX_TPKT_BYTES, assemble, measure_tpkt
+from coilwarden.wire.protocols.cotp import DATA_AT, MAX_TPKT_BYTES, assemble, measure_tpkt, starts_pdu
 from coilwarden.wire.protocols.interface import BAD, FROM_CLIENT, FROM_EITHER, FROM_SERVER, NOT_THIS, Protocol
 from coilwarden.wire.texts import add_letters, start_text, text_as_statement
 
@@ -32,13 +32,13 @@ _REQUESTED_MODE, _INTEGER_VALUE = b"\x90\x77", b"\x00\x08"  # attribute 2167
 _STOP_MODE, _RUN_MODE = 1, 3
 _VERSION_TEXT = b"\x82\x3f\x00\x15"  # attribute 319, such as "1;6ES7 214-1HE30-0XB0 ;V2.2"
 _SPACE = ord(" ")
-_CLASSIC_OPENING = 0x02F08032
+_CLASSIC_MAGIC = 0x32
 _TLS_RECORDS = (0x14, 0x15, 0x16, 0x17)
 
 
 @subkernel
 def measure(data: Array, from_client: bool, wary: bool) -> int:
-    if wary and len(data) > DATA_AT and big32(data, DATA_AT - 3) == _CLASSIC_OPENING:
+    if wary and starts_pdu(data, _CLASSIC_MAGIC):
         return BAD  # so that S7comm takes the connection over
     return measure_tpkt(data, wary, MAX_TPKT_BYTES)
 

@@ -7,8 +7,8 @@ from coilwarden.wire.effects import classify, names_of
 from coilwarden.wire.messages import add_message, end_message, request_of, set_sender
 from coilwarden.wire.octets import big16, byte
 from coilwarden.wire.points import name_asked_points, name_points
-from coilwarden.wire.protocols.cotp import DATA_AT, assemble, measure_tpkt
-from coilwarden.wire.protocols.interface import FROM_CLIENT, FROM_EITHER, NOT_THIS, Protocol
+from coilwarden.wire.protocols.cotp import DATA_AT, assemble, measure_tpkt, starts_pdu
+from coilwarden.wire.protocols.interface import BAD, FROM_CLIENT, FROM_EITHER, NOT_THIS, Protocol
 from coilwarden.wire.protocols.s7comm.functions import (
     DOWNLOAD_BLOCK,
     DOWNLOAD_ENDED,
@@ -36,7 +36,7 @@ from coilwarden.wire.protocols.s7comm.items import DONE, name_items, name_variab
 from coilwarden.wire.protocols.s7comm.subscriptions import read_subscription
 
 _MAX_FRAME_BYTES = 2052  # the largest TPDU of COTP's class 0, and its header
-_MAGIC = 0x32
+_MAGIC, _PLUS_MAGIC = 0x32, 0x72
 _KIND_AT, _REFERENCE_AT, _PARAMETER_BYTES_AT, _DATA_BYTES_AT, _ERROR_AT = 1, 4, 6, 8, 10
 _JOB, _ACK, _ACK_DATA, _USER_DATA = 1, 2, 3, 7
 _PLCS_OWN_JOBS = (DOWNLOAD_BLOCK, DOWNLOAD_ENDED)  # in a download it asks, with numbers of its own
@@ -51,6 +51,8 @@ _PAYLOAD_AT = 4
 
 @subkernel
 def measure(data: Array, from_client: bool, wary: bool) -> int:
+    if wary and starts_pdu(data, _PLUS_MAGIC):
+        return BAD  # so that S7comm-Plus takes the connection over
     return measure_tpkt(data, wary, _MAX_FRAME_BYTES)
 
 
