@@ -256,3 +256,45 @@ def test_two_taps_that_see_one_attack_give_it_two_ids(tmp_path):
         (tmp_path / tap).mkdir()
         saved(tmp_path / tap, sends(RESTART))
     assert len({each.id for each in coilwarden.detect([tmp_path / "north", tmp_path / "south"]).alerts}) == 2
+
+
+def test_a_value_says_when_it_was_back_within_its_limit(tmp_path):
+    tags = tags_file(tmp_path, f"{DEVICE},holding register,100,Level,1,,100")
+    frames = polling(200, lambda time_s: [200 if 10 <= time_s < 20 or 100 <= time_s < 130 else 50])
+    (incident,) = coilwarden.detect(saved(tmp_path, frames), tags=tags).alerts
+    times_s = [
+        ((event.first_us - START_US) // 10**6, (event.ended_us - START_US) // 10**6) for event in incident.events
+    ]
+    assert times_s == [(10, 20), (100, 130)]
+    assert incident.ended_us == incident.events[-1].ended_us
+
+
+def test_a_value_that_flaps_makes_few_events(tmp_path):
+    tags = tags_file(tmp_path, f"{DEVICE},holding register,100,Level,1,,100")
+    frames = polling(3000, lambda time_s: [200 if time_s % 20 < 10 else 50], every_s=5)
+    (incident,) = coilwarden.detect(saved(tmp_path, frames), tags=tags).alerts
+    assert len(incident.events) <= 5
+    assert incident.count == 300
+
+
+def test_one_write_of_many_values_past_their_limits_tells_them_all(tmp_path):
+    tags = tags_file(tmp_path, *(f"{DEVICE},holding register,{address},,1,,100" for address in range(8)))
+    write = modbus(struct.pack(">BHHB8H", 16, 0, 8, 16, *range(200, 208)))
+    (incident,) = coilwarden.detect(saved(tmp_path, sends(write, MASTER)), tags=tags).alerts
+    assert [event.worst_value for event in incident.events] == list(range(200, 208))
+
+
+def test_a_connection_is_listed_once(baseline, tmp_path):
+    (incident,) = coilwarden.detect(saved(tmp_path, sends(samples.write_register(1, 1))), baseline).alerts
+    assert [event.kind for event in incident.events] == ["new-device", "new-command"]
+
+
+@pytest.mark.parametrize("unit", [0, 1, 255])
+def test_a_wild_value_is_an_alert_on_every_unit_that_reaches_the_device(unit, tmp_path):
+    writes = [(time_s, samples.write_register(7, 40 + time_s % 3)) for time_s in range(700)]
+    connection = Connection(MASTER, DEVICE, 502)
+    baseline = coilwarden.learn(
+        saved(tmp_path, [(time_s, connection.segment(True, write)) for time_s, write in writes])
+    )
+    (incident,) = coilwarden.detect(saved(tmp_path, sends(modbus("060007ffff", unit=unit), MASTER)), baseline).alerts
+    assert "to 65,535" in incident.sentence

@@ -159,6 +159,20 @@ def test_only_a_much_worse_value_is_news(value, alerts, limited):
     assert limited.stored()[0].events[0].worst_value == value
 
 
+def test_a_value_that_ended_and_came_back_is_news(limited):
+    read(limited, 0, 81, 1000)
+    limited.alerts()
+    limited.acknowledge()
+    read(limited, 10, 70, 1000)
+    (ended,) = limited.alerts()
+    assert ended.ended
+    assert limited.states() == [ACKNOWLEDGED]
+    read(limited, 20, 81, 1000)
+    (again,) = limited.alerts()
+    assert again.ended is None
+    assert limited.states() == [OPEN]
+
+
 def test_the_end_of_an_outage_is_sent_and_reopens_nothing(tmp_path):
     sensor = Sensor(tmp_path, [coilwarden.learn(saved(tmp_path, polling(120, lambda _: [1])))])
     sensor.see(polling(10, lambda _: [1]) + at(200, [samples.udp(MASTER, "10.0.0.255", 137, 137, b"x")]))

@@ -26,7 +26,8 @@ from coilwarden.wire.protocols.registry import protocol_name
 
 _IS_REQUEST = by_signature(lambda kind: kind.topic is Topic.REQUEST)
 _IS_CONNECTION = by_signature(lambda kind: kind.topic is Topic.CONNECTION)
-_MUST_BE_NAMED = by_signature(lambda kind: kind.topic is Topic.COMMAND or kind is TEST)
+_IS_COMMAND = by_signature(lambda kind: kind.topic is Topic.COMMAND)
+_IS_TEST = by_signature(lambda kind: kind is TEST)
 _TRANSPORT_NAMES = {code: name for name, code in TRANSPORTS.items()}
 
 
@@ -39,6 +40,8 @@ class Allowance:
         if not self.reason.strip():
             raise InputError("it needs a reason.")
         self._kinds = codes_of(texts_of(entry, "finding"), KINDS, "a finding")
+        # With both a start and an end it is a maintenance window, in which dangerous commands are to be expected.
+        self._must_be_named = _IS_TEST if {"from", "until"} <= entry.keys() else _IS_TEST | _IS_COMMAND
         self._blind_spots = [name.casefold() for name in texts_of(entry, "blind_spot")]
         if not (self._matcher.sources or self._matcher.targets or self._kinds or self._blind_spots):
             raise InputError("it needs a source, a target, a finding or a blind_spot.")
@@ -55,7 +58,7 @@ class Allowance:
             return at
         kind, operation = hits["kind"][at], hits["operation"][at]
         is_named_command = np.isin(kind, matcher.commands)
-        fits = np.isin(kind, self._kinds) if self._kinds else is_named_command | ~_MUST_BE_NAMED[kind]
+        fits = np.isin(kind, self._kinds) if self._kinds else is_named_command | ~self._must_be_named[kind]
         if matcher.operations or matcher.commands:
             # Whoever may do a thing may also connect, and set up a session, to do it.
             connects = _IS_CONNECTION[kind] & (hits["protocol"][at] > 0)

@@ -14,6 +14,7 @@ from coilwarden.traffic.hits import MEDIUM, SEVERITIES
 from coilwarden.traffic.records import SECOND_US
 
 ID_DIGITS = 12
+_AT_ONCE_US = 5 * SECOND_US
 _EARLIEST_DATE_US = 600_000_000 * SECOND_US  # a table's times before 1989 count from its own start
 
 
@@ -172,7 +173,16 @@ class Incident(_Happening):
 
 
 def by_time(events: Iterable[Event]) -> list[Event]:
-    return sorted(events, key=lambda event: (event.first_us, event.is_command, event.point or "", event.id))
+    """The earliest first, without a note that an alert repeats at once, as a connection does its attempt."""
+    ordered = sorted(events, key=lambda event: (event.first_us, event.is_command, event.point or "", event.id))
+    alerts_us = {event.sentence: event.first_us for event in reversed(ordered) if event.is_alert}
+    return [
+        event
+        for event in ordered
+        if event.is_alert
+        or event.sentence not in alerts_us
+        or abs(alerts_us[event.sentence] - event.first_us) > _AT_ONCE_US
+    ]
 
 
 def with_distinct_ids(incidents: Iterable[Incident]) -> list[Incident]:
