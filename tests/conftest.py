@@ -17,7 +17,8 @@ from coilwarden.simulator.simulation import START_S, simulate
 ROOT = Path(__file__).parents[1]
 # Tests share the cores, and OpenMP's idle threads would spin on them.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-MARKS_OF_FIXTURES = {"browser": "browser", "data": "data", "plant_model": "slow", "demo": "slow"}
+STARTERS = {"run", "running", "watching", "subprocess"}  # a new process takes over a second to start
+MARKS_OF_FIXTURES = {"browser": "browser", "data": "data", "plant_model": "slow", "demo": "slow", "cluster": "slow"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -25,6 +26,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         for fixture in MARKS_OF_FIXTURES.keys() & set(item.fixturenames):
             item.add_marker(MARKS_OF_FIXTURES[fixture])
+        if STARTERS & set(item.function.__code__.co_names):
+            item.add_marker("slow")
 
 
 def need(available, reason):

@@ -45,6 +45,8 @@ def workplace(tmp_path_factory, demo, plant):
         "baseline.model": "plant.model",
     }.items():
         shutil.copy(folder / "coilwarden-demo" / f"simulated-{own}", folder / name)
+    log = folder / "coilwarden-demo" / "simulated-training.csv"
+    log.write_text("".join(log.read_text().splitlines(keepends=True)[:6000]))  # the tutorial trains on it five times
     table = plant[:3000].rename({"label": "state", "time": "timestamp"})
     table.with_columns(table["state"].replace("Normal", "running")).write_csv(folder / "plant.csv")
     return folder

@@ -10,6 +10,7 @@ from coilwarden import Classifier
 
 
 @pytest.mark.parametrize("detector", ["trees", "paper"])
+@pytest.mark.slow
 def test_it_works_in_a_pipeline_and_cross_validation(detector, blobs):
     pipeline = make_pipeline(StandardScaler(), Classifier(detector, epochs=8))
     assert (

@@ -98,6 +98,7 @@ def attacked(tmp_path_factory):
         {"detector": "trees", "records": "flows"},
     ],
 )
+@pytest.mark.slow
 def test_a_classifier_trained_on_a_capture_judges_the_next_by_itself(options, attacked, tmp_path):
     model = coilwarden.train(attacked / "0.pcap", tmp_path / "a.model", labels=attacked / "0.csv", **options)
     is_flows = "records" in options

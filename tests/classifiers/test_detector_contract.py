@@ -116,6 +116,7 @@ def test_an_input_of_attacks_only_is_reported(model, later):
 
 
 @pytest.mark.parametrize("detector", ["hybrid", "trees", "paper", "cnn", "bilstm", "mlp", "lstm"])
+@pytest.mark.slow
 def test_training_is_reproducible_from_its_seed(detector, tmp_path):
     """The file names its seed, so only the scores can show that another seed gave another model."""
     overlapping = make_blobs(spread=4)
@@ -130,6 +131,7 @@ def test_training_is_reproducible_from_its_seed(detector, tmp_path):
 @pytest.mark.parametrize("detector", ["hybrid", "paper"])
 @pytest.mark.parametrize("timed", [False, True])
 @pytest.mark.parametrize("rows", [2, 7, 40])
+@pytest.mark.slow
 def test_a_tiny_table_trains(detector, timed, rows):
     frame = pl.DataFrame(
         {

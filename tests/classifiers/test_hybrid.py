@@ -45,12 +45,14 @@ def late_tell(rows, seed):
     )
 
 
+@pytest.mark.slow
 def test_context_is_kept_for_each_device():
     training, later = frozen_sensors(1000, 0), frozen_sensors(400, 1)
     assert accuracy(coilwarden.train(training, detector="trees", device="tank"), later) > 0.99
     assert accuracy(coilwarden.train(training, detector="trees,context=false", device="tank"), later) < 0.8
 
 
+@pytest.mark.slow
 def test_the_network_looks_ahead_where_the_trees_cannot():
     training, later = late_tell(12_000, 0), late_tell(4000, 1)
     hybrid = coilwarden.train(training)
@@ -74,6 +76,7 @@ def test_an_attack_that_never_stops_does_not_become_normal(detector, plant, plan
     assert coilwarden.detect(flood, plant_model(detector)).scores["attack"].mean() > 0.95
 
 
+@pytest.mark.slow
 def test_scores_are_calibrated_and_the_false_alarm_rate_holds():
     model, later = coilwarden.train(make_blobs(12_000, spread=4), detector="trees"), make_blobs(20_000, 1, spread=4)
     attack = (later["label"] != "normal").to_numpy()
@@ -113,7 +116,7 @@ def test_another_plant_in_the_same_ranges_is_declined():
 
 
 def test_times_in_another_unit_are_declined(plant, plant_model):
-    in_days = plant[11_000:].with_columns(pl.col("time") / 86_400 + 25_569)
+    in_days = plant[11_000:].with_columns(pl.col("time") / 86_400 - 20_000)  # too few for a spreadsheet's dates
     assert "s apart here" in coilwarden.detect(in_days, plant_model("trees")).results[0].declined
 
 

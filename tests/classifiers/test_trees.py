@@ -50,6 +50,7 @@ def test_trees_that_point_outside_themselves_are_refused(blob_model):
         Forest(json.dumps(trees).encode()).margins(np.zeros((1, 9)))
 
 
+@pytest.mark.slow
 def test_most_records_leave_early_with_the_same_class():
     forest = coilwarden.train(make_blobs(8000, spread=1.5).drop("protocol"), detector="trees").scorer.forest
     values = make_blobs(5000, seed=1, spread=1.5).select("size", "speed", "noise").to_numpy()
@@ -69,6 +70,7 @@ def test_a_large_table_is_thinned_to_its_rare_and_hard_rows_and_keeps_its_shares
     assert weights[:100].tolist() + weights[-20:].tolist() == [1] * 120
 
 
+@pytest.mark.slow
 def test_trees_on_a_thinned_table_are_as_right(monkeypatch, caplog):
     caplog.set_level("INFO", "coilwarden")
     table, errors = make_blobs(30_000, spread=2.5), []

@@ -39,6 +39,7 @@ def noisy():
     return make_blobs(spread=4)
 
 
+@pytest.mark.slow
 def test_measures_match_scikit_learn(noisy, tmp_path):
     evaluation = coilwarden.evaluate(
         noisy, detector="trees", json=tmp_path / "r.json", predictions=tmp_path / "p.parquet"
@@ -65,6 +66,7 @@ def test_measures_match_scikit_learn(noisy, tmp_path):
     assert (len(by_fold), result["spread"]["accuracy"]["std"]) == (6, pytest.approx(by_fold["truth"].std()))
 
 
+@pytest.mark.slow
 def test_the_default_split_does_not_reward_memorising_duplicates():
     rng = np.random.default_rng(0)
     distinct = pl.DataFrame(
@@ -79,6 +81,7 @@ def test_the_default_split_does_not_reward_memorising_duplicates():
     assert "Optimistic" in shuffled["split"]["description"]
 
 
+@pytest.mark.slow
 def test_rows_with_times_are_split_in_time_order_and_test_labels_play_no_part(plant):
     frame = plant[:6000].sample(fraction=1, shuffle=True, seed=0)
     late = pl.col("time") > plant["time"][4799]
@@ -106,6 +109,7 @@ def test_episodes():
     assert (measures["median_delay_s"], measures["false_incidents_per_day"]) == pytest.approx((432, 2))
 
 
+@pytest.mark.slow
 def test_a_fixed_test_set_counts_its_overlap(blobs):
     summary = coilwarden.evaluate(blobs[:600], detector="trees", test=blobs[550:]).summary
     assert (summary["results"][0]["rows"], summary["split"]["test_rows_also_in_training"]) == (350, 50)
@@ -117,6 +121,7 @@ def test_a_saved_model_is_scored_as_detect_scores(blobs, blob_model, noisy):
     assert coilwarden.evaluate(blobs, model=blob_model).summary["split"]["optimistic"]
 
 
+@pytest.mark.slow
 def test_unseen_classes_are_left_out_of_training(blobs):
     twin = blobs.with_columns(
         label=pl.when((pl.col("label") == "flood") & (pl.col("noise") > 0)).then(pl.lit("surge")).otherwise("label")
@@ -142,6 +147,7 @@ def test_the_audit_finds_each_fault(noisy):
     ]
 
 
+@pytest.mark.slow
 def test_differences_are_paired_over_seeds(noisy):
     evaluation = coilwarden.evaluate(
         noisy, detector=[LogisticRegression(), LogisticRegression(), DummyClassifier()], seeds=2, folds=3
@@ -154,6 +160,7 @@ def test_differences_are_paired_over_seeds(noisy):
     assert not folds[:, 0].equals(folds[:, 1])
 
 
+@pytest.mark.slow
 def test_own_modules_and_estimators(blobs, tmp_path):
     ideas = tmp_path / "ideas.py"
     ideas.write_text(OWN_IDEAS)
@@ -168,6 +175,7 @@ def test_own_modules_and_estimators(blobs, tmp_path):
         coilwarden.evaluate(blobs, detector=f"{ideas}:broken", folds=2)
 
 
+@pytest.mark.slow
 def test_parallel_folds_equal_serial_ones(noisy, monkeypatch):
     parallel = coilwarden.evaluate(noisy, detector=["paper", "trees"], folds=2, epochs=2).predictions
     monkeypatch.setenv(THREADS_VARIABLE, "1")

@@ -36,6 +36,7 @@ def test_the_report_in_a_browser(report, browser):
         assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
 def test_figures_are_saved_as_svg(report):
     figures = sorted((report[0] / "figures").iterdir())
     assert [path.name for path in figures[-2:]] == ["2-paper-training.svg", "comparison.svg"]

@@ -41,6 +41,7 @@ def comparable(incidents):
     return {each.id: plain(each) for each in incidents}
 
 
+@pytest.mark.slow
 def test_the_same_packets_give_the_same_incidents(simulated, tmp_path):
     options = simulated / "attacks.pcap", simulated / "plant.model"
     live = watched(options[0], tmp_path, options[1], alerts=tmp_path / "alerts.log")
@@ -49,6 +50,7 @@ def test_the_same_packets_give_the_same_incidents(simulated, tmp_path):
     assert any(each.plot for each in live)
 
 
+@pytest.mark.slow
 def test_a_verdict_with_look_ahead_updates_its_incident(tmp_path):
     for seed in (0, 1):
         write_capture(

@@ -76,7 +76,7 @@ def test_westermo_needs_only_its_label(data):
 
 def test_another_tap_is_declined_even_though_most_of_it_would_be_flagged(data):
     left, right = (data / "other_plants" / f"westermo_{side}.csv.gz" for side in ("left", "right"))
-    model = coilwarden.train(left, label="NST_M_Label", normal=["Normal", "GOOD-SSH"])
+    model = coilwarden.train(left, label="NST_M_Label", normal=["Normal", "GOOD-SSH"], detector="trees,rounds=20")
     assert "unlike any that it was trained on" in coilwarden.detect(right, model).results[0].declined
     attacks = pl.read_csv(left, infer_schema=False).filter(pl.col("NST_M_Label").str.starts_with("BAD"))
     assert coilwarden.detect(attacks, model).judged

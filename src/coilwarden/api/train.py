@@ -55,11 +55,11 @@ def train(
     **columns: Any,
 ) -> Model[Any]:
     """Train a detector and, given `output`, save it. `columns` are the fields of `ColumnOptions`."""
+    check_outputs([output], [*as_list(data), labels, factory_file(detector)])
     spec = parse_spec(detector, epochs)
     if spec.name == BASELINE:
         return learn(data, output, labels=labels, port=port, **columns)
     check_rate(false_alarm_rate)
-    check_outputs([output], [*as_list(data), labels, factory_file(detector)])
     table = read_labelled(data, ColumnOptions(**columns), CaptureOptions(labels, records, dialect, port))
     model = fit_model(table, spec, seed=seed, false_alarm_rate=false_alarm_rate, for_saving=output is not None)
     if output is not None:
