@@ -104,7 +104,8 @@ class _Pages:
         return RedirectResponse("/expected" if "back" in request.query_params else f"/incident/{identity}", 303)
 
     async def expect(self, request: Request) -> Response:
-        return await run_in_threadpool(self._expect, request, await _form(request))
+        form = await _form(request) if request.method == "POST" else FormData()  # a page refreshes itself by GET
+        return await run_in_threadpool(self._expect, request, form)
 
     def _expect(self, request: Request, form: FormData) -> Response:
         """Show the entries that could be made, and save only those that come back chosen."""
@@ -172,7 +173,7 @@ def dashboard_app(store: Store, guard: Guard) -> Starlette:
         Route("/", pages.incidents),
         Route("/incident/{id}", pages.incident),
         Route("/incident/{id}/evidence.pcap", pages.evidence),
-        Route("/incident/{id}/expect", pages.expect, methods=["POST"]),
+        Route("/incident/{id}/expect", pages.expect, methods=["GET", "POST"]),
         Route("/incident/{id}/{action}", pages.act, methods=["POST"]),
         Route("/inventory", pages.inventory),
         Route("/expected", pages.expected),
