@@ -112,6 +112,8 @@ def dashboard(bench, incidents=100_000):
     Store(path := bench.scratch / "full.db", create=True).put(map(Update, copies))
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with started(b"http://", "dashboard", path, "--listen", "0") as process:
+        address, _, token = process.said.split()[-1].partition("?token=")
+        opener.addheaders = [("Authorization", f"Bearer {token}")]
         for page in (
             "",
             "?severity=critical",
@@ -121,7 +123,7 @@ def dashboard(bench, incidents=100_000):
             "incident/000000000007",
             "metrics",
         ):
-            url = process.said.split()[-1] + page
+            url = address + page
             took_s = np.median(timeit.repeat(lambda url=url: opener.open(url).read(), number=1, repeat=7))
             print(f"{incidents:,} incidents, /{page}: {1000 * took_s:.0f} ms")
 

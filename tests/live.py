@@ -71,8 +71,17 @@ class Running:
         return [alert["alert"]["metadata"]["kind"][0] for alert in self.alerts]
 
     @property
-    def url(self):
+    def link(self):
+        """It signs in, unless the token was given."""
         return re.search(r"http://\S+", self.said)[0]
+
+    @property
+    def url(self):
+        return self.link.partition("?")[0]
+
+    def fetch(self, path="", headers=None, body=None):
+        bearer = {"Authorization": f"Bearer {self.link.partition('?token=')[2]}"}
+        return fetch(self.url + path.removeprefix(self.url), bearer | (headers or {}), body)
 
     def send(self, frames):
         """At the present time, unless they come with their own."""

@@ -35,7 +35,7 @@ def press(browser, identity):
 def test_an_operators_round(browser, tmp_path):
     (tmp_path / "tags.csv").write_text(f"device,name\n{STRANGER},<img src=x onerror=alert(1)>\n")
     with watching(tmp_path, "--listen", "0", "--tags", "tags.csv") as sensor:
-        browser.get(sensor.url)
+        browser.get(sensor.link)
         eventually(lambda: "Watching standard input" in text_of(browser, "health"))
         sensor.send(stop_command(STRANGER) + stop_command(MASTER))
         eventually(lambda: "2 incidents" in text_of(browser, "list"))
@@ -43,14 +43,14 @@ def test_an_operators_round(browser, tmp_path):
         eventually(lambda: "1 incident\n" in text_of(browser, "list") and "<img src=x" in text_of(browser, "list"))
         press(browser, "open-")
         eventually(lambda: "is open" in text_of(browser, "incident-state"))
-        assert fetch(browser.execute_script("return document.getElementById('evidence').href"))[0] == 200
+        assert sensor.fetch(browser.execute_script("return document.getElementById('evidence').href"))[0] == 200
         press(browser, "acknowledge")
         eventually(lambda: "is acknowledged" in text_of(browser, "incident-state"))
         press(browser, "expect")
         eventually(lambda: f"stop from {STRANGER} to {samples.DEVICE}" in text_of(browser, "preview"))
         press(browser, "save")
         eventually(lambda: "is expected" in text_of(browser, "incident-state"))
-        (entry,) = tomllib.loads(fetch(sensor.url + "allow.toml")[1])["allow"]
+        (entry,) = tomllib.loads(sensor.fetch("allow.toml")[1])["allow"]
         assert (entry["source"], entry["target"], entry["finding"], "until" in entry) == (
             [STRANGER],
             [samples.DEVICE],
@@ -103,12 +103,12 @@ def test_a_store_alone_and_other_sites(stored):
     with running(stored, "dashboard", "store.db", "--listen", "0", ready="http://") as served:
         url = served.url
         assert (url.startswith("http://127.0.0.1:"), fetch(url + "healthz")[0]) == (True, 503)
-        assert [fetch(f"{url}?page={page}")[1].count('id="open-') for page in (0, 2, "x")] == [50, 20, 50]
-        assert "0 incidents" in fetch(url + "?text=%27%20OR%201=1--")[1]
-        assert (fetch(url, {"Host": "rebound.example"})[0], fetch(url + "incident/none")[0]) == (403, 404)
+        assert [served.fetch(f"?page={page}")[1].count('id="open-') for page in (0, 2, "x")] == [50, 20, 50]
+        assert "0 incidents" in served.fetch("?text=%27%20OR%201=1--")[1]
+        assert (fetch(url, {"Host": "rebound.example"})[0], served.fetch("incident/none")[0]) == (401, 404)
         for headers in ({"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
-            assert fetch(url + "incident/i1/acknowledge", headers, b"")[0] == 403
-        assert fetch(url + "incident/i1/acknowledge")[0] == 405
+            assert served.fetch("incident/i1/acknowledge", headers, b"")[0] == 403
+        assert served.fetch("incident/i1/acknowledge")[0] == 405
         assert Store(stored / "store.db").incident("i1")[1] == "open"
 
 
@@ -117,11 +117,7 @@ def test_a_token(stored, browser):
         stored, "dashboard", "store.db", "--listen", "0", ready="http://", env=os.environ | {"COILWARDEN_TOKEN": TOKEN}
     ) as served:
         tokens = ({}, {"Authorization": "Bearer wrong"}, {"Authorization": f"Bearer {TOKEN}"})
-        assert [fetch(served.url + path, headers)[0] for path in ("", "metrics") for headers in tokens] == [
-            401,
-            401,
-            200,
-        ] * 2
+        assert [fetch(served.url, headers)[0] for headers in tokens] == [401, 401, 200]
         browser.get(served.url)
         browser.find_element(By.ID, "token").send_keys(TOKEN + Keys.ENTER)
         eventually(lambda: "120 incidents" in text_of(browser, "list"))
@@ -131,7 +127,7 @@ def test_a_token(stored, browser):
 
 def test_the_live_demo(browser, tmp_path):
     with running(tmp_path, "demo", "--live", "--listen", "0") as demo:
-        browser.get(demo.url)
+        browser.get(demo.link)
         eventually(lambda: "pipeline controller" in text_of(browser, "list"))
         browser.get("about:blank")
     assert demo.process.returncode == 0

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 import samples
-from live import fetch, running
+from live import running
 from samples import DEVICE, STRANGER, at, conversation, merged, modbus, polling, saved
 
 import coilwarden
@@ -74,7 +74,7 @@ def test_entries_are_shown_first_and_only_the_chosen_are_saved(detect, tmp_path)
     with running(tmp_path, "dashboard", "store.db", "--listen", "0", ready="http://") as served:
 
         def post(action, **fields):
-            return fetch(f"{served.url}incident/{incident.id}/{action}", body=urlencode(fields).encode())[1]
+            return served.fetch(f"incident/{incident.id}/{action}", body=urlencode(fields).encode())[1]
 
         preview = post("expect", reason="asked with no choice")
         assert "unit 1, area coil, block 0, address 3" in preview
@@ -83,7 +83,7 @@ def test_entries_are_shown_first_and_only_the_chosen_are_saved(detect, tmp_path)
         assert store.expectations() == []
 
         post("expect", save="yes", event=write.id)
-        (entry,) = tomllib.loads(fetch(served.url + "allow.toml")[1])["allow"]
+        (entry,) = tomllib.loads(served.fetch("allow.toml")[1])["allow"]
         assert write.is_covered_by(entry)
         assert "until" in entry
         assert store.incident(incident.id)[1] == "open"

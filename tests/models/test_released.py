@@ -13,6 +13,7 @@ from samples import DEVICE, STRANGER, at, conversation, merged, polling, saved
 
 import coilwarden
 from coilwarden.sensor.store import Store
+from coilwarden.sensor.writer import StoreWriter
 
 RELEASED = ROOT / "tests" / "released"
 SENTENCES = [
@@ -97,4 +98,4 @@ def test_a_store_keeps_what_was_marked_as_expected(handled):
 def test_a_store_keeps_the_alerts_that_it_owes(handled):
     store, expected = handled
     for sink, owed in expected["owed"].items():
-        assert [incident.id for _, incident in store.undelivered(sink, 99)] == owed
+        assert [incident.id for _, incident in StoreWriter(store).undelivered(sink, 99)] == owed

@@ -19,6 +19,7 @@ from coilwarden.incidents.formats import FORMATS, alert_lines
 from coilwarden.sensor import publisher, store
 from coilwarden.sensor.publisher import Publisher
 from coilwarden.sensor.store import ACKNOWLEDGED, OPEN, Store
+from coilwarden.sensor.writer import StoreWriter
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
 
@@ -38,9 +39,10 @@ class Sensor:
             self.publisher.publish(self._now_s, everything=True)
             self.store.close()
         self.store = Store(self._folder / "store.db", create=True)
-        self.store.enrol("test")
+        self._writer = StoreWriter(self.store)
+        self._writer.enrol("test")
         self._monitor = Monitor(CheckSet(self._models, self._tags, None), [], FrameIndex([""], [0]), census_rows=0)
-        self.publisher = Publisher(self._monitor.incident_log, self.store, 1)
+        self.publisher = Publisher(self._monitor.incident_log, self._writer, 1)
         list(self._monitor.tap.feed(pcap.file_header()))
 
     def see(self, frames):
@@ -59,9 +61,10 @@ class Sensor:
         for _ in range(round(wait_s / 0.25) + 1):
             self.publisher.publish(self._now_s)
             self._now_s += 0.25
-        sent = self.store.undelivered("test", 10_000)
+        sent = self._writer.undelivered("test", 10_000)
         if sent:
-            self.store.mark_delivered("test", sent[-1][0])
+            self._writer.mark_delivered("test", sent[-1][0])
+            self._writer.flush()
         return [alert for _, alert in sent]
 
     def acknowledge(self):

@@ -74,14 +74,15 @@ def test_learn_then_one_write_from_a_new_address_is_one_alert(capturer, browser,
 
         sentence = "127.0.0.66, never a master before, wrote holding register 2 on 127.0.0.1"
         eventually((tmp_path / "syslog").read_text)
-        browser.get(sensor.url)
+        browser.get(sensor.link)
         assert ("1 incident\n" in browser.page_source.replace("</p>", "\n"), sentence in browser.page_source) == (
             True,
             True,
         )
         browser.get("about:blank")
         eventually(lambda: fetch(sensor.url + "healthz")[0] == 200)
-    (line,) = (tmp_path / "syslog").read_text().splitlines()
+    line, last = (tmp_path / "syslog").read_text().splitlines()
+    assert "The sensor has stopped" in last
     assert (line.startswith("1 err coilwarden alert"), sentence in line) == (True, True)
     assert (sensor.process.returncode, "dropped 0" in sensor.said, (tmp_path / "coilwarden.model").exists()) == (
         0,

@@ -13,7 +13,7 @@ from dataclasses import replace
 import pytest
 import samples
 from conftest import program, run
-from live import PATIENCE_S, eventually, fetch, free_port, stop_command, watching
+from live import eventually, fetch, free_port, stop_command, watching
 from samples import MASTER, STRANGER, Connection, at, conversation, polling, saved
 
 import coilwarden
@@ -162,11 +162,17 @@ def test_after_kill_9_the_store_has_every_alert_that_was_sent(tmp_path):
     assert {alert["alert"]["metadata"]["incident_id"][0] for alert in sensor.alerts} <= stored
 
 
-def test_a_full_disk_is_a_clear_error(tmp_path):
+def test_a_full_disk_is_an_incident_and_the_store_catches_up(tmp_path):
     with watching(tmp_path, "--store", "store.db") as sensor:
-        resource.prlimit(sensor.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
-        assert sensor.process.wait(PATIENCE_S) == 2
-    assert "the disk is full" in sensor.said.splitlines()[-1]
+        _, usual = resource.prlimit(sensor.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(sensor.process.pid, resource.RLIMIT_FSIZE, (8192, usual))  # its standard output has room
+        eventually(lambda: sensor.kinds == ["store-failing"])
+        sensor.send(stop_command(STRANGER))
+        eventually(lambda: "stop" in sensor.kinds)
+        resource.prlimit(sensor.process.pid, resource.RLIMIT_FSIZE, (usual, usual))
+        assert sensor.end() == 0
+    assert "the disk is full" in sensor.said
+    assert Store(tmp_path / "store.db").search(text="to stop")[1] == 1
 
 
 class Receiver:
@@ -197,10 +203,12 @@ class Receiver:
             source = self._context.wrap_socket(accepted[0], True) if self._context else accepted[0]
             self._sockets.append(source)
         while data := self._wait(source, lambda: source.recv(65_536)):
-            self.data += b"%d %b" % (len(data), data) if self._scheme == "udp" else data
+            self.data += data + b"\n" if self._scheme == "udp" else data
 
     def messages(self, kind):
         found, rest = [], self.data
+        if self._scheme != "tls":
+            found, rest = rest.decode().split("\n")[:-1], b""
         while rest:
             length, rest = rest.split(b" ", 1)
             found, rest = [*found, rest[: int(length)].decode()], rest[int(length) :]
@@ -267,7 +275,7 @@ def test_retention_and_the_schema_version(tmp_path, monkeypatch):
     store = Store(tmp_path / "store.db", create=True)
     store.put(
         Update(
-            replace(incident, id=str(number), severity="low" if number == 3 else "high"),
+            replace(incident, id=str(number), severity="low" if number == 3 else "medium"),
             evidence={incident.lead: b"packets"},
         )
         for number in range(5)

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,30 +18,32 @@ from filelock import FileLock, Timeout
 
 from coilwarden.api.outputs import check_outputs
 from coilwarden.api.warm_up import warm_up
-from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import PRIVATE, STANDARD_OUTPUT
 from coilwarden.base.wording import counted, parse_duration_s
-from coilwarden.engine.check_set import CheckSet
-from coilwarden.incidents.allow import Allowance, read_allowances
+from coilwarden.engine.exclusions import Exclusions
 from coilwarden.incidents.formats import choose_format
-from coilwarden.models.file import located, open_model
-from coilwarden.sensor.delivery import FileSink, Sender, Sink
+from coilwarden.models.file import located
+from coilwarden.sensor.delivery import FileSink, Sender, Sink, finish_delivery
 from coilwarden.sensor.feed import Feed, InterfaceFeed
 from coilwarden.sensor.health import Health
+from coilwarden.sensor.judging import Judging
 from coilwarden.sensor.learning import LiveLearner, baseline_to_learn
-from coilwarden.sensor.loop import Requests, Sensor
+from coilwarden.sensor.loop import Requests, Sensor, Settings
+from coilwarden.sensor.notify import notify_sinks
+from coilwarden.sensor.setup import Setup
 from coilwarden.sensor.store import Store
 from coilwarden.sensor.syslog import SyslogSink
+from coilwarden.sensor.writer import StoreWriter
 from coilwarden.tables.sources import as_list
 from coilwarden.traffic.hits import parse_severity
 from coilwarden.wire.services import Ports, port_settings
 
 log = logging.getLogger("coilwarden")
 DEFAULT_STORE = Path("coilwarden.db")
-FLUSH_S = 8
+STORE_PATIENCE_S = 0.25  # with another program's lock; past that, packets matter more
 _LOCK_ENDING = "-sensor"
-_STORE_ENDINGS = ("", "-wal", "-shm", "-journal", _LOCK_ENDING)
+_STORE_ENDINGS = ("", "-wal", "-shm", "-journal", ".token", _LOCK_ENDING)
 
 
 def watch(
@@ -52,12 +55,17 @@ def watch(
     store: str | Path | None = None,
     alerts: str | Path | None = None,
     syslog: str | Sequence[str] = (),
+    notify: str | Sequence[str] = (),
+    notify_file: str | Path | None = None,
+    notify_severity: str | None = None,
+    digest: str | float = "30s",
     format: str | None = None,
     min_severity: str = "medium",
     allow: str | Path | None = None,
     tags: str | Path | None = None,
     port: Ports = None,
     learn_for: str | float | None = None,
+    exclude: str | Sequence[str] = (),
     listen: str | int | None = None,
     token_file: str | Path | None = None,
     silence: str | float = "60s",
@@ -72,82 +80,71 @@ def watch(
     stream = sys.stdin.buffer if interface == "-" else stream
     if stream and filter:
         raise InputError("--filter is for an interface. Give it to the program that makes the stream.")
-    given = [] if model is None else [located(each) for each in as_list(model)]
     store = store or (None if stream else DEFAULT_STORE)
-    form, least = choose_format(format, alerts), parse_severity(min_severity, "--min-severity")
-    silence_s, heartbeat_s, keep_s = map(
-        parse_duration_s, (silence, heartbeat, keep), ("--silence", "--heartbeat", "--keep")
+    form = choose_format(format, alerts)
+    settings = Settings(
+        least_level=parse_severity(min_severity, "--min-severity"),
+        silence_s=parse_duration_s(silence, "--silence"),
+        keep_s=parse_duration_s(keep, "--keep"),
     )
-    receivers = [SyslogSink(url) for url in as_list(syslog)]
-    sinks: list[Sink] = [*receivers]
+    heartbeat_s = parse_duration_s(heartbeat, "--heartbeat")
+    receivers = [SyslogSink(url, form) for url in as_list(syslog)]
+    notified_level = parse_severity(notify_severity or min_severity, "--notify-severity")
+    notified = notify_sinks(as_list(notify), notify_file, notified_level, parse_duration_s(digest, "--digest"))
+    models = [] if model is None else [located(each) for each in as_list(model)]
+    models = [Path(each) if isinstance(each, str) else each for each in models]
     learned = Path(store or DEFAULT_STORE).with_suffix(".model")
-    live_learner, given = _start_learning(given, learn_for, learned, port)
+    live_learner = _start_learning(models, learn_for, learned, port, as_list(exclude))
     to_learn = live_learner.path if live_learner else None
-    inputs = [stream, allow, tags, token_file, *(file for receiver in receivers for file in receiver.files)]
-    inputs += [each for each in given if each != to_learn]
+    inputs = [stream, allow, tags, token_file, notify_file, *(file for each in receivers for file in each.files)]
+    inputs += [each for each in models if each != to_learn]
     check_outputs([*_store_files(store), alerts, to_learn], inputs)
-    requests = Requests(stop or threading.Event(), threading.Event(), threading.Event())
+    requests = Requests(stop or threading.Event())
     with ExitStack() as stack:
         stack.enter_context(_signals(requests))
         listener = _listener(stack, listen, token_file)
-
-        def setup() -> tuple[CheckSet, list[Allowance]]:
-            models = [
-                open_model(each)
-                for each in given
-                if not (live_learner and each == live_learner.path and not live_learner.finished)
-            ]
-            return CheckSet(
-                models,
-                Tags.read(tags),
-                [*port_settings(port), *(live_learner.learner.ports if live_learner else ())],
-            ), read_allowances(allow)
-
-        opened = _open_store(stack, store)
-        sensor = Sensor(setup, live_learner, opened, least, silence_s, keep_s)
+        writer = StoreWriter(_open_store(stack, store))
+        ports = [*port_settings(port), *(live_learner.learner.ports if live_learner else ())]
+        sensor = Sensor(Judging(partial(Setup.read, models, tags, ports, allow), live_learner, writer), settings)
         for name, cause in sensor.monitor.check_set.declined.items():
             log.warning("Cannot judge traffic with %s. %s", name, cause)
         warm_up(flows=any(check.dialect for check in sensor.monitor.check_set.checks))
-        sinks += [FileSink(None), *([FileSink(Path(alerts))] if alerts and Path(alerts) != STANDARD_OUTPUT else [])]
-
-        def counts() -> dict[str, int]:
-            return {
-                "packets": sensor.health.packets,
-                "dropped": sum(sensor.health.dropped.values()),
-                "alerts": sum(sensor.health.alerts.values()),
-            }
-
-        sensor.senders += [
-            Sender(opened, sink, form, heartbeat_s, counts) for sink in {each.name: each for each in sinks}.values()
-        ]
-        stack.callback(_flush, sensor.senders, store)
-        feed = (
-            Feed(stream, "standard input" if interface else "a stream")
-            if stream
-            else InterfaceFeed(str(interface), filter)
-        )
-        stack.callback(feed.stop)
+        sinks: list[Sink] = [*receivers, *notified, FileSink(None, form)]
+        if alerts and Path(alerts) != STANDARD_OUTPUT:
+            sinks.append(FileSink(Path(alerts), form))
         if listener:
-            _serve(stack, opened, listener)
-        log.info(
-            "Watching %s. %s",
-            feed.name,
-            f"Incidents are kept in {store}." if store else "Give --store to keep the incidents.",
-        )
+            _serve(stack, writer.store.path, listener)
+        if stream:
+            feed = Feed(stream, "standard input" if interface else "a stream")
+        else:
+            feed = InterfaceFeed(str(interface), filter)
+        stack.callback(feed.stop)
+        sensor.senders += [Sender(writer, sink) for sink in {each.name: each for each in sinks}.values()]
+        for sender in sensor.senders:
+            sender.start(heartbeat_s, lambda: sensor.health.totals)
+        kept = f"Incidents are kept in {store}." if store else "Give --store to keep the incidents."
+        log.info("Watching %s. %s", feed.name, kept)
         if test_alert:
             requests.test.set()
-        sensor.run(feed, requests)
-    log.info(
-        "Read %s, dropped %s, and sent %s.",
-        counted(sensor.health.packets, "packet"),
-        f"{counts()['dropped']:,}",
-        counted(counts()["alerts"], "alert"),
-    )
-    for cause, count in (
-        sensor.monitor.tap.counters() + sensor.monitor.counters() + sensor.monitor.incident_log.allow.silenced
-    ).items():
-        log.info("  %s: %s", cause, f"{count:,}")
+        try:
+            sensor.run(feed, requests)
+        finally:
+            finish_delivery(sensor.senders, writer, requests.stop, is_kept=bool(store))
+        if writer.waiting_incidents:
+            raise InputError(f"{counted(writer.waiting_incidents, 'incident')} could not be stored. {writer.trouble}")
+        if live_learner and live_learner.trouble:
+            raise InputError(live_learner.trouble)
+    _sum_up(sensor)
     return sensor.health
+
+
+def _sum_up(sensor: Sensor) -> None:
+    totals = sensor.health.totals
+    packets, alerts = counted(totals["packets"], "packet"), counted(totals["alerts"], "alert")
+    log.info("Read %s, dropped %s, and sent %s.", packets, f"{totals['dropped']:,}", alerts)
+    monitor = sensor.monitor
+    for cause, count in (monitor.tap.counters() + monitor.counters() + monitor.incident_log.allow.silenced).items():
+        log.info("  %s: %s", cause, f"{count:,}")
 
 
 def dashboard(
@@ -158,12 +155,10 @@ def dashboard(
     stop: threading.Event | None = None,
 ) -> None:
     """Serve a store until a signal comes or `stop` is set. A sensor may be writing to it meanwhile."""
-    requests = Requests(stop or threading.Event(), threading.Event(), threading.Event())
+    requests = Requests(stop or threading.Event())
     with ExitStack() as stack:
         stack.enter_context(_signals(requests))
-        opened = Store(store)
-        stack.callback(opened.close)
-        _serve(stack, opened, _listener(stack, listen, token_file))
+        _serve(stack, Path(store), _listener(stack, listen, token_file))
         while not requests.stop.is_set():
             time.sleep(0.1)
 
@@ -187,30 +182,41 @@ def _listener(stack: ExitStack, listen: str | int | None, token_file: str | Path
         return None
     from coilwarden.dashboard.serving import open_listener
 
-    listener, guard = open_listener(listen, token_file)
-    return stack.enter_context(listener), guard
+    listener = open_listener(listen, token_file)
+    stack.enter_context(listener.socket)
+    return listener
 
 
-def _serve(stack: ExitStack, store: Store, listener: Any) -> None:
+def _serve(stack: ExitStack, path: Path, listener: Any) -> None:
     from coilwarden.dashboard.app import dashboard_app
     from coilwarden.dashboard.serving import serving
 
-    log.info("The dashboard is at %s", stack.enter_context(serving(dashboard_app(store, listener[1]), listener[0])))
+    store = Store(path)
+    stack.callback(store.close)
+    guard, query = listener.guard(path)
+    url = stack.enter_context(serving(dashboard_app(store, guard), listener.socket))
+    log.info("The dashboard is at %s%s", url, query)
 
 
 def _start_learning(
-    given: list[Any], learn_for: str | float | None, fallback: Path, port: Ports
-) -> tuple[LiveLearner | None, list[Any]]:
-    """What learns, if anything is left to learn; and all the models, with the one that it makes."""
-    given = [Path(each) if isinstance(each, str) else each for each in given]
+    models: list[Any], learn_for: str | float | None, fallback: Path, port: Ports, exclude: list[str]
+) -> LiveLearner | None:
+    """What learns, if anything is left to learn. Its baseline is added to `models`."""
+    exclusions = Exclusions.parse(exclude)
+    if exclusions.windows_us:
+        raise InputError("watch --exclude takes addresses. To leave out a time, stop the sensor for it.")
     if learn_for is None:
-        return None, given
-    duration_s, (path, finished) = parse_duration_s(learn_for, "--learn-for"), baseline_to_learn(given, fallback)
-    if finished:
+        if exclusions:
+            raise InputError("--exclude keeps hosts out of --learn-for. To silence a host, use --allow.")
+        return None
+    duration_s = parse_duration_s(learn_for, "--learn-for")
+    path, is_finished = baseline_to_learn(models, fallback)
+    if path not in models:
+        models.append(path)
+    if is_finished:
         log.info("%s is a finished baseline, so nothing is learned. To learn anew, name another file with -m.", path)
-    return None if finished else LiveLearner(path, duration_s, port_settings(port)), given + [path] * (
-        path not in given
-    )
+        return None
+    return LiveLearner(path, duration_s, port_settings(port), exclusions)
 
 
 def _store_files(store: str | Path | None) -> list[str]:
@@ -231,16 +237,5 @@ def _open_store(stack: ExitStack, path: str | Path | None) -> Store:
         stack.enter_context(FileLock(f"{Path(path).resolve()}{_LOCK_ENDING}", timeout=0, mode=PRIVATE))
     except Timeout:
         raise InputError(f"Another sensor is writing to {path}. Give each its own --store.") from None
+    store.set_patience(STORE_PATIENCE_S)
     return store
-
-
-def _flush(senders: list[Sender], store: str | Path | None) -> None:
-    deadline_s = time.monotonic() + FLUSH_S
-    for sender in senders:
-        sender.finish()
-    for sender in senders:
-        if owed := sender.wait(deadline_s):
-            fate = (
-                "They are sent at the next start." if store else "With --store, they would be sent at the next start."
-            )
-            log.warning("%s has not got %s. %s", sender.sink.name, counted(owed, "alert"), fate)

@@ -176,11 +176,18 @@ def _permissions(census: Census) -> list[Permission]:
     return sorted(found.values(), key=lambda each: (each.master, each.device, each.unit or 0, each.operation))
 
 
-def rare_writers(census: Census) -> list[str]:
-    """Masters that gave few commands. An intruder during learning would be among them."""
+def rare_commands(census: Census) -> Array:
+    """Which requests are the commands of masters that gave few. An intruder during learning would be among them."""
     requests = census.requests
     is_command = (requests["operation"] >= WRITE) & ~np.isin(requests["effect"], (HOUSEKEEPING, TIME_SYNC))
-    commands = requests[is_command & ~IS_DANGEROUS[requests["effect"]] & requests["leads"]]
+    is_command &= ~IS_DANGEROUS[requests["effect"]]
+    _, masters = np.unique(requests["ends"]["source"], return_inverse=True)
+    totals = np.bincount(masters, requests["requests"] * (is_command & requests["leads"]))
+    return is_command & (totals[masters] < max(RARE_COMMANDS, totals.max(initial=0) / 100))
+
+
+def rare_writers(census: Census) -> list[str]:
+    commands = census.requests[rare_commands(census) & census.requests["leads"]]
     totals: Counter[str] = Counter()
     targets: dict[str, set[str]] = defaultdict(set)
     starts_us: dict[str, int] = {}
@@ -189,10 +196,8 @@ def rare_writers(census: Census) -> list[str]:
         totals[master] += times
         targets[master].add(target)
         starts_us[master] = min(first_us, starts_us.get(master, first_us))
-    rare = max(RARE_COMMANDS, max(totals.values(), default=0) / 100)
     return [
         f"{master} sent {counted(totals[master], 'write or command', 'writes or commands')} "
         f"to {listed(sorted(targets[master]))}, first at {moment_text(starts_us[master])} UTC"
         for master in sorted(totals, key=totals.__getitem__)
-        if totals[master] < rare
     ]

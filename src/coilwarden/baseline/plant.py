@@ -43,6 +43,7 @@ class Learning:
     ports: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # what the built-in checks found meanwhile
     elapsed_us: int = 0  # of a sensor's --learn-for
+    accepted_writers: list[str] = field(default_factory=list)  # by an operator, however rarely they write
     finished: bool = True  # false while a sensor is still learning it
     coilwarden: str = ""
 

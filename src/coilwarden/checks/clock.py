@@ -10,11 +10,15 @@ from coilwarden.traffic.hits import LOW, MEDIUM, plain_hits
 from coilwarden.traffic.kinds import Facts, Kind, Words
 from coilwarden.traffic.records import SECOND_US, Traffic
 
+OF_PACKETS, OF_STRAY, OF_SYSTEM = range(3)
+
 
 def _clock_step(facts: Facts) -> Words:
     step_s = float(facts.hit["value"])
     length = duration_text(abs(step_s))
-    if facts.hit["detail"]:
+    if facts.hit["detail"] == OF_SYSTEM:
+        sentence = f"The sensor's own clock stepped {'forward' if step_s > 0 else 'back'} by {length}"
+    elif facts.hit["detail"] == OF_STRAY:
         side = "ahead of" if step_s > 0 else "behind"
         sentence = f"A stray timestamp was {length} {side} the packets' clock, and was set right"
     elif step_s > 0:
@@ -50,5 +54,5 @@ class ClockCheck(Check):
         hits = plain_hits(1, CLOCK_STEP, MEDIUM if gap.is_live and not is_stray else LOW, time_us)
         hits["number"] = gap.number
         hits["value"] = gap.length_us / SECOND_US
-        hits["detail"] = is_stray
+        hits["detail"] = OF_STRAY if is_stray else OF_PACKETS
         return [hits]

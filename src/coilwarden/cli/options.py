@@ -93,7 +93,7 @@ Allow = Annotated[Path | None, _alert_option("FILE", "An allow-list, as TOML.")]
 Listen = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Serve the dashboard here, such as 8502 or HOST:PORT.")
 ]
-TokenFile = Annotated[Path | None, file_option("The dashboard's token, which it needs anywhere but on loopback.")]
+TokenFile = Annotated[Path | None, file_option("The dashboard's token. On loopback, one is made by default.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Label = Annotated[str | None, _column_option("COL", "The column with each row's class.")]
 Normal = Annotated[list[str] | None, _column_option("VALUE", "A label that is no attack. Repeatable.")]

@@ -136,6 +136,9 @@ def watch(
     learn_for: Annotated[
         str | None, duration_option("First learn the model that -m names, for a time such as 14d.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="Learn nothing of this address. Repeatable.")
+    ] = None,
     store: Annotated[Path | None, file_option("The SQLite store; for an interface, coilwarden.db by default.")] = None,
     keep: Annotated[str, duration_option("How long the store keeps an incident.")] = "365d",
     listen: options.Listen = None,
@@ -143,6 +146,14 @@ def watch(
     syslog: Annotated[
         list[str] | None, typer.Option(metavar="URL", help="udp://, tcp:// or tls://HOST:PORT. Repeatable.")
     ] = None,
+    notify: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="E-mail, chat or a webhook, as an Apprise URL. Repeatable.")
+    ] = None,
+    notify_file: Annotated[Path | None, file_option("Such URLs, one to a line, to keep their secrets hidden.")] = None,
+    notify_severity: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="The least that is notified; by default every alert.")
+    ] = None,
+    digest: Annotated[str, duration_option("The least time between two notifications.")] = "30s",
     heartbeat: Annotated[str, duration_option("How often syslog gets a sign of life.")] = "5m",
     silence: Annotated[str, duration_option("How long without a packet is an incident.")] = "60s",
     test_alert: Annotated[

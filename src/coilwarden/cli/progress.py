@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from coilwarden.base.files import emit
@@ -51,6 +52,7 @@ class ProgressHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno > logging.DEBUG:
-            tell(record.getMessage())
+            with suppress(OSError):  # a log on a full disk must not end a sensor
+                tell(record.getMessage())
         elif sys.stderr.isatty():
             status_line.show(record.getMessage())

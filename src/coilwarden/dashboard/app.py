@@ -22,8 +22,9 @@ from coilwarden.dashboard.serving import Guard
 from coilwarden.incidents.allow import as_toml
 from coilwarden.incidents.incident import Incident
 from coilwarden.report.incident_pages import templates
+from coilwarden.sensor.database import StoreError
 from coilwarden.sensor.health import Health, metrics_text, trouble_of
-from coilwarden.sensor.store import ACKNOWLEDGED, OPEN, STATES, Store, StoreError
+from coilwarden.sensor.store import ACKNOWLEDGED, OPEN, STATES, Store
 from coilwarden.traffic.hits import MEDIUM, SEVERITIES
 
 PAGE_ROWS = 50

@@ -9,10 +9,12 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from coilwarden.base.errors import InputError
@@ -21,8 +23,10 @@ MAX_BACKLOG_BYTES = 256 << 20
 BATCH_BYTES, BATCH_WAIT_S = 2 << 20, 0.02
 SNAP_BYTES = 9216  # a jumbo frame. With more, tcpdump's buffer holds few packets when it must pass each on at once
 BUFFER_MB = 128
-START_S = 10
+START_S, STOP_S = 10, 5
 _PIPE_BYTES = 1 << 20
+# What asks tcpdump for its counts. Where there is SIGINFO, as on macOS and BSD, SIGUSR1 would kill it.
+_COUNTS_SIGNAL = "SIGUSR1" if sys.platform == "linux" else "SIGINFO"
 
 
 def _can_poll(stream: IO[bytes]) -> bool:
@@ -52,16 +56,23 @@ class Feed:
     """A stream waits while the backlog is full, and loses nothing."""
 
     dropped = 0  # by the kernel
+    is_interface = False
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         try:
             stream.fileno()
         except (OSError, AttributeError):
             raise InputError("A stream must be a file, a pipe or a socket.") from None
-        self.name, self._stream = name, stream
-        self.backlog_bytes, self.ended = 0, False
+        self.name = name
+        self.backlog_bytes = 0
         self._chunks: deque[bytes] = deque()
-        self._changed, self._stopping = threading.Condition(), threading.Event()
+        self._changed = threading.Condition()
+        self._stopping = threading.Event()
+        self._follow(stream)
+
+    def _follow(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.ended = False
         self._can_poll = _can_poll(stream)
         _enlarge_pipe(stream)
         threading.Thread(target=self._read, daemon=True).start()
@@ -118,12 +129,18 @@ class Feed:
         if not self._can_poll:  # the reader may wait for ever
             self._end()
 
-    def check_end(self) -> None:
-        """Raise an error if the end was not asked for and should not have come."""
+    def failure(self) -> str:
+        """After its end: why it came, if it was not asked for and should not have come."""
+        return ""
+
+    def restart(self) -> None:
+        """After a failure. Raises InputError if it cannot."""
 
 
 class InterfaceFeed(Feed):
     """The capture program has the privileges, and only reads: it is told not to look up names."""
+
+    is_interface = True
 
     def __init__(self, interface: str, capture_filter: str | None) -> None:
         # tcpdump comes first, because only it tells of drops while it runs.
@@ -132,10 +149,11 @@ class InterfaceFeed(Feed):
             raise InputError(
                 "Watching an interface needs tcpdump or dumpcap. Install one, as with: sudo apt install tcpdump"
             )
+        self._filter = capture_filter
         errors = []
         for program in programs:
             try:
-                self._start(program, interface, capture_filter)
+                self._start(program, interface)
                 break
             except InputError as error:
                 errors.append(error)
@@ -144,24 +162,18 @@ class InterfaceFeed(Feed):
         assert self._process.stdout
         super().__init__(self._process.stdout, interface)
 
-    def _start(self, program: str, interface: str, capture_filter: str | None) -> None:
-        self._is_tcpdump, self._program = program.endswith("tcpdump"), program
+    def _start(self, program: str, interface: str) -> None:
+        self._program = program
+        self._is_tcpdump = program.endswith("tcpdump")
+        self._dropped_before = self.dropped
         if self._is_tcpdump:
-            options = [
-                "-n",
-                "-U",
-                "--immediate-mode",
-                "-s",
-                str(SNAP_BYTES),
-                "-B",
-                str(BUFFER_MB << 10),
-                "--",
-                capture_filter or "",
-            ]
+            options = ["-n", "-U", "--immediate-mode", "-s", str(SNAP_BYTES), "-B", str(BUFFER_MB << 10)]
+            options += ["--", self._filter or ""]
         else:
-            options = ["-q", "-B", str(BUFFER_MB), *(["-f", capture_filter] if capture_filter else [])]
+            options = ["-q", "-B", str(BUFFER_MB), *(["-f", self._filter] if self._filter else [])]
         self._said: deque[str] = deque(maxlen=8)
-        self._listening, self._asked_to_stop = threading.Event(), False
+        self._listening = threading.Event()
+        self._asked_to_stop = False
         try:
             # In a session of its own, so that Ctrl-C reaches us first and the last packets are not lost.
             self._process = subprocess.Popen(
@@ -174,12 +186,14 @@ class InterfaceFeed(Feed):
             )
         except PermissionError:
             raise InputError(f"This user may not run {program}. Add the user to the group that owns it.") from None
+        except OSError as error:
+            raise InputError(f"Cannot run {program}: {error.strerror}.") from error
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
         deadline_s = time.monotonic() + START_S
         while not self._listening.wait(0.02) and time.monotonic() < deadline_s:
             if self._process.poll() is not None:
-                raise self._failure(interface)
+                raise InputError(self._cause(interface))
 
     def _listen(self) -> None:
         assert self._process.stderr
@@ -188,20 +202,24 @@ class InterfaceFeed(Feed):
             if "listening on" in line or line.startswith("File:"):
                 self._listening.set()
             elif found := re.search(r"(\d+) packets? dropped by kernel|received/dropped on .*: \d+/(\d+)", line):
-                self.dropped = max(self.dropped, int(found[1] or found[2]))
+                self.dropped = max(self.dropped, self._dropped_before + int(found[1] or found[2]))
             elif line and not re.search(r"packets? (captured|received)|Capturing on|data link type", line):
                 self._said.append(line)
 
-    def _failure(self, interface: str) -> InputError:
+    def _cause(self, interface: str) -> str:
         self._listener.join(2)
-        said = " ".join(self._said) or f"it ended with status {self._process.poll()}"
+        for pipe in (self._process.stdout, self._process.stderr):
+            if pipe and not self._listener.is_alive():
+                pipe.close()
+        said = " ".join(self._said) or f"{Path(self._program).name} ended with status {self._process.poll()}"
         if re.search("permission|not permitted", said, re.IGNORECASE):
-            fix = f"sudo setcap cap_net_raw,cap_net_admin=eip {self._program}"
-            return InputError(f"This user may not capture on {interface}. Allow it with: {fix}")
+            # With any further capability, a service that is bound to this one could not run the program.
+            fix = f"sudo setcap cap_net_raw=eip {self._program}"
+            return f"This user may not capture on {interface}. Allow it with: {fix}"
         if re.search("no such device|no device named", said, re.IGNORECASE):
             names = ", ".join(name for _, name in socket.if_nameindex())
-            return InputError(f"There is no interface {interface!r}. This machine has: {names}.")
-        return InputError(f"Capturing on {interface} stopped: {said[:300]}")
+            return f"There is no interface {interface!r}. This machine has: {names}."
+        return f"Capturing on {interface} stopped: {said[:300]}"
 
     @property
     def must_shed(self) -> bool:
@@ -209,19 +227,28 @@ class InterfaceFeed(Feed):
         return self.backlog_bytes > MAX_BACKLOG_BYTES // 2
 
     def ask_for_drops(self) -> None:
-        if self._is_tcpdump and self._listening.is_set():
+        if self._is_tcpdump and self._listening.is_set() and hasattr(signal, _COUNTS_SIGNAL):
             with suppress(OSError):
-                self._process.send_signal(signal.SIGUSR1)
+                self._process.send_signal(getattr(signal, _COUNTS_SIGNAL))
 
     def stop(self) -> None:
         if not self._asked_to_stop and self._process.poll() is None:
             self._asked_to_stop = True
             self._process.terminate()
-            (killer := threading.Timer(5, self._process.kill)).daemon = True
+            killer = threading.Timer(STOP_S, self._process.kill)
+            killer.daemon = True
             killer.start()
 
-    def check_end(self) -> None:
-        self._process.wait()
-        self._listener.join(2)
-        if not self._asked_to_stop:
-            raise self._failure(self.name)
+    def failure(self) -> str:
+        try:
+            self._process.wait(STOP_S)
+        except subprocess.TimeoutExpired:  # it has closed its output, so it is of no more use
+            self._process.kill()
+            self._process.wait()
+        cause = self._cause(self.name)
+        return "" if self._asked_to_stop else cause
+
+    def restart(self) -> None:
+        self._start(self._program, self.name)
+        assert self._process.stdout
+        self._follow(self._process.stdout)

@@ -9,6 +9,7 @@ from typing import Any
 
 from coilwarden.base.wording import duration_text
 from coilwarden.engine.coverage import Coverage
+from coilwarden.sensor.clocks import Reading
 
 STALE_S = 15
 
@@ -34,14 +35,24 @@ class Health:
     cautions: list[str] = field(default_factory=list)
     version: str = ""
     coverage: Coverage = field(default_factory=Coverage)
+    reading: Reading | None = None  # of the clocks, when it was updated
+    is_live: bool = False  # and not a replay
+    capture_trouble: str = ""  # while the capture program cannot be started again
+
+    @property
+    def totals(self) -> dict[str, int]:
+        return {"packets": self.packets, "dropped": sum(self.dropped.values()), "alerts": sum(self.alerts.values())}
 
 
 def trouble_of(health: Health | None) -> str | None:
     """Why the sensor is not watching, if it is not."""
     if not health or not health.running:
         return "Capture has stopped"
-    if time.time() - health.updated_s > STALE_S:
-        return f"Capture has stopped: no word from the sensor for {duration_text(time.time() - health.updated_s)}"
+    age_s = abs(time.time() - health.updated_s)  # the clock may have stepped back since a sensor died
+    if age_s > STALE_S:
+        return f"Capture has stopped: no word from the sensor for {duration_text(age_s)}"
+    if health.capture_trouble:
+        return f"Capture has stopped: {health.capture_trouble}"
     return None if health.silent_s is None else f"No packet on {health.source} for {duration_text(health.silent_s)}"
 
 

@@ -1,291 +1,293 @@
-"""A running sensor: the feed through the monitor to the store, with the chores that go by the wall clock."""
+"""A running sensor: the feed through the monitor to the store, with the chores that go by the steady clock."""
 
 from __future__ import annotations
 
 import logging
 import threading
-import time
-from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
-from coilwarden.assets.census import Census
-from coilwarden.assets.inventory import take_inventory
+from coilwarden.assets.inventory import Inventory, take_inventory
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted
-from coilwarden.captures.reading import FrameIndex
-from coilwarden.checks.sensor import PACKETS_DROPPED, TAP_SILENT, TEST
-from coilwarden.engine.check_set import CheckSet
-from coilwarden.engine.monitor import Monitor
-from coilwarden.incidents.allow import Allowance
+from coilwarden.checks.sensor import CAPTURE_STOPPED, SENSOR_STOPPED, TAP_SILENT, TEST
+from coilwarden.sensor.database import StoreError
 from coilwarden.sensor.delivery import Sender
-from coilwarden.sensor.feed import Feed, InterfaceFeed
+from coilwarden.sensor.faults import Faults
+from coilwarden.sensor.feed import Feed
 from coilwarden.sensor.health import Health
-from coilwarden.sensor.learning import LiveLearner
+from coilwarden.sensor.inventory import accumulated
+from coilwarden.sensor.judging import Judging
 from coilwarden.sensor.publisher import Publisher
-from coilwarden.sensor.store import Expectation, Store
-from coilwarden.traffic.hits import HIGH, MEDIUM, plain_hits
+from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.records import SECOND_US, Flows, Traffic
 
 log = logging.getLogger("coilwarden")
-TICK_S, CLOCK_S, HEALTH_S, CLOSE_S, INVENTORY_S, PRUNE_S = 0.05, 0.25, 1.0, 2.0, 5.0, 60.0
+TICK_S = 0.05
+EVERY_S = {"clock": 0.25, "health": 1.0, "close": 2.0, "capture": 2.0, "inventory": 5.0, "prune": 60.0}
 LATE_S = 0.5  # a packet may still be on its way through the capture program
+LEAST_LIVE_S = 60  # a stream that has kept pace with the clock for this long is no replay
 MAX_LISTED_ROWS = 5000
-Setup = Callable[[], tuple[CheckSet, list[Allowance]]]
 
 
 @dataclass(frozen=True)
 class Requests:
     """What signals and other threads ask of a sensor."""
 
-    stop: threading.Event
-    reload: threading.Event
-    test: threading.Event
+    stop: threading.Event = field(default_factory=threading.Event)
+    reload: threading.Event = field(default_factory=threading.Event)
+    test: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True)
+class Settings:
+    least_level: int
+    silence_s: float
+    keep_s: float
 
 
 class Sensor:
-    def __init__(
-        self,
-        setup: Setup,
-        live_learner: LiveLearner | None,
-        store: Store,
-        least_level: int,
-        silence_s: float,
-        keep_s: float,
-    ) -> None:
-        self._setup, self._live_learner, self._store, self._silence_s, self._keep_s = (
-            setup,
-            live_learner,
-            store,
-            silence_s,
-            keep_s,
-        )
-        check_set, self._from_file = setup()
-        self.monitor = Monitor(check_set, self._from_file, FrameIndex([""], [0]), 4 * MAX_LISTED_ROWS)
-        self.monitor.incident_log.describer.cites_frames = False  # nobody has the stream as a file
-        self.publisher = Publisher(self.monitor.incident_log, store, least_level)
+    def __init__(self, judging: Judging, settings: Settings) -> None:
+        self.monitor = judging.monitor
         self.senders: list[Sender] = []
-        self.health = Health("", time.time(), version=version("coilwarden"))
-        self._worker = ThreadPoolExecutor(2)
-        self._reloading: tuple[Future, bool] | None = None  # and whether it was learning then
-        self._listing: Future | None = None
-        self._from_page: list[Expectation] = []
-        self._dropped: Counter[str] = Counter(kernel=0, sensor=0)
-        self._test_asked, self._reload_trouble = store.fact("test asked", float), ""
+        self._judging = judging
+        self._settings = settings
+        self._writer = judging.writer
+        self._store = judging.writer.store
+        self._clocks = self._store.clocks
+        self._publisher = Publisher(self.monitor.incident_log, self._writer, settings.least_level)
+        self._faults = Faults(self.monitor.incident_log, self._now_us)
+        self.health = Health("", self._clocks.read().system_s, version=version("coilwarden"))
+        self._lister = ThreadPoolExecutor(1)
+        self._listing: Future[Inventory] | None = None
+        self._earlier_inventory = self._store.fact("inventory", Inventory)
+        self._test_asked = self._store.fact("test asked", float)
         self._due_s: dict[str, float] = {}
-        self._read_page()
+        self._capture_trouble = ""
+        self._capture_lost_s = 0.0
+        judging.follow_operators()
 
     def run(self, feed: Feed, requests: Requests) -> None:
-        self._feed, tap = feed, self.monitor.tap
-        tap.name, self._heard_s, self._silent = feed.name, time.monotonic(), False
-        tap.clock.is_live = isinstance(feed, InterfaceFeed)
+        self.start(feed, requests)
         try:
-            while (data := feed.take(TICK_S)) is not None:
-                if requests.stop.is_set():
-                    feed.stop()
-                packets, shed = tap.packets, feed.must_shed
-                for batch in tap.feed(data, shed):
-                    self._take(batch)
-                if shed:
-                    self._interrupt()
-                if tap.packets > packets:
-                    self._hear(time.monotonic())
-                self._chores(requests, time.monotonic())
-            feed.check_end()
-            if tap.end_file() and not requests.stop.is_set():
+            while self.step():
+                pass
+            if self.monitor.tap.end_file() and not requests.stop.is_set():
                 log.warning("The stream ended in the middle of a packet.")
-        finally:
-            feed.stop()
-            self._finish()
+        except Exception as error:
+            self.finish(str(error).removesuffix(".") or type(error).__name__)
+            raise
+        self.finish()
 
-    def _hear(self, now_s: float) -> None:
-        quiet_s = now_s - self._heard_s
-        self._heard_s = now_s
-        if self._silent:
-            self._silent = False
-            self._report(TAP_SILENT, HIGH, value=quiet_s, weight=0, ended=True)
+    def start(self, feed: Feed, requests: Requests) -> None:
+        self._feed = feed
+        self._requests = requests
+        self._started_s = self._heard_s = self._clocks.steady_s()
+        self.monitor.tap.name = feed.name
+        self.monitor.tap.clock.is_live = feed.is_interface
+        last = self._store.fact("health", Health)
+        if last and (last.is_live or feed.is_interface):
+            self._faults.report_restart(last, self._clocks.read())
 
-    def _interrupt(self) -> None:
-        self.monitor.interrupt()
-        if self._live_learner:
-            self._live_learner.learner.interrupt()
+    def step(self) -> bool:
+        """Take what has come, and do the chores that are due. Returns whether there will be more."""
+        data = self._feed.take(TICK_S)
+        self._faults.check_clock(self._clocks.read())
+        if data is not None:
+            self._read(data)
+        elif not self._restart_capture():
+            return False
+        self._chores(self._clocks.steady_s())
+        return True
+
+    def _read(self, data: bytes) -> None:
+        if self._requests.stop.is_set():
+            self._feed.stop()
+        tap = self.monitor.tap
+        packets = tap.packets
+        must_shed = self._feed.must_shed
+        for batch in tap.feed(data, must_shed):
+            self._take(batch)
+        if must_shed:
+            self._judging.interrupt()
+        if tap.packets > packets:
+            self._heard_s = self._clocks.steady_s()
+            self._faults.is_over(TAP_SILENT, self._heard_s)
 
     def _take(self, batch: Traffic | Flows) -> None:
         if isinstance(batch, Traffic):
-            self.publisher.packets.add(batch)
-            if self._live_learner:
-                batch, rest = self._live_learner.feed(batch)
-                if rest:
-                    self.monitor.take(batch)
-                    self._live_learner.save(self.monitor.incident_log, finished=True)
-                    self._live_learner, batch = None, rest
-                    self._use_checks(*self._setup())
-        self.monitor.take(batch)
+            self._publisher.packets.add(batch)
+        self._judging.take(batch)
 
-    def _use_checks(self, check_set: CheckSet, allowances: list[Allowance]) -> None:
-        self.monitor.use_checks(check_set)
-        self._from_file = allowances
-        self._allow()
+    def _restart_capture(self) -> bool:
+        """Whether the feed, which has ended, may yet give more."""
+        now_s = self._clocks.steady_s()
+        failure = self._capture_trouble or self._feed.failure()
+        if not failure or self._requests.stop.is_set():
+            return False
+        if not self._capture_trouble:
+            log.warning("%s", failure)
+            self._capture_trouble = failure
+            self._capture_lost_s = now_s
+            self.monitor.tap.abandon_file()
+        if not self._is_due("capture", now_s):
+            self._requests.stop.wait(TICK_S)
+            return True
+        self._faults.goes_on(CAPTURE_STOPPED, self._capture_lost_s, now_s, failure)
+        try:
+            self._feed.restart()
+        except InputError as error:
+            self._capture_trouble = str(error)
+            return True
+        log.info("Capturing on %s again.", self._feed.name)
+        self._capture_trouble = ""
+        self._faults.is_over(CAPTURE_STOPPED, self._clocks.steady_s())
+        self._judging.interrupt()
+        return True
 
-    def _allow(self) -> None:
-        self.monitor.incident_log.allow.allowances = [
-            *self._from_file,
-            *(Allowance(each.entry) for each in self._from_page),
-        ]
-
-    def _is_due(self, chore: str, every_s: float, now_s: float) -> bool:
-        due = now_s >= self._due_s.get(chore, 0)
-        if due:
-            self._due_s[chore] = now_s + every_s
-        return due
+    def _is_due(self, chore: str, now_s: float) -> bool:
+        is_due = now_s >= self._due_s.get(chore, 0)
+        if is_due:
+            self._due_s[chore] = now_s + min(EVERY_S[chore], self._settings.keep_s)
+        return is_due
 
     def _clock_us(self, now_s: float) -> int:
-        """The packets' own time, which runs on by the wall clock while none come."""
+        """The packets' own time, which runs on by the steady clock while none come. 0 before the first."""
         quiet_s = 0.0 if self._feed.backlog_bytes else max(0.0, now_s - self._heard_s - LATE_S)
         return self.monitor.tap.clock_us and self.monitor.tap.clock_us + round(quiet_s * SECOND_US)
 
     def _now_us(self) -> int:
-        return self._clock_us(time.monotonic()) or time.time_ns() // 1000
+        reading = self._clocks.read()
+        return self._clock_us(reading.steady_s) or round(reading.system_s * SECOND_US)
 
-    def _report(self, kind: int, severity: int, **facts: float) -> None:
-        hits = plain_hits(1, kind, severity, self._now_us())
-        for name, fact in facts.items():
-            hits[name] = fact
-        self.monitor.incident_log.add([hits])
-
-    def _chores(self, requests: Requests, now_s: float) -> None:
-        if self._is_due("clock", CLOCK_S, now_s) and (clock_us := self._clock_us(now_s)):
+    def _chores(self, now_s: float) -> None:
+        clock_us = self._clock_us(now_s)
+        if self._is_due("clock", now_s) and clock_us and not self._capture_trouble:
             for batch in self.monitor.tap.advance(clock_us):
                 self._take(batch)
-        if requests.reload.is_set() and not self._reloading:
-            requests.reload.clear()
-            self._reloading = self._worker.submit(self._setup), bool(self._live_learner)
-        self._finish_reloading(requests)
-        if self._is_due("health", HEALTH_S, now_s):
-            self._check_health(requests, now_s)
-        if requests.test.is_set():
-            requests.test.clear()
-            self._send_test()
-        if self.publisher.publish(now_s):
+        if self._requests.reload.is_set() and not self._judging.is_reloading:
+            self._requests.reload.clear()
+            self._judging.start_reloading()
+        self._judging.finish_reloading()
+        self._judging.save_if_due(now_s)
+        if self._is_due("health", now_s):
+            self._check_health(now_s)
+        if self._requests.test.is_set():
+            self._requests.test.clear()
+            self._faults.report_anew(TEST, MEDIUM)
+        self._publish(now_s)
+        self._keep_inventory(now_s)
+        if self._is_due("close", now_s) and clock_us:
+            self._publisher.keep_within_limits(clock_us)
+        if self._is_due("prune", now_s):
+            self._writer.write("prune", self._prune)
+        self._writer.flush()
+
+    def _publish(self, now_s: float, everything: bool = False) -> None:
+        if self._publisher.publish(now_s, everything):
             for sender in self.senders:
                 sender.notify()
-        if self._is_due("inventory", INVENTORY_S, now_s) and (not self._listing or self._listing.done()):
-            self._listing = self._worker.submit(
-                self._list, self.monitor.census(MAX_LISTED_ROWS), self.monitor.check_set
-            )
-        if self._is_due("close", CLOSE_S, now_s) and (clock_us := self._clock_us(now_s)):
-            self.publisher.keep_within_limits(clock_us)
-        if self._is_due("prune", PRUNE_S, now_s):
-            self._prune()
 
-    def _send_test(self) -> None:
-        tracker = self.monitor.incident_log.tracker
-        for earlier in [each for each in tracker.incidents.values() if each.family == TEST.family]:
-            tracker.close(earlier)
-        self._report(TEST, MEDIUM)
-
-    def _finish_reloading(self, requests: Requests) -> None:
-        if not self._reloading or not self._reloading[0].done():
-            return
-        (done, was_learning), self._reloading = self._reloading, None
-        if was_learning and not self._live_learner:  # it lacks the baseline that was finished meanwhile
-            requests.reload.set()
-            return
-        try:
-            self._use_checks(*done.result())
-            self._reload_trouble = ""
-            log.info("Reloaded the models, the allow-list and the tags.")
-        except (InputError, OSError) as error:
-            self._reload_trouble = f"Reloading failed, so the old models and allow-list stay in use. {error}"
-            log.warning("%s", self._reload_trouble)
-
-    def _read_page(self) -> None:
-        """What was decided on the dashboard. An event that gains or loses an entry ends, so it can be news again."""
-        expectations = self._store.expectations()
-        if expectations == self._from_page:
-            return
-        before, after = ({(each.incident, each.event) for each in own} for own in (self._from_page, expectations))
-        self._from_page = expectations
-        self._allow()
-        tracker = self.monitor.incident_log.tracker
-        for identity, decided in before ^ after:
-            if incident := tracker.incidents.get(identity):
-                tracker.end_events(event for event in incident.events if event.id == decided)
-
-    def _count_drops(self) -> None:
-        totals = {"kernel": max(self._feed.dropped, self.monitor.tap.dropped), "sensor": self.monitor.tap.shed_packets}
-        for detail, (reason, total) in enumerate(totals.items()):
-            if total > self._dropped[reason]:
-                self._report(PACKETS_DROPPED, MEDIUM, weight=min(total - self._dropped[reason], 1 << 30), detail=detail)
-                self._dropped[reason] = total
-
-    def _check_health(self, requests: Requests, now_s: float) -> None:
-        self._read_page()
-        if (asked := self._store.fact("test asked", float)) != self._test_asked:
-            self._test_asked = asked
-            requests.test.set()
+    def _check_health(self, now_s: float) -> None:
+        with suppress(StoreError):  # writing will fail too, and tell
+            self._judging.follow_operators()
+            if (asked := self._store.fact("test asked", float)) != self._test_asked:
+                self._test_asked = asked
+                self._requests.test.set()
         self._feed.ask_for_drops()
         self._count_drops()
-        if (quiet_s := now_s - self._heard_s) > self._silence_s:
-            self._report(TAP_SILENT, HIGH, value=quiet_s, weight=not self._silent)
-            self._silent = True
-        if self._live_learner:
-            self._live_learner.save_if_due(self.monitor.incident_log)
-        self._write_health(quiet_s if self._silent else None)
+        self._faults.check_store(self._writer, now_s)
+        is_silent = now_s - self._heard_s > self._settings.silence_s
+        if is_silent:
+            self._faults.goes_on(TAP_SILENT, self._heard_s, now_s)
+        self._write_health(now_s - self._heard_s if is_silent else None)
+
+    def _count_drops(self) -> None:
+        tap = self.monitor.tap
+        self._faults.count_drops(max(self._feed.dropped, tap.dropped), tap.shed_packets)
 
     def _write_health(self, silent_s: float | None, running: bool = True) -> None:
-        tap, now_s = self.monitor.tap, time.time()
-        declined = [f"{name} cannot judge traffic. {cause}" for name, cause in self.monitor.check_set.declined.items()]
+        tap = self.monitor.tap
+        learner = self._judging.learner
+        reading = self._clocks.read()
+        since_s = max(reading.steady_s - (self.health.reading or reading).steady_s, EVERY_S["health"])
+        coverage = self.monitor.coverage()
+        ran_s = reading.steady_s - self._started_s
+        keeps_pace = ran_s >= LEAST_LIVE_S and coverage.listened_us <= 2 * ran_s * SECOND_US
         damage = [f"The stream is damaged after frame {tap.damaged_after:,}."] if tap.damaged_after else []
+        cautions = [*self._judging.cautions, *(sender.trouble for sender in self.senders)]
         self.health = replace(
             self.health,
             source=self._feed.name,
-            updated_s=now_s,
+            updated_s=reading.system_s,
+            reading=reading,
             running=running,
+            is_live=self._feed.is_interface or keeps_pace,
+            capture_trouble=self._capture_trouble,
             silent_s=silent_s,
             packets=tap.packets,
-            packets_per_s=running * (tap.packets - self.health.packets) / max(now_s - self.health.updated_s, HEALTH_S),
+            packets_per_s=(tap.packets - self.health.packets) / since_s if running else 0.0,
             last_packet_s=tap.clock_us / SECOND_US,
             connections=tap.open_connections,
             backlog_bytes=self._feed.backlog_bytes,
-            learning_left_s=self._live_learner.left_s if self._live_learner else None,
+            learning_left_s=learner.left_s if learner and not learner.finished else None,
             messages=tap.message_counts(),
-            dropped=dict(self._dropped),
+            dropped=dict(self._faults.dropped),
             evicted=dict(tap.evictions() + self.monitor.counters()),
-            alerts=dict(self.publisher.alerts),
+            alerts=dict(self._publisher.alerts),
             silenced=dict(self.monitor.incident_log.allow.silenced),
-            coverage=replace(self.monitor.coverage(), damage=damage),
+            coverage=replace(coverage, damage=damage),
             sink_errors={sender.sink.name: sender.errors for sender in self.senders},
-            cautions=list(
-                filter(None, (*declined, self._reload_trouble, *(sender.trouble for sender in self.senders)))
-            ),
+            cautions=list(filter(None, cautions)),
         )
-        self._store.set_fact("health", self.health)
+        self._writer.set_fact("health", self.health)
 
-    def _list(self, census: Census, check_set: CheckSet) -> None:
-        self._store.set_fact("inventory", take_inventory(census, check_set.ports, check_set.tags))
+    def _start_listing(self) -> Future[Inventory]:
+        census = self.monitor.census(MAX_LISTED_ROWS)
+        check_set = self.monitor.check_set
+
+        def listed() -> Inventory:
+            return accumulated(self._earlier_inventory, take_inventory(census, check_set.ports, check_set.tags))
+
+        return self._lister.submit(listed)
+
+    def _keep_inventory(self, now_s: float) -> None:
+        if self._listing and self._listing.done():
+            self._writer.set_fact("inventory", self._listing.result())
+            self._listing = None
+        if not self._listing and self._is_due("inventory", now_s):
+            self._listing = self._start_listing()
 
     def _prune(self) -> None:
-        pruned = self._store.prune(self._keep_s)
+        pruned = self._store.prune(self._settings.keep_s)
         if pruned.expired:
             log.info("Removed %s past the store's retention limit.", counted(pruned.expired, "incident"))
         losses = {
             "incidents removed from the full store, the least severe first": pruned.excess,
             "alerts that a receiver which is away will not get, the least severe first": pruned.undelivered,
         }
-        for cause, count in losses.items():
-            self.monitor.incident_log.report_limit(cause, count, self._now_us())
+        self._faults.report_losses(losses)
 
-    def _finish(self) -> None:
-        for flows in self.monitor.tap.finish():
-            self.monitor.take(flows)
-        self.monitor.finish()
-        self._count_drops()
-        self.publisher.publish(time.monotonic(), everything=True)
-        if self._live_learner:
-            self._live_learner.save(self.monitor.incident_log)
-        self._worker.shutdown()
-        self._list(self.monitor.census(MAX_LISTED_ROWS), self.monitor.check_set)
-        self._write_health(None, running=False)
+    def finish(self, failure: str = "") -> None:
+        self._feed.stop()
+        try:
+            self._judging.finish()
+            self._count_drops()
+            self._writer.set_fact("inventory", self._start_listing().result())
+        finally:
+            self._publish(self._clocks.steady_s(), everything=True)
+            self._say_last_words(failure)
+            self._write_health(None, running=False)
+            self._writer.flush()
+            self._lister.shutdown()
+
+    def _say_last_words(self, failure: str) -> None:
+        if not self._feed.is_interface and not self.health.is_live:
+            return
+        if self._requests.stop.is_set() and not failure:
+            self._faults.report_anew(SENSOR_STOPPED, MEDIUM, "it was told to stop")
+        else:
+            self._faults.report_anew(SENSOR_STOPPED, HIGH, failure or f"{self._feed.name} has ended")
+        self._publish(self._clocks.steady_s(), everything=True)

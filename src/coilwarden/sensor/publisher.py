@@ -8,15 +8,17 @@ from itertools import islice
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from coilwarden.checks.sensor import TEST
+from coilwarden.checks.sensor import ALWAYS_SENT
 from coilwarden.incidents.describing import Heading
 from coilwarden.incidents.formats import for_alerts
+from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
 from coilwarden.incidents.open_events import MAX_NUMBERS, OpenEvent, OpenIncident, Sent
 from coilwarden.incidents.tracker import NEARBY_US, QUIET_US
 from coilwarden.sensor import resuming
 from coilwarden.sensor.evidence import RecentPackets
-from coilwarden.sensor.store import Store, Update
+from coilwarden.sensor.store import Update
+from coilwarden.sensor.writer import StoreWriter
 from coilwarden.traffic.hits import MEDIUM, SEVERITIES
 from coilwarden.traffic.records import SECOND_US
 
@@ -36,20 +38,20 @@ class _Evidence(NamedTuple):
 
 
 class Publisher:
-    def __init__(self, incident_log: IncidentLog, store: Store, least_level: int) -> None:
+    def __init__(self, incident_log: IncidentLog, writer: StoreWriter, least_level: int) -> None:
         self.packets = RecentPackets()
         self.alerts = Counter(dict.fromkeys(SEVERITIES, 0))
         self._log = incident_log
-        self._store = store
+        self._writer = writer
         self._least_level = least_level
         self._waiting: dict[OpenIncident, float] = {}  # since when
         self._evidence: WeakKeyDictionary[OpenEvent, _Evidence] = WeakKeyDictionary()
         self._evidence_room = 0
-        incident_log.tracker.is_taken = store.has
+        incident_log.tracker.is_taken = writer.has
         self._resume()
 
     def _resume(self) -> None:
-        for remembered in self._store.recent((QUIET_US + NEARBY_US) / SECOND_US, MAX_OPEN_EVENTS // 2):
+        for remembered in self._writer.store.recent((QUIET_US + NEARBY_US) / SECOND_US, MAX_OPEN_EVENTS // 2):
             incident, events = resuming.recall(remembered)
             self._log.tracker.resume(incident, events)
             for event in events:  # its first packets are in the store, and later ones must not replace them
@@ -80,14 +82,16 @@ class Publisher:
         self._log.draw()
         self._evidence_room = MAX_EVIDENCED_EVENTS
         updates = [self._update(incident, now_s) for incident in (due if everything else due[:MAX_PER_ROUND])]
-        self._store.put(updates)
-        return any(update.alert for update in updates)
+        alerts = [alert for _, alert in updates if alert]
+        self._writer.put([update for update, _ in updates], alerts)
+        return bool(alerts)
 
-    def _update(self, incident: OpenIncident, now_s: float) -> Update:
+    def _update(self, incident: OpenIncident, now_s: float) -> tuple[Update, Incident | None]:
+        """What to store, and what to send."""
         describer = self._log.describer
         changed = list(incident.changed)
         news = {event: None for event in changed if self._is_news(event)}
-        is_sent = any(event.severity >= self._least_level or event.kind is TEST for event in news)
+        is_sent = any(event.severity >= self._least_level or event.kind.name in ALWAYS_SENT for event in news)
         is_sent = is_sent or self._has_just_ended(incident)
         incident.revision += is_sent
         for event in changed:
@@ -106,7 +110,7 @@ class Publisher:
         evidence = self._take_evidence(incident, stored.lead)
         self._wait_for_more(incident, changed)
         events = [(told[event], resuming.of_event(event)) for event in changed]
-        return Update(stored, events, evidence, resuming.of_incident(incident), alert, reopens=bool(news))
+        return Update(stored, events, evidence, resuming.of_incident(incident), reopens=bool(news)), alert
 
     def _has_just_ended(self, incident: OpenIncident) -> bool:
         if not incident.revision or not any(event.ended_us and not event.sent.ended_us for event in incident.changed):

@@ -52,6 +52,10 @@ def _add_events(database: sqlite3.Connection) -> None:
     UPDATE bodies SET body = json_set(body, '$.lead', id);
     ALTER TABLE bodies ADD COLUMN memory TEXT;
     ALTER TABLE allowances ADD COLUMN event TEXT;
+    CREATE TABLE changes (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, asked_s REAL, incident TEXT, events TEXT, undoes INTEGER, state TEXT,
+        outcome TEXT, kept TEXT
+    );
     ALTER TABLE outbox ADD COLUMN level INTEGER;
     UPDATE outbox SET level = CASE json_extract(body, '$.severity')
         WHEN 'low' THEN 0 WHEN 'medium' THEN 1 WHEN 'high' THEN 2 ELSE 3 END

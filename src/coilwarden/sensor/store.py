@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import json
-import os
 import sqlite3
-import threading
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from coilwarden.base.errors import InputError
 from coilwarden.incidents.incident import Event, Incident, by_time
-from coilwarden.sensor.schema import APPLICATION_ID, SCHEMA_VERSION, migrate
+from coilwarden.sensor.clocks import REAL_CLOCKS, Clocks, Reading
+from coilwarden.sensor.database import Database
+from coilwarden.traffic.hits import HIGH
 
 MAX_INCIDENTS = 200_000
 MAX_SEARCHED_SENTENCES = 100  # of an incident's events; all their devices are searched
 OPEN, ACKNOWLEDGED, EXPECTED = STATES = ("open", "acknowledged", "expected")
 Fact = TypeVar("Fact")
-_OWED = "FROM outbox WHERE number > (SELECT number FROM delivered WHERE sink = ?)"
-
-
-class StoreError(InputError):
-    pass
+WAITING, DONE, FAILED = "waiting", "done", "failed"
+_IS_URGENT = f"(state = '{OPEN}' AND level >= {HIGH})"
 
 
 class Row(NamedTuple):
@@ -47,7 +41,6 @@ class Update:
     events: Sequence[tuple[Event, str | None]] | None = None  # those that changed, with their memories; None for all
     evidence: dict[str, bytes] = field(default_factory=dict)  # by event
     memory: str | None = None
-    alert: Incident | None = None  # to be sent
     reopens: bool = False
 
 
@@ -65,6 +58,26 @@ class Expectation(NamedTuple):
     event: str | None = None
 
 
+class Change(NamedTuple):
+    """What an operator has asked of the running baseline: to accept events of an incident, or to undo a change."""
+
+    number: int
+    asked_s: float
+    incident: str
+    events: list[str]  # none for all that can be accepted
+    undoes: int | None  # the change before which it goes back
+    state: str  # WAITING for the sensor, DONE or FAILED
+    outcome: list[str]  # what is new in the baseline, or why it failed
+    kept: str  # the name of the file with the baseline from before it
+
+
+class _Age(NamedTuple):
+    """The store's own time, which only runs while time really passes."""
+
+    time_s: float
+    reading: Reading
+
+
 class Pruned(NamedTuple):
     expired: int  # incidents past their time
     excess: int  # incidents past MAX_INCIDENTS
@@ -79,9 +92,9 @@ def _searchable(incident: Incident) -> str:
     return " ".join(dict.fromkeys(words)).casefold()
 
 
-def _put(database: sqlite3.Connection, update: Update) -> None:
+def _put(database: sqlite3.Connection, update: Update, now_s: float) -> None:
     incident = update.incident
-    row = incident.id, incident.level, incident.last_us, incident.count, time.time(), incident.sentence
+    row = incident.id, incident.level, incident.last_us, incident.count, now_s, incident.sentence
     database.execute(
         "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE SET "
         "level = ?2, last_us = ?3, count = ?4, stored_s = ?5, sentence = ?6, words = ?7, "
@@ -96,81 +109,44 @@ def _put(database: sqlite3.Connection, update: Update) -> None:
         "body = ?3, memory = ?4, pcap = coalesce(?5, pcap)",
         [(incident.id, event.id, _encoded(event), memory, update.evidence.get(event.id)) for event, memory in events],
     )
-    if update.alert:
-        database.execute("INSERT INTO outbox (body, level) VALUES (?, ?)", (_encoded(update.alert), incident.level))
 
 
 def _encoded(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-class Store:
-    """Any thread may use it: each gets a connection of its own."""
+class Store(Database):
+    def __init__(self, path: str | Path, create: bool = False, clocks: Clocks = REAL_CLOCKS) -> None:
+        super().__init__(path, create)
+        self.clocks = clocks
+        reading = clocks.read()
+        if age := self.fact("age", _Age):
+            self._opened = _Age(age.time_s + reading.surely_since_s(age.reading), reading)
+        else:
+            latest_s = self._value("SELECT max(stored_s) FROM incidents")
+            self._opened = _Age(min(latest_s or reading.system_s, reading.system_s), reading)
 
-    def __init__(self, path: str | Path, create: bool = False) -> None:
-        self.path, self._local = Path(path), threading.local()
-        if create:  # it holds packets, so others may not read it
-            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
-        elif not self.path.is_file():
-            raise InputError(f"The store {path} does not exist.")
-        with self._explaining() as database:
-            application, version, tables = database.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
-            if application != APPLICATION_ID and (tables or not create):
-                raise InputError(f"{path} is not a coilwarden store.")
-            if version > SCHEMA_VERSION:
-                raise InputError(
-                    f"{path} has schema version {version}, which is later than {SCHEMA_VERSION}. Upgrade coilwarden."
-                )
-            if not tables:
-                database.execute("PRAGMA journal_mode = WAL")
-        if version < SCHEMA_VERSION:
-            with self._writing() as database:
-                migrate(database)
+    def _note_age(self, database: sqlite3.Connection) -> float:
+        reading = self.clocks.read()
+        time_s = self._opened.time_s + reading.steady_s - self._opened.reading.steady_s
+        database.execute("INSERT OR REPLACE INTO facts VALUES ('age', ?)", (_encoded(_Age(time_s, reading)),))
+        return time_s
 
-    @contextmanager
-    def _explaining(self) -> Iterator[sqlite3.Connection]:
-        try:
-            if not hasattr(self._local, "database"):
-                self._local.database = sqlite3.connect(self.path, timeout=30, isolation_level=None)
-                self._local.database.execute("PRAGMA foreign_keys = ON")
-            yield self._local.database
-        except sqlite3.DatabaseError as error:
-            name = getattr(error, "sqlite_errorname", "")
-            if name == "SQLITE_NOTADB":
-                raise StoreError(f"{self.path} is not a coilwarden store.") from error
-            if name == "SQLITE_FULL" or name.startswith("SQLITE_IOERR"):
-                raise StoreError(
-                    f"Cannot write {self.path}: the disk is full or failing. What is stored is whole. Free some space."
-                ) from error
-            raise StoreError(f"Cannot use the store {self.path}: {error}.") from error
-
-    @contextmanager
-    def _writing(self, durable: bool = True) -> Iterator[sqlite3.Connection]:
-        """Only what is durable waits for the disk."""
-        with self._explaining() as database:
-            database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            with database:
-                database.execute("BEGIN IMMEDIATE")
-                yield database
-
-    def _rows(self, query: str, *values: Any) -> list[Any]:
-        with self._explaining() as database:
-            return database.execute(query, values).fetchall()
-
-    def _value(self, query: str, *values: Any) -> Any:
-        return next((row[0] for row in self._rows(query, *values)), None)
-
-    def close(self) -> None:
-        if hasattr(self._local, "database"):
-            self._local.database.close()
-            del self._local.database
-
-    def put(self, updates: Iterable[Update]) -> None:
-        with self._writing() as database:
+    def put(
+        self,
+        updates: Iterable[Update],
+        alerts: Mapping[int, Incident] | None = None,
+        delivered: Mapping[str, int] | None = None,
+    ) -> None:
+        """With alerts by their numbers, and the number of the last that each sink has got."""
+        updates = list(updates)
+        outbox = [(number, _encoded(alert), alert.level) for number, alert in (alerts or {}).items()]
+        with self._writing(durable=bool(updates)) as database:
+            now_s = self._note_age(database)
             for update in updates:
-                _put(database, update)
+                _put(database, update, now_s)
+            database.executemany("INSERT OR REPLACE INTO outbox (number, body, level) VALUES (?, ?, ?)", outbox)
+            database.executemany("INSERT OR REPLACE INTO delivered VALUES (?, ?)", (delivered or {}).items())
 
     def has(self, identity: str) -> bool:
         return bool(self._value("SELECT 1 FROM incidents WHERE id = ?", identity))
@@ -267,33 +243,61 @@ class Store:
         body = self._value("SELECT body FROM facts WHERE name = ?", name)
         return body and msgspec.json.decode(body, type=kind)
 
-    def enrol(self, sink: str) -> None:
-        """A sink that is new gets only what comes from now on."""
+    def ask_to_accept(self, identity: str, events: Sequence[str] = ()) -> int:
+        """Have the sensor add these events, or all that it can, to its baseline. Returns the change's number."""
+        return self._ask(identity, events, None)
+
+    def ask_to_go_back(self, number: int) -> int:
+        """Have the sensor return to the baseline from before this change. That is a change too."""
+        return self._ask("", (), number)
+
+    def _ask(self, identity: str, events: Sequence[str], undoes: int | None) -> int:
+        row = self.clocks.read().system_s, identity, json.dumps(list(events)), undoes, WAITING
         with self._writing() as database:
-            database.execute("INSERT OR IGNORE INTO delivered SELECT ?, coalesce(max(number), 0) FROM outbox", (sink,))
+            return database.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, '[]', '')", row).lastrowid or 0
 
-    def undelivered(self, sink: str, most: int) -> list[tuple[int, Incident]]:
-        query = f"SELECT number, body {_OWED} ORDER BY number LIMIT ?"
-        return [(number, msgspec.json.decode(body, type=Incident)) for number, body in self._rows(query, sink, most)]
+    def baseline_changes(self, state: str | None = None) -> list[Change]:
+        """The earliest first."""
+        rows = self._rows("SELECT * FROM changes WHERE ?1 IS NULL OR state = ?1 ORDER BY number", state)
+        changes = map(Change._make, rows)
+        return [each._replace(events=_texts(each.events), outcome=_texts(each.outcome)) for each in changes]
 
-    def owed(self, sink: str) -> int:
-        return self._value(f"SELECT count(*) {_OWED}", sink)
+    def settle(self, change: Change) -> None:
+        """Record how it went."""
+        row = change.state, json.dumps(change.outcome), change.kept, change.number
+        with self._writing() as database:
+            database.execute("UPDATE changes SET state = ?, outcome = ?, kept = ? WHERE number = ?", row)
 
-    def mark_delivered(self, sink: str, number: int) -> None:
-        with self._writing(durable=False) as database:
-            database.execute("UPDATE delivered SET number = ? WHERE sink = ?", (number, sink))
+    def last_alert_number(self) -> int:
+        return self._value("SELECT seq FROM sqlite_sequence WHERE name = 'outbox'") or 0
+
+    def delivered(self) -> dict[str, int]:
+        return dict(self._rows("SELECT sink, number FROM delivered"))
+
+    def alerts_after(self, number: int, most: int) -> list[tuple[int, Incident]]:
+        rows = self._rows("SELECT number, body FROM outbox WHERE number > ? ORDER BY number LIMIT ?", number, most)
+        return [(own, msgspec.json.decode(body, type=Incident)) for own, body in rows]
+
+    def count_alerts_after(self, number: int) -> int:
+        return self._value("SELECT count(*) FROM outbox WHERE number > ?", number)
 
     def prune(self, keep_s: float) -> Pruned:
-        """Remove old incidents. At a limit the least severe go first, and of those the oldest."""
+        """Remove old incidents, but no grave one that is still open. At a limit the least severe and oldest go."""
         with self._writing(durable=False) as database:
-            expired = database.execute("DELETE FROM incidents WHERE stored_s < ?", (time.time() - keep_s,)).rowcount
+            oldest_s = self._note_age(database) - keep_s
+            expired = database.execute(f"DELETE FROM incidents WHERE stored_s < ? AND NOT {_IS_URGENT}", (oldest_s,))
             database.execute("DELETE FROM outbox WHERE number <= (SELECT min(number) FROM delivered)")
-            return Pruned(expired, _trim(database, "incidents", "stored_s"), _trim(database, "outbox", "number"))
+            excess = _trim(database, "incidents", f"{_IS_URGENT}, level, stored_s")
+            return Pruned(expired.rowcount, excess, _trim(database, "outbox", "level, number"))
 
 
-def _trim(database: sqlite3.Connection, table: str, age: str) -> int:
+def _texts(column: Any) -> list[str]:
+    return json.loads(column)
+
+
+def _trim(database: sqlite3.Connection, table: str, order: str) -> int:
     (rows,) = database.execute(f"SELECT count(*) FROM {table}").fetchone()
     if rows <= MAX_INCIDENTS:
         return 0
-    least = f"SELECT rowid FROM {table} ORDER BY level, {age} LIMIT ?"
+    least = f"SELECT rowid FROM {table} ORDER BY {order} LIMIT ?"
     return database.execute(f"DELETE FROM {table} WHERE rowid IN ({least})", (rows - MAX_INCIDENTS,)).rowcount

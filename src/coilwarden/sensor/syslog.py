@@ -12,34 +12,46 @@ from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
 from coilwarden.base.errors import InputError
-from coilwarden.incidents.formats import PRODUCT, iso_time
+from coilwarden.incidents.formats import PRODUCT, SYSLOG_SEVERITIES, alert_lines, heartbeat, iso_time
+from coilwarden.incidents.incident import Incident
+from coilwarden.sensor.delivery import BATCH_ALERTS, Sink
 
 _PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 LOCAL0 = 16
-TIMEOUT_S = 5
+CONNECT_S = 5
 CONFIRM_S = 0.1  # for a refusal to come back
-MAX_DATAGRAM_BYTES = 8000
+MAX_MESSAGE_BYTES = 8000  # receivers cut at about this over TCP too
+MAX_LINE_BYTES = MAX_MESSAGE_BYTES - 400  # the rest is for the header
+_INFORMATIONAL = 6
+_FRAMINGS = {"udp": (), "tcp": ("lines", "octets"), "tls": ("octets", "lines")}  # the first is the default
 
 
-class SyslogSink:
-    """Syslog has no receipts. A batch counts as delivered once the peer's TCP has it, and nothing has been refused."""
+class SyslogSink(Sink):
+    """Syslog has no receipts. A batch counts as delivered once the peer's TCP has it, and nothing has been refused.
+
+    A slow receiver is waited for as long as TCP says that it is there: on a new connection it would get the same again.
+    """
 
     wants_heartbeats = True
-    most_bytes: int | None = MAX_DATAGRAM_BYTES - 400  # for the header. Receivers cut at about 8 kB over TCP too.
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, form: str) -> None:
         try:
             parts = urlsplit(url if "://" in url else f"udp://{url}")
-            self._scheme, self._address = parts.scheme, (parts.hostname or "", parts.port or _PORTS[parts.scheme])
+            self._scheme = parts.scheme
+            self._address = parts.hostname or "", parts.port or _PORTS[parts.scheme]
             settings = {key: values[-1] for key, values in parse_qs(parts.query).items()}
-            if not parts.hostname or parts.scheme not in _PORTS or set(settings) - {"ca", "cert", "key"}:
+            framings = _FRAMINGS[parts.scheme]
+            self._framing = settings.pop("framing", next(iter(framings), None))
+            if not parts.hostname or set(settings) - {"ca", "cert", "key"} or self._framing not in (framings or [None]):
                 raise ValueError(url)
         except (ValueError, KeyError):
             raise InputError(
-                f"--syslog {url}: write it like udp://HOST, tcp://HOST:514 or tls://HOST:6514?ca=FILE."
+                f"--syslog {url}: write it like udp://HOST, tcp://HOST:514, tcp://HOST?framing=octets or "
+                "tls://HOST:6514?ca=FILE."
             ) from None
         self.name = f"{self._scheme}://{self._address[0]}:{self._address[1]}"
         self.files = list(settings.values())  # certificates and keys
+        self._form = form
         self._socket: socket.socket | None = None
         try:
             self._tls = ssl.create_default_context(cafile=settings.get("ca")) if self._scheme == "tls" else None
@@ -54,10 +66,11 @@ class SyslogSink:
             self._socket = socket.socket(family, kind)
             self._socket.connect(address)
         else:
-            self._socket = socket.create_connection(self._address, TIMEOUT_S)
+            self._socket = socket.create_connection(self._address, CONNECT_S)
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             if self._tls:
                 self._socket = self._tls.wrap_socket(self._socket, server_hostname=self._address[0])
+        self._socket.setblocking(True)
         return self._socket
 
     def _check_open(self, connection: socket.socket, wait_s: float) -> None:
@@ -67,37 +80,52 @@ class SyslogSink:
             with suppress(ssl.SSLWantReadError, BlockingIOError):
                 if not connection.recv(4096):
                     raise ConnectionResetError("the receiver closed the connection")
-        connection.settimeout(TIMEOUT_S)
+        connection.setblocking(True)
 
-    def send(self, lines: list[tuple[int, str, str]]) -> None:
-        """Each line comes with its severity and its kind."""
+    def send(self, alerts: list[Incident]) -> None:
+        messages = [
+            self._message(SYSLOG_SEVERITIES[alert.level], "alert", line)
+            for alert in alerts
+            for line in alert_lines(alert, self._form, MAX_LINE_BYTES)
+        ]
+        self.most_alerts = 1  # if this fails, so that a receiver which keeps hanging up still gets on
+        self._send(messages)
+        self.most_alerts = min(2 * len(alerts), BATCH_ALERTS)
+
+    def send_heartbeat(self, counts: dict[str, int]) -> None:
+        self._send([self._message(_INFORMATIONAL, "heartbeat", heartbeat(self._form, counts))])
+
+    def _message(self, severity: int, kind: str, line: str) -> bytes:
+        host = "".join(letter for letter in socket.gethostname() if "!" <= letter <= "~")[:255] or "-"
+        message = f"<{8 * LOCAL0 + severity}>1 {iso_time(0)} {host} {PRODUCT} {os.getpid()} {kind} - {line}".encode()
+        if self._framing == "octets":
+            return b"%d %b" % (len(message), message)
+        return message + b"\n" if self._framing else message[:MAX_MESSAGE_BYTES]
+
+    def _send(self, messages: list[bytes]) -> None:
+        if self._socket:
+            try:
+                self._check_open(self._socket, 0)
+            except OSError:
+                self.close()
         try:
-            if self._socket:
-                try:
-                    self._check_open(self._socket, 0)
-                except OSError:
-                    self.close()
             connection = self._socket or self._connect()
-            host = "".join(letter for letter in socket.gethostname() if "!" <= letter <= "~")[:255] or "-"
-            for severity, kind, line in lines:
-                message = (
-                    f"<{8 * LOCAL0 + severity}>1 {iso_time(0)} {host} {PRODUCT} {os.getpid()} {kind} - {line}".encode()
-                )
-                connection.sendall(
-                    message[:MAX_DATAGRAM_BYTES] if self._scheme == "udp" else b"%d %b" % (len(message), message)
-                )
+            for message in messages:
+                connection.sendall(message)
+                self.progress_s = time.monotonic()
             self._confirm(connection)
         except OSError:
             self.close()
             raise
 
     def _confirm(self, connection: socket.socket) -> None:
-        deadline_s = time.monotonic() + TIMEOUT_S
         self._check_open(connection, CONFIRM_S)
-        while self._scheme != "udp" and _unacknowledged_bytes(connection):
-            if time.monotonic() > deadline_s:
-                raise TimeoutError("the receiver is not taking messages")
+        left_bytes = 0 if self._scheme == "udp" else _unacknowledged_bytes(connection)
+        while left_bytes:
             self._check_open(connection, CONFIRM_S)
+            before_bytes, left_bytes = left_bytes, _unacknowledged_bytes(connection)
+            if left_bytes < before_bytes:
+                self.progress_s = time.monotonic()
 
     def close(self) -> None:
         if self._socket:

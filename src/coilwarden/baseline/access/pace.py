@@ -176,6 +176,11 @@ def pace_clock(state: tuple, now_us: int, hits: Array, count: int) -> int:
     return _find_silences(state, now_us, hits, count) if now_us > watches[0].due_us else count
 
 
+def rate_limits(timings: Array) -> Array:
+    """The most events in a window that are no finding."""
+    return PEAK_TIMES * timings["peak"] + _SPARE[timings["of"]]
+
+
 class Paces:
     def __init__(self, census: Census) -> None:
         # Every device that answers may begin to refuse, so each gets a timing for that.
@@ -192,7 +197,7 @@ class Paces:
         steady &= census.runs <= 2 or census.listened_us >= census.runs * LEAST_SILENCE_US  # not from scraps
         self.has_steady_polls = bool(steady.any())
         self._paces = np.zeros(len(timings), _PACE)
-        self._paces["limit"] = PEAK_TIMES * timings["peak"] + _SPARE[timings["of"]]
+        self._paces["limit"] = rate_limits(timings)
         self._paces["patience_us"] = np.where(steady, np.maximum(LEAST_SILENCE_US, 5 * timings["longest_gap_us"]), 0)
         self._silences = np.zeros(len(timings), HIT)
         self._watch = np.zeros(1, _WATCH)

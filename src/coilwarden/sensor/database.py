@@ -1,0 +1,108 @@
+"""The store's SQLite file: opening it, transactions, and what its errors mean."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+from coilwarden.base.errors import InputError
+from coilwarden.base.files import PRIVATE
+from coilwarden.sensor.schema import APPLICATION_ID, SCHEMA_VERSION, migrate
+
+PATIENCE_S = 30  # with another program's lock
+CLOSING_PATIENCE_S = 1
+
+
+class StoreError(InputError):
+    pass
+
+
+class _Connection(sqlite3.Connection):
+    """Unlike its parent, it can be referred to weakly, so it still closes when its thread ends."""
+
+
+class Database:
+    """Any thread may use it: each gets a connection of its own."""
+
+    def __init__(self, path: str | Path, create: bool) -> None:
+        self.path = Path(path)
+        self._local = threading.local()
+        self._connections: WeakSet[_Connection] = WeakSet()
+        if create and not self.path.is_file():  # it holds packets, so others may not read it
+            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, PRIVATE))
+        elif not self.path.is_file():
+            raise InputError(f"The store {path} does not exist.")
+        with self._explaining() as database:
+            application, version, tables = database.execute(
+                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+            if application != APPLICATION_ID and (tables or not create):
+                raise InputError(f"{path} is not a coilwarden store.")
+            if version > SCHEMA_VERSION:
+                raise InputError(
+                    f"{path} has schema version {version}, which is later than {SCHEMA_VERSION}. Upgrade coilwarden."
+                )
+            if not tables:
+                database.execute("PRAGMA journal_mode = WAL")
+        if version < SCHEMA_VERSION:
+            with self._writing() as database:
+                migrate(database)
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(
+            self.path, timeout=PATIENCE_S, isolation_level=None, check_same_thread=False, factory=_Connection
+        )
+        self._connections.add(database)
+        database.execute("PRAGMA foreign_keys = ON")
+        return database
+
+    @contextmanager
+    def _explaining(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if not hasattr(self._local, "database"):
+                self._local.database = self._connect()
+            yield self._local.database
+        except sqlite3.DatabaseError as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if name == "SQLITE_NOTADB":
+                raise StoreError(f"{self.path} is not a coilwarden store.") from error
+            if name == "SQLITE_FULL" or name.startswith("SQLITE_IOERR"):
+                raise StoreError(
+                    f"Cannot write {self.path}: the disk is full or failing. What is stored is whole. Free some space."
+                ) from error
+            raise StoreError(f"Cannot use the store {self.path}: {error}.") from error
+
+    @contextmanager
+    def _writing(self, durable: bool = True) -> Iterator[sqlite3.Connection]:
+        """Only what is durable waits for the disk."""
+        with self._explaining() as database:
+            database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                yield database
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        with self._explaining() as database:
+            return database.execute(query, values).fetchall()
+
+    def _value(self, query: str, *values: Any) -> Any:
+        return next((row[0] for row in self._rows(query, *values)), None)
+
+    def set_patience(self, patience_s: float) -> None:
+        """How long this thread waits for another program's lock."""
+        self._rows(f"PRAGMA busy_timeout = {round(1000 * patience_s)}")
+
+    def close(self) -> None:
+        """Leave everything in the one file, even if another program has it open."""
+        with suppress(StoreError):
+            self.set_patience(CLOSING_PATIENCE_S)
+            self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        for database in list(self._connections):
+            database.close()
+        self._local = threading.local()
