@@ -175,4 +175,7 @@ def test_each_value_is_the_bytes_that_tshark_shows(name, captures):
         for value, data in zip(values, items, strict=True):
             floats = struct.unpack(">f", data) if len(data) == 4 else ()
             assert value in (int.from_bytes(data), int.from_bytes(data, signed=True), *floats), frame
-    assert not any(ours.values())
+    # Where the tap saw an acknowledgement before its data, tshark passes over the first copy of that data.
+    only_ours = {frame for frame, values in ours.items() if values}
+    command = [*command[:4], "tcp.analysis.spurious_retransmission", "-Tfields", "-eframe.number"]
+    assert only_ours <= set(map(int, subprocess.check_output(command, stderr=subprocess.DEVNULL).split()))

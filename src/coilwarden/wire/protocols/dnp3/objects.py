@@ -241,7 +241,8 @@ def _read_group(header: _Header, objects: Array, message: Struct, packet: Struct
 @subroutine
 def _give_up(rest: Array, message: Struct, out: Struct) -> None:
     """Nothing says where the next header starts. That is told, and a file that is written is still looked for."""
-    message.quirk = UNKNOWN_OBJECT
+    if not ONLY_NAMES_POINTS[message.function]:  # there the function says all that is done
+        message.quirk = UNKNOWN_OBJECT
     out.lost_bytes += len(rest)
     if message.function == WRITE_OBJECTS:
         add_effect(message, WRITE, NO_EFFECT)
@@ -252,14 +253,18 @@ def _give_up(rest: Array, message: Struct, out: Struct) -> None:
 
 @subkernel
 def read_objects(data: Array, message: Struct, packet: Struct, out: Struct) -> None:
+    written = WRITE_OBJECTS <= message.function <= LAST_COMMAND
     at = 0
     while at + _HEADER_BYTES <= len(data):
         start = at
         group = byte(data, at)
+        area = AREA_OF_GROUP[group]
+        block = group if area == OBJECT_GROUP else 0
         prefix = byte(data, at + 2) >> 4 & 7
         range_code = byte(data, at + 2) & 15
         width = _RANGE_BYTES[range_code]
         if _UNSIZED in (width, _PREFIX_BYTES[prefix]):
+            name_points(out, area, block, ABSENT, 0, written)
             _give_up(data[start:], message, out)
             return
         at += _HEADER_BYTES + (2 * width if range_code < _ALL_POINTS else width)
@@ -274,9 +279,6 @@ def read_objects(data: Array, message: Struct, packet: Struct, out: Struct) -> N
         if count < 0:
             message.fault = BAD_LENGTH
             return
-        area = AREA_OF_GROUP[group]
-        block = group if area == OBJECT_GROUP else 0
-        written = WRITE_OBJECTS <= message.function <= LAST_COMMAND
         header = _Header(group, byte(data, start + 1), prefix, first, count, area, block, written)
         if message.function in (WRITE_OBJECTS, OPEN_FILE) or (message.request and group == AUTHENTICATION):
             _classify(header, data[at:], message)
