@@ -79,6 +79,7 @@ class Inputs:
             ]
         else:
             self.corpus = [data for _, data in example(target).TURNS + getattr(example(target), "UDP_TURNS", [])]
+            self.corpus += getattr(example(target), "MORE_SEEDS", [])
         self.seeds = list(self.corpus)
 
     def _draw(self):

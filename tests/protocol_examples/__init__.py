@@ -4,6 +4,7 @@ TURNS is a conversation with one message a turn: whether the client sends it, an
 the client's that makes sense alone. EXPECTED has, by turn, the function, operation, points, values and exception.
 `reframed(data)` makes the outer lengths and checksums right, so that a fuzzer's mutation gets past them. A protocol
 that has both an EtherType and a port gives UDP_OPENING, the start of what goes over UDP, and UDP_TURNS.
+MORE_SEEDS, if there, has further frames for the fuzzer to start from.
 """
 
 from importlib import import_module

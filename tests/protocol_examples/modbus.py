@@ -12,6 +12,14 @@ TURNS = [
     *((True, modbus("1804de", 10)), (False, modbus("180006000201b81284", 10))),
     *((True, modbus("2b0e0100", 11)), (True, modbus("080000a537", 12)), (True, modbus("5a000200", 13))),
 ]
+MORE_SEEDS = [
+    *map(bytes.fromhex, ("010300000002c40b", "01030401f40007fbff", "010800040000a1ca", "00010000000501030201f57993")),
+    modbus("5a013801" + "ab" * 32 + "5a0141ff00"),
+    modbus("5a00fe" + "00" * 22 + "03414243"),
+    modbus("2b0e0101000002" + "000141" + "01024243"),
+    modbus("1106" + "01ff41424344"),
+    modbus("061b5900011170", 0),
+]
 REQUEST = TURNS[2][1]
 EXPECTED = {
     1: (3, "read", "holding registers 100-102", [1, 2, 65535], None),

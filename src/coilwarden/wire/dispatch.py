@@ -160,7 +160,11 @@ def recognise(
             break
         opening = dispatch.openings[number]
         protocol = np.int64(opening.protocol)
-        if protocol != current and _opens_with(payload, opening) and _carries(dispatch, protocol, transport):
+        if not _opens_with(payload, opening):
+            continue
+        if protocol == current and has_spoken:  # nearly every packet of a stream ends here
+            break
+        if protocol != current and _carries(dispatch, protocol, transport):
             answer = _ask_probe(dispatch, protocol, current if has_spoken else 0, payload, from_client)
             if answer != NOT_THIS:
                 return int(protocol), answer

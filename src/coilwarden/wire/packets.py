@@ -89,7 +89,8 @@ def _limit(cursor: Struct, packet: Struct, length: int) -> None:
     """Bytes past the IP length are padding. A length of 0 comes from segmentation offload."""
     end = min(cursor.at + (length or MAX_DATAGRAM_BYTES), cursor.wire_end)
     packet.padding_bytes = cursor.wire_end - end
-    cursor.wire_end, cursor.captured_end = end, min(cursor.captured_end, end)
+    cursor.wire_end = end
+    cursor.captured_end = min(cursor.captured_end, end)
 
 
 @subroutine
@@ -102,8 +103,10 @@ def _reassemble(cursor: Struct, data: Array, packet: Struct, name: int, offset: 
         return _FRAGMENT
     datagram = state.datagrams[slot]
     copy_bytes(data, cursor.spare_at, datagram.data[: datagram.captured_bytes])
-    cursor.at, packet.padding_bytes = cursor.spare_at, 0
-    cursor.captured_end, cursor.wire_end = cursor.at + datagram.captured_bytes, cursor.at + datagram.total_bytes
+    packet.padding_bytes = 0
+    cursor.at = cursor.spare_at
+    cursor.captured_end = cursor.at + datagram.captured_bytes
+    cursor.wire_end = cursor.at + datagram.total_bytes
     cursor.spare_at = cursor.captured_end
     return _IP_PROTOCOL + datagram.transport
 
@@ -113,7 +116,9 @@ def _ipv4(cursor: Struct, data: Array, packet: Struct) -> int:
     if _lacks(cursor, 20):
         return _CUT
     at, ends = cursor.at, packet.ends
-    header, transport, fragment = (byte(data, at) & 15) * 4, byte(data, at + 9), big16(data, at + 6) & 0x3FFF
+    header = (byte(data, at) & 15) * 4
+    transport = byte(data, at + 9)
+    fragment = big16(data, at + 6) & 0x3FFF
     _limit(cursor, packet, big16(data, at + 2))
     if byte(data, at) >> 4 != 4 or not 20 <= header <= cursor.wire_end - at:
         return _IMPOSSIBLE
@@ -149,9 +154,8 @@ def _extension(cursor: Struct, data: Array, packet: Struct, kind: int) -> int:
     at = cursor.at
     following, length = byte(data, at), byte(data, at + 1)
     if kind != _IPV6_FRAGMENT:
-        return _skip(
-            cursor, (length + 2) * 4 if kind == _AUTHENTICATION else (length + 1) * 8, _IP_PROTOCOL + following
-        )
+        header = (length + 2) * 4 if kind == _AUTHENTICATION else (length + 1) * 8
+        return _skip(cursor, header, _IP_PROTOCOL + following)
     cursor.at += 8
     fragment = big16(data, at + 2)
     return _reassemble(cursor, data, packet, big32(data, at + 4), fragment & 0xFFF8, not fragment & 1, following)
@@ -202,7 +206,9 @@ def _udp_tunnel(cursor: Struct, data: Array, port: int) -> int:
         return _tzsp(cursor, data, at)
     if port != _GENEVE_PORT:
         return _skip(cursor, _UDP_HEADER_BYTES + 8, _ETHERNET) if byte(data, at) & 8 else 0
-    version, option_bytes, inner = byte(data, at) >> 6, 4 * (byte(data, at) & 63), big16(data, at + 2)
+    version = byte(data, at) >> 6
+    option_bytes = 4 * (byte(data, at) & 63)
+    inner = big16(data, at + 2)
     if version or inner not in (_ETHERNET, _IPV4, _IPV6):
         return 0
     return _skip(cursor, _UDP_HEADER_BYTES + 8 + option_bytes, inner)
@@ -210,7 +216,8 @@ def _udp_tunnel(cursor: Struct, data: Array, port: int) -> int:
 
 @subkernel
 def _transport(cursor: Struct, data: Array, packet: Struct, transport: int) -> int:
-    at, ends, header = cursor.at, packet.ends, 0
+    at, ends = cursor.at, packet.ends
+    header = 0
     ends.transport = transport
     ends.source_port = ends.target_port = packet.flags = packet.window = 0
     if transport in (TCP, UDP, SCTP):
@@ -291,7 +298,9 @@ def _next_layer(cursor: Struct, data: Array, packet: Struct, layer: int) -> int:
     if layer == _IPV4:
         return _ipv4(cursor, data, packet)
     if layer == _ANY_IP:
-        return _CUT if _lacks(cursor, 1) else _IPV6 if byte(data, cursor.at) >> 4 == 6 else _IPV4
+        if _lacks(cursor, 1):
+            return _CUT
+        return _IPV6 if byte(data, cursor.at) >> 4 == 6 else _IPV4
     if layer >= _IP_PROTOCOL:
         return _ip_payload(cursor, data, packet, layer - _IP_PROTOCOL)
     if layer == _IPV6:
@@ -322,16 +331,20 @@ def connection_key(secret: int, ends: Struct, transport: int) -> tuple[int, bool
 def unwrap_frames(states: Array, data: Array, frames: Array, packets: Array) -> int:
     """Fill `packets`, and return how many frames it took: all, unless reassembled datagrams have filled `data`."""
     cursor = states[0]
-    cursor.packets, secret = 0, seed(cursor.fragments.table[:])
+    cursor.packets = 0
+    secret = seed(cursor.fragments.table[:])
     for taken in range(len(frames)):
         if cursor.spare_at + SPARE_BYTES_PER_FRAME > len(data):
             return taken
         frame, packet = frames[taken], packets[cursor.packets]
         cursor.at = frame.at
-        cursor.captured_end, cursor.wire_end = frame.at + frame.captured_bytes, frame.at + frame.wire_bytes
+        cursor.captured_end = frame.at + frame.captured_bytes
+        cursor.wire_end = frame.at + frame.wire_bytes
         packet.number, packet.time_us = frame.number, frame.time_us
-        packet.ethernet_at, packet.mark, packet.vlan = ABSENT, 0, 0
-        layer, layers = _link(cursor, data, frame.link), 0
+        packet.ethernet_at = ABSENT
+        packet.mark = packet.vlan = 0
+        layer = _link(cursor, data, frame.link)
+        layers = 0
         while layer >= 0:
             layers += 1
             layer = _next_layer(cursor, data, packet, layer) if layers <= MAX_LAYERS else _TOO_DEEP

@@ -67,7 +67,7 @@ def _is_request(pdu: Array, length: int, message: Struct, packet: Struct, stream
     other = stream.sides[1 - packet.way]
     may_ask = _fits(pdu, length, True)
     may_answer = _fits(pdu, length, False)
-    was_asked = _awaited_exchange(stream, 1 - packet.way, message, byte(pdu, 0), out) != ABSENT
+    was_asked = other.has_asked and _awaited_exchange(stream, 1 - packet.way, message, byte(pdu, 0), out) != ABSENT
     if packet.way != stream.client_way:
         if was_asked or (may_answer and not may_ask):
             return False
