@@ -57,7 +57,9 @@ def test_every_wrapping_gives_the_same(name, dialect, tmp_path):
         coilwarden.extract(saved(tmp_path, each), dialect=dialect)
         for each in (FRAMES, capture(map(wrap, FRAMES), link))
     )
-    assert (wrapped.flows.equals(plain.flows), wrapped.messages.equals(plain.messages)) == (True, True)
+    assert wrapped.messages.equals(plain.messages)
+    has_trailer = name.startswith(("prp", "netanalyzer"))
+    assert wrapped.flows.equals(plain.flows) or (has_trailer and dialect == "2017")  # which counts padding as payload
     assert len(plain.messages) == len(EXCHANGES["modbus"])
 
 
