@@ -63,17 +63,6 @@ def baselines(bench):
     f1, false_alarms = result["attack_or_normal"]["f1"], result["false_alarm_rate"]
     print(f"Gas pipeline, last 20%, baseline: F1 {f1:.3f}, false alarms {false_alarms:.3%}")
     print(f"  mean recall {result['mean_recall']:.1%}: {recalls}")
-    normal, attacks = (bench.data / "other_plants" / f"batadal_{name}.csv.gz" for name in ("normal", "attacks"))
-    flagged = coilwarden.detect(attacks, coilwarden.learn(normal)).scores["attack"]
-    labelled = pl.read_csv(attacks, infer_schema=False)[:, -1].str.strip_chars() == "1"
-    periods = (
-        pl.DataFrame({"period": labelled.rle_id(), "flagged": flagged})
-        .filter(labelled)
-        .group_by("period")
-        .agg(pl.any("flagged"))
-    )
-    found, others = periods["flagged"].sum(), flagged.filter(~labelled).mean()
-    print(f"BATADAL: {found} of {len(periods)} periods found, {others:.2%} of unlabelled hours flagged")
 
 
 def simulated_week(bench):

@@ -9,15 +9,17 @@ import accuracy
 import captures
 import first_run
 import growth
+import processes
 import protocols
 import sensor
 import speed
 from harness import HERE, Bench
 
 TIMINGS = [*first_run.PARTS, *captures.PARTS, *protocols.PARTS, *sensor.PARTS, *growth.PARTS, *speed.PARTS]
+ACCURACY = [*accuracy.PARTS, *processes.PARTS]
 
 if __name__ == "__main__":
-    by_name = {part.__name__: [part] for part in (*TIMINGS, *accuracy.PARTS)} | {"accuracy": accuracy.PARTS}
+    by_name = {part.__name__: [part] for part in (*TIMINGS, *ACCURACY)} | {"accuracy": ACCURACY}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}")
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")

@@ -1,5 +1,7 @@
 """The process model, on tables."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +14,7 @@ from coilwarden.baseline.process import history
 from coilwarden.baseline.process.errors import ErrorFinder
 from coilwarden.baseline.process.series import LAGS
 from coilwarden.classifiers.stream import score_all
-from coilwarden.simulator.tank import FROZEN, REPLAY, SPOOFED_STATE, TankReading, simulate_tank
+from coilwarden.simulator.tank import FROZEN, RAMP, REPLAY, SPOOFED_STATE, TankReading, simulate_tank
 from coilwarden.tables.records import Records
 
 LEARNED, LATER = 3000, 900
@@ -59,17 +61,29 @@ def test_normal_running_raises_no_alert(model):
 
 @pytest.mark.parametrize(
     ("attack", "point"),
-    [(FROZEN, "pressure_mbar"), (REPLAY, "outflow_l_per_min"), (SPOOFED_STATE, "pump")],
+    [(RAMP, "level_mm"), (FROZEN, "pressure_mbar"), (REPLAY, "outflow_l_per_min"), (SPOOFED_STATE, "pump")],
 )
 def test_an_attack_within_range_is_one_incident_that_names_its_point(attack, point, model):
     table, attacked = tank(LATER, 2, [attack])
     (incident,) = coilwarden.detect(table, model).alerts
     start_s, end_s = table["time"].filter(attacked)[[0, -1]]
-    assert incident.kind == "relation"
+    assert {event.kind for event in incident.events} == {"relation"}
     assert incident.sentence.startswith(f"{point} is ")
     assert start_s <= incident.first_us / 1e6 <= start_s + 240
     assert incident.last_us / 1e6 <= end_s + 120
     assert incident.ended_us > incident.last_us
+
+
+def test_the_plot_has_what_was_seen_and_what_was_predicted(model, tmp_path):
+    table, _ = tank(LATER, 2, [RAMP])
+    (incident,) = coilwarden.detect(table, model, report=tmp_path / "report.html").alerts
+    plot = incident.plot
+    seen = dict(zip((table["time"] * 1e6).cast(pl.Int64), table["level_mm"], strict=True))
+    inside = np.array([low <= value <= high for value, (low, high) in zip(plot.values, plot.predicted, strict=True)])
+    assert plot.values == [seen[time_us] for time_us in plot.times_us]
+    assert inside[:100].mean() > 0.9
+    assert not inside.all()
+    assert "predicted range" in (tmp_path / "report.html").read_text()
 
 
 def test_the_errors_match_a_slow_reference(model):
@@ -123,6 +137,12 @@ def test_a_missing_point_raises_nothing_and_blinds_no_other(column, linked_model
 def test_a_pause_raises_nothing(linked_model):
     later = linked(3000)
     assert not flags(pl.concat([later[2000:2200], later[2260:2500]]), linked_model).any()
+
+
+def test_slow_drift_is_followed_and_a_slow_attack_is_not(linked_model):
+    later = linked(8000)[2000:]
+    assert not flags(shifted(later, "total", np.linspace(0, 0.045, 6000)), linked_model).any()
+    assert flags(shifted(later, "total", np.linspace(0, 0.3, 6000)), linked_model)[-2000:].all()
 
 
 def test_attacks_on_unrelated_points_are_two_events(linked_model):
@@ -210,6 +230,16 @@ def test_a_process_model_that_does_not_fit_together_is_refused(linked_model, tmp
     coilwarden.save_model(replace(linked_model, scorer=scorer), tmp_path / "bad.model")
     with pytest.raises(InputError, match="process model does not fit together"):
         coilwarden.load_model(tmp_path / "bad.model")
+
+
+@pytest.mark.slow
+def test_learning_needs_no_scipy_scikit_learn_or_pytorch(tmp_path):
+    linked(300).write_csv(tmp_path / "rows.csv")
+    script = (
+        "import sys; sys.modules.update(dict.fromkeys(['scipy', 'sklearn', 'torch'])); import coilwarden;"
+        "assert coilwarden.learn('rows.csv').scorer.process"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 @pytest.mark.slow

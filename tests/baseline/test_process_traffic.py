@@ -1,12 +1,14 @@
 """The process model, on captures."""
 
+import struct
+
 import numpy as np
 import pytest
 import samples
 from samples import DEVICE, at, conversation, merged, polling, saved
 
 import coilwarden
-from coilwarden.simulator.tank import RAMP, simulate_tank
+from coilwarden.simulator.tank import RAMP, SPOOFED_STATE, simulate_tank
 
 GAUGE, STATION = "10.0.0.3", "10.0.0.4"
 
@@ -50,6 +52,15 @@ def test_normal_running_raises_no_alert_even_while_a_device_is_away(learned, tmp
     assert value_alerts(tmp_path, plant(900, 1, gauge_every=every, gauge_away=(1000, 2000)), model) == []
 
 
+@pytest.mark.parametrize("learned", [1], indirect=True)
+def test_a_spoofed_state_is_its_devices_incident(learned, tmp_path):
+    model, every = learned
+    (incident,) = value_alerts(tmp_path, plant(600, 2, [SPOOFED_STATE], every), model)
+    assert incident.source == STATION
+    assert incident.protocol == "iec104"
+    assert f"on {DEVICE}" in incident.sentence
+
+
 def test_messages_get_continuous_scores(learned, tmp_path):
     model, every = learned
     capture = saved(tmp_path, plant(600, 2, [RAMP], every))
@@ -60,6 +71,19 @@ def test_messages_get_continuous_scores(learned, tmp_path):
     assert coilwarden.detect(capture, model, keep_scores=True, false_alarm_rate=0.1).scores["attack"].sum() > len(
         flagged
     )
+
+
+def test_floats_that_come_with_fewer_digits_are_no_attack(tmp_path):
+    def floats(decimals):
+        def values(time_s):
+            level = 10 + np.sin(time_s / 17)
+            return struct.unpack(">4H", struct.pack(">2f", round(level, decimals), round(3 + level / 1000, decimals)))
+
+        return values
+
+    model = coilwarden.learn(saved(tmp_path, polling(1500, floats(9))))
+    assert model.process
+    assert "relation" not in [each.kind for each in value_alerts(tmp_path, polling(90, floats(2), 1500), model)]
 
 
 def test_minutes_of_traffic_are_too_little_to_model(tmp_path):

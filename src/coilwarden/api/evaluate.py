@@ -191,10 +191,8 @@ def _score_saved(
         )
     table = _read_for(data, name, model, options, capture)
     rows, declined, training = _labelled(table), None, getattr(model, "training", {})
-    if is_baseline:
-        outcome = score_rows(model, table, rows)
-    else:
-        outcome = score_rows(model.at_rate(false_alarm_rate), table, rows)
+    outcome = score_rows(model.at_rate(false_alarm_rate), table, rows)
+    if not is_baseline:
         sample = InputSample()
         sample.add(table.records)
         declined = (

@@ -107,7 +107,7 @@ def _run(job: Job) -> list[Outcome]:
             "for_saving": False,
         }
         if job.spec.name == BASELINE:
-            model = baselines.learn_on(job.table, fold.train)
+            model = baselines.learn_on(job.table, fold.train).at_rate(job.false_alarm_rate)
         else:
             model = fit_model(job.table, job.spec, seed=fold.seed, rows=fold.train, **options)
         training_cpu_s = time.process_time() - started_cpu_s

@@ -15,10 +15,10 @@ from coilwarden.baseline.process.model import ProcessModel, rules_beside
 from coilwarden.baseline.values.evidence import ValueEvidence
 from coilwarden.baseline.values.excess import ALARM_EXCESS, as_score, with_hits
 from coilwarden.baseline.values.kinds import NEW_KIND
+from coilwarden.baseline.values.precision import Precision, PrecisionMatcher
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.classifiers.stream import Detector, Scorer
-from coilwarden.models.table_precision import Precision, PrecisionMatcher
 from coilwarden.models.table_readings import batch_rows, row_readings
 from coilwarden.models.table_reasons import ANSWER, HIGH_SCORE, NO_KIND, HitExplainer
 from coilwarden.tables.records import Records, Verdicts

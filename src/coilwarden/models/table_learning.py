@@ -12,12 +12,12 @@ from coilwarden.base.errors import InputError
 from coilwarden.baseline.process.history import HistoryLearner
 from coilwarden.baseline.process.model import ProcessModel, fit_process, history_to_keep
 from coilwarden.baseline.values.learning import ValueLearner
+from coilwarden.baseline.values.precision import Precision, PrecisionMatcher
 from coilwarden.classifiers.decision import Decision
 from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.model import Model
 from coilwarden.models.table_baseline import CLASS_NAMES, TableBaseline
 from coilwarden.models.table_model import TableModel
-from coilwarden.models.table_precision import Precision, PrecisionMatcher
 from coilwarden.models.table_readings import batch_rows, row_readings
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Table

@@ -11,6 +11,7 @@ from coilwarden.base.kernels import kernel
 from coilwarden.baseline.process.model import ProcessModel
 from coilwarden.baseline.process.series import LAGS
 from coilwarden.baseline.process.snapshots import Snapshots
+from coilwarden.baseline.values.precision import PrecisionMatcher
 
 _FURTHEST = 1e9  # in deviations, so that products stay finite
 
@@ -43,6 +44,7 @@ class ErrorFinder:
             points[name][:, None].copy() for name in ("mean", "deviation", "reach", "oldest")
         )
         self._targets = model.predictors["target"]
+        self._matcher = PrecisionMatcher(model.precision)
         self._starts = model.term_starts
         self._terms = model.terms.copy()
         self._terms["weight"] /= np.repeat(model.limits["noise"], model.predictors["terms"])
@@ -64,9 +66,10 @@ class ErrorFinder:
         factors[:-1, :LAGS] = self._past
         factors[:-1, LAGS:] = values
         # How far each factor may be from the truth.
+        roundings = self._matcher.roundings(snapshots.values)
         doubts = np.zeros(factors.shape)
         doubts[:-1, :LAGS] = self._past_doubts
-        doubts[:-1, LAGS:] = np.where(missing, self._reaches, snapshots.roundings.T / self._deviations)
+        doubts[:-1, LAGS:] = np.where(missing, self._reaches, roundings.T / self._deviations if len(roundings) else 0)
         if snapshots.heads["after_pause"][0]:
             factors[:-1, :LAGS] = 0
             doubts[:-1, :LAGS] = self._reaches

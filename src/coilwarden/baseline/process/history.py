@@ -79,7 +79,7 @@ class HistoryLearner:
 
     def take(self, readings: Readings) -> None:
         sizes = _sizes(readings.heads)
-        rows = np.flatnonzero(sizes < self._most_bytes // 2)
+        rows = np.flatnonzero(sizes < self._most_bytes // 5)
         while len(rows):
             free_bytes = self._most_bytes - sum(array.nbytes for array in self.kept())
             count = int(np.searchsorted(np.cumsum(sizes[rows]), free_bytes))

@@ -18,6 +18,7 @@ from coilwarden.baseline.process.sums import LIMITS, STATE, find_limits, watch
 from coilwarden.baseline.values.channels import HASTY_S
 from coilwarden.baseline.values.evidence import ValueEvidence
 from coilwarden.baseline.values.excess import excess_levels
+from coilwarden.baseline.values.precision import Precision
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.traffic.kinds import Facts
 from coilwarden.traffic.records import SECOND_US
@@ -44,6 +45,7 @@ class ProcessModel:
     pacer: int = 0
     cycle_us: int = 0
     snapshots: int = 0
+    precision: Precision = field(default_factory=Precision)
     normal_excess: list[float] = field(default_factory=list)  # of held-out snapshots, as `excess_levels` gives it
 
     def __bool__(self) -> bool:
@@ -57,6 +59,7 @@ class ProcessModel:
         arrays = self.points, self.predictors, self.limits, self.terms
         if any(array.ndim != 1 for array in arrays) or len(self.points) > MAX_POINTS:
             raise ValueError("its process model has the wrong form")
+        self.precision.check(len(self.points))
         ranges = (
             (self.predictors["target"], 0, len(self.points) - 1),
             (self.predictors["terms"], 1, MAX_TERMS_IN_ALL),
@@ -131,7 +134,7 @@ def fit_process(evidence: ValueEvidence, history: History) -> ProcessModel:
     if not predictors:
         return ProcessModel()
     arrays = points, np.array(predictors, PREDICTOR), np.array(all_limits, LIMITS), np.concatenate(terms, dtype=TERM)
-    return ProcessModel(*arrays, series.pacer, series.cycle_us, snapshots, excess_levels(worst))
+    return ProcessModel(*arrays, series.pacer, series.cycle_us, snapshots, series.precision, excess_levels(worst))
 
 
 def history_to_keep(history: History, is_useful: bool) -> History:

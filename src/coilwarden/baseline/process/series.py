@@ -12,6 +12,7 @@ from coilwarden.baseline.process.history import History
 from coilwarden.baseline.process.snapshots import CHUNK_SNAPSHOTS, POINT, PointIndex, SnapshotTaker
 from coilwarden.baseline.values.channels import HASTY_S, channel_addresses, derive_channels
 from coilwarden.baseline.values.evidence import ValueEvidence
+from coilwarden.baseline.values.precision import Precision
 from coilwarden.traffic.records import ABSENT, SECOND_US
 
 MIN_SNAPSHOTS = 200
@@ -19,6 +20,7 @@ MIN_CHANGES = 4
 MAX_POINTS = 10_000
 MAX_SNAPSHOTS = 100_000
 MAX_VALUES = 32_000_000
+EXAMPLE_VALUES = 500_000  # from which the precision is learned
 LAGS = 2  # how many snapshots back a predictor looks
 FOLDS = 5  # contiguous parts, each of which is held out in turn
 WANDERING_SHARE = 0.25  # of a point's variance that lies between the folds
@@ -30,6 +32,7 @@ class Series(NamedTuple):
     pacer: int
     cycle_us: int
     values: Array  # float32, points x snapshots, in deviations from the mean; NaN where missing
+    precision: Precision
 
 
 def places_of(points: Array) -> Array:
@@ -97,8 +100,8 @@ def _find_pace(points: Array, history: History) -> tuple[int, int]:
     return pacer, int(np.median(gaps_us[gaps_us > 0])) if (gaps_us > 0).any() else 0
 
 
-def _snapshot_matrices(points: Array, pacer: int, cycle_us: int, history: History) -> tuple[Array, Array]:
-    """Values less each point's provisional mean, and their ages. Every pause is LAGS columns of NaN."""
+def _snapshot_matrices(points: Array, pacer: int, cycle_us: int, history: History) -> tuple[Array, Array, Array]:
+    """Values less each point's provisional mean, their ages, and some whole snapshots. A pause is LAGS NaNs."""
     taker = SnapshotTaker(points, pacer, cycle_us)
     ranges = taker.index.ranges(history.heads)
     expected = np.count_nonzero((ranges["first"] <= pacer) & (pacer < ranges["end"]))
@@ -108,6 +111,7 @@ def _snapshot_matrices(points: Array, pacer: int, cycle_us: int, history: Histor
     ages = np.zeros((len(points), room), np.uint16)
     points["mean"] = np.nan
     count = 0
+    examples = [np.zeros((0, len(points)))]
     seen = 0
     skipped = False
     for chunk in taker.take(history.readings, ranges):
@@ -124,7 +128,8 @@ def _snapshot_matrices(points: Array, pacer: int, cycle_us: int, history: Histor
         values[:, start:end] = (chunk.values - points["mean"]).clip(-1e18, 1e18).T
         ages[:, start:end] = chunk.ages.clip(max=65_535).T
         count = end
-    return values[:, :count], ages[:, :count]
+        examples.append(chunk.values[:: expected * len(points) // EXAMPLE_VALUES + 1].copy())
+    return values[:, :count], ages[:, :count], np.concatenate(examples)
 
 
 def _standardise(point: Array, values: Array, ages: Array) -> None:
@@ -154,9 +159,9 @@ def make_series(evidence: ValueEvidence, history: History) -> Series | None:
     if not cycle_us:
         return None
     points["fast"] = points["readings"] > 1.25 * points["readings"][pacer]
-    values, ages = _snapshot_matrices(points, pacer, cycle_us, history)
+    values, ages, examples = _snapshot_matrices(points, pacer, cycle_us, history)
     if values.shape[1] < MIN_SNAPSHOTS:
         return None
     for point, own_values, own_ages in zip(points, values, ages, strict=True):
         _standardise(point, own_values, own_ages)
-    return Series(points, pacer, cycle_us, values)
+    return Series(points, pacer, cycle_us, values, Precision.learn(examples))

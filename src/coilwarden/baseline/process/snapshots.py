@@ -47,7 +47,7 @@ SNAPSHOT = layout(
     reading="i8",  # its place in the batch
     after_pause="?",
 )
-_LATEST = layout(value="f8", rounding="f8", cycle="i8", first_us="i8", number="i8")
+_LATEST = layout(value="f8", cycle="i8", first_us="i8", number="i8")
 _CLOCK = layout(cycle="i8", ended_us="i8", read_us="i8", number="i8", changed="?", paused="?")
 _RANGE = layout(first="i4", end="i4")
 
@@ -58,7 +58,6 @@ class Snapshots(NamedTuple):
     heads: Array
     values: Array
     ages: Array  # in cycles
-    roundings: Array
     numbers: Array  # of the frames or rows that the values came in
 
 
@@ -138,7 +137,6 @@ def _read(state: _State, readings: Readings, head: Struct, own: Struct) -> bool:
         if latest.cycle != clock.cycle:
             latest.first_us = head.time_us
         latest.value = value
-        latest.rounding = readings.roundings[head.span.first_value + at] if len(readings.roundings) else 0.0
         latest.cycle = clock.cycle
         latest.number = head.number
         paced |= number == state.pacer
@@ -160,7 +158,6 @@ def _end_cycle(state: _State, row: int, out: Snapshots, count: int) -> int:
         for number, latest in enumerate(state.latest):
             out.values[count, number] = latest.value
             out.ages[count, number] = clock.cycle - latest.cycle
-            out.roundings[count, number] = latest.rounding
             out.numbers[count, number] = latest.number
         clock.changed = clock.paused = False
         count += 1
@@ -218,7 +215,7 @@ class SnapshotTaker:
         taken = 0
         while taken < len(ranges):
             room = min(CHUNK_SNAPSHOTS, len(ranges) - taken, max(32, CHUNK_VALUES // points)) + 2
-            matrices = (np.empty((room, points), kind) for kind in (np.float64, np.int64, np.float64, np.int64))
+            matrices = (np.empty((room, points), kind) for kind in (np.float64, np.int64, np.int64))
             out = Snapshots(np.empty(room, SNAPSHOT), *matrices)
             taken, count = _take(self._state, readings, ranges, taken, out)
             if count:

@@ -132,5 +132,5 @@ def watch(errors: Array, all_limits: Array, states: Array, threshold: float, exc
                 state.sums[LONG_SQUARE] /= 2
                 state.filled_by_alarm = False
             # Drift is followed only slowly, only so far, and never during an alarm.
-            drift = state.drift + min(max(error, -limits.drift_rate), limits.drift_rate)
+            drift = state.drift + min(max(state.sums[LONG_MEAN], -limits.drift_rate), limits.drift_rate)
             state.drift = min(max(drift, -limits.most_drift), limits.most_drift)

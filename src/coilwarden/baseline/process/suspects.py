@@ -16,9 +16,8 @@ ONSET_SNAPSHOTS = 24  # for so long, a disturbance that spreads to the neighbour
 CALM_SNAPSHOTS = 24  # after so many with no alarm, a suspect's event has ended
 _NOBODY = -1
 # Small false changes to a point's latest values, the oldest first.
-_JUMP = (0.0, 0.0, 0.01)
-_OFFSET = (0.01, 0.01, 0.01)
-_RAMP = (0.007, 0.008, 0.009)
+_JUMP = [(0.0, 0.0, 0.01)]
+_OFFSET_AND_SLOPE = [(0.01, 0.01, 0.01), (0.0, 0.005, 0.01)]
 
 
 @dataclass
@@ -92,13 +91,14 @@ class Suspects:
         free = self._suspect_of == _NOBODY
         now = self._finder.errors_of(factors)[:, 0]
 
-        def explained(point: int, change: tuple[float, ...]) -> float:
+        def effect(point: int, change: tuple[float, ...]) -> Array:
             moved = factors.copy()
             moved[point] += change
-            effect = ((self._finder.errors_of(moved)[:, 0] - now) / limits[:, which])[free]
-            return (effect @ means[which][free]) ** 2 / max(effect @ effect, 1e-30)
+            return ((self._finder.errors_of(moved)[:, 0] - now) / limits[:, which])[free]
 
-        changes = (_JUMP,) if which == INSTANT else (_OFFSET, _RAMP)
-        return max(
-            self._inputs(np.array([predictor])), key=lambda point: max(explained(point, each) for each in changes)
-        )
+        def explained(point: int) -> float:
+            changes = _JUMP if which == INSTANT else _OFFSET_AND_SLOPE
+            effects = np.column_stack([effect(point, change) for change in changes])
+            return float(np.linalg.norm(effects @ np.linalg.lstsq(effects, means[which][free], rcond=1e-3)[0]))
+
+        return max(self._inputs(np.array([predictor])), key=explained)

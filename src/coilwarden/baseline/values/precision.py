@@ -100,6 +100,10 @@ class PrecisionMatcher:
             values = np.where(finer[:, None] & was_rounded, rounded, values)
         return Readings(readings.heads, values.ravel(), self._roundings(values, decimals, digits).ravel())
 
+    def roundings(self, values: Array) -> Array:
+        """What each value of these rows has lost; empty if none has lost anything."""
+        return self._roundings(values, *_counts(values.T[self._voters])) if len(self._voters) else np.zeros(0)
+
     def _finer_rows(self, decimals: Array) -> Array:
         """Those in which several voters have more decimals, or most have had since the input began."""
         finer_votes = (decimals > self._decimals[self._voters, None]).sum(0)
