@@ -5,8 +5,11 @@ A release's migration is never edited. Bodies are JSON, with fields by name, so 
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from collections.abc import Callable
+
+from coilwarden.sensor.searching import note_devices
 
 APPLICATION_ID = 0x434F494C
 
@@ -63,9 +66,36 @@ def _add_events(database: sqlite3.Connection) -> None:
     _run(database, script)
 
 
+def _add_history(database: sqlite3.Connection) -> None:
+    """With the indexes that keep the dashboard's pages quick."""
+    script = """
+    CREATE TABLE history (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, time_s REAL, who TEXT, action TEXT, incident TEXT, detail TEXT
+    );
+    CREATE INDEX history_by_incident ON history (incident);
+    ALTER TABLE incidents ADD COLUMN news INTEGER DEFAULT 0;
+    CREATE INDEX by_state ON incidents (state, level, last_us);
+    CREATE TABLE involved (
+        incident TEXT REFERENCES incidents ON DELETE CASCADE, device TEXT, address BLOB, PRIMARY KEY (incident, device)
+    ) WITHOUT ROWID;
+    CREATE INDEX by_device ON involved (device);
+    CREATE INDEX by_address ON involved (address);
+    CREATE INDEX by_target ON events (json_extract(body, '$.target'), json_extract(body, '$.kind'))
+    """
+    _run(database, script)
+    for identity, body in database.execute("SELECT id, body FROM bodies"):
+        heading = json.loads(body)
+        note_devices(database, identity, [heading.get("source"), *heading.get("targets", ())])
+
+
+def _to_version_2(database: sqlite3.Connection) -> None:
+    _add_events(database)
+    _add_history(database)
+
+
 MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
     1: _create,
-    2: _add_events,
+    2: _to_version_2,
 }  # by the version that each makes
 SCHEMA_VERSION = max(MIGRATIONS)
 

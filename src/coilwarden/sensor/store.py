@@ -14,6 +14,7 @@ import msgspec
 from coilwarden.incidents.incident import Event, Incident, by_time
 from coilwarden.sensor.clocks import REAL_CLOCKS, Clocks, Reading
 from coilwarden.sensor.database import Database
+from coilwarden.sensor.searching import conditions, note_devices
 from coilwarden.traffic.hits import HIGH
 
 MAX_INCIDENTS = 200_000
@@ -21,6 +22,7 @@ MAX_SEARCHED_SENTENCES = 100  # of an incident's events; all their devices are s
 OPEN, ACKNOWLEDGED, EXPECTED = STATES = ("open", "acknowledged", "expected")
 Fact = TypeVar("Fact")
 WAITING, DONE, FAILED = "waiting", "done", "failed"
+_MOST_SORTED = 5000  # more results than these are quicker to read in the order of an index
 _IS_URGENT = f"(state = '{OPEN}' AND level >= {HIGH})"
 
 
@@ -31,6 +33,7 @@ class Row(NamedTuple):
     count: int  # type: ignore[assignment]
     state: str
     sentence: str
+    news: int  # how often it has had any
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Expectation(NamedTuple):
     incident: str
     entry: dict[str, Any]
     event: str | None = None
+    number: int = 0
 
 
 class Change(NamedTuple):
@@ -96,9 +100,9 @@ def _put(database: sqlite3.Connection, update: Update, now_s: float) -> None:
     incident = update.incident
     row = incident.id, incident.level, incident.last_us, incident.count, now_s, incident.sentence
     database.execute(
-        "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE SET "
+        "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7, 0) ON CONFLICT (id) DO UPDATE SET "
         "level = ?2, last_us = ?3, count = ?4, stored_s = ?5, sentence = ?6, words = ?7, "
-        "state = iif(?8, 'open', state)",
+        "state = iif(?8, 'open', state), news = news + ?8",
         (*row, _searchable(incident), update.reopens),
     )
     heading = _encoded(replace(incident, events=[]))
@@ -109,6 +113,8 @@ def _put(database: sqlite3.Connection, update: Update, now_s: float) -> None:
         "body = ?3, memory = ?4, pcap = coalesce(?5, pcap)",
         [(incident.id, event.id, _encoded(event), memory, update.evidence.get(event.id)) for event, memory in events],
     )
+    devices = [device for event, _ in events for device in (event.source, event.target, event.posed_as)]
+    note_devices(database, incident.id, [incident.source, *incident.targets, *devices])
 
 
 def _encoded(value: Any) -> str:
@@ -194,17 +200,25 @@ class Store(Database):
         return {row[0] for row in self._rows("SELECT id FROM events WHERE incident = ? AND pcap IS NOT NULL", identity)}
 
     def search(
-        self, least_level: int = 0, state: str | None = None, text: str = "", skip: int = 0, most: int = -1
+        self,
+        least_level: int = 0,
+        state: str | None = None,
+        text: str = "",
+        skip: int = 0,
+        most: int = -1,
+        device: str | None = None,
     ) -> tuple[list[Row], int]:
         """The latest first, and how many there are in all."""
-        where = "FROM incidents WHERE level >= ?1 AND (?2 IS NULL OR state = ?2) AND " + (
-            "instr(words, ?3)" if text else "?3 = ''"
-        )
-        wanted = least_level, state, text.casefold()
-        rows = self._rows(
-            f"SELECT {', '.join(Row._fields)} {where} ORDER BY last_us DESC LIMIT ?4 OFFSET ?5", *wanted, most, skip
-        )
-        return list(map(Row._make, rows)), self._value(f"SELECT count(*) {where}", *wanted)
+        where, values = conditions(least_level, state, text, device)
+        # With words, one pass over the table is far quicker than a visit to each row from an index.
+        table = "incidents NOT INDEXED" if "instr" in where and "involved" not in where else "incidents"
+        total = self._value(f"SELECT count(*) FROM {table} WHERE {where}", *values)
+        if total <= skip:
+            return [], total
+        if total > _MOST_SORTED:
+            table = "incidents INDEXED BY by_time"
+        query = f"SELECT {', '.join(Row._fields)} FROM {table} WHERE {where} ORDER BY last_us DESC LIMIT ? OFFSET ?"
+        return list(map(Row._make, self._rows(query, *values, most, skip))), total
 
     def set_state(self, identity: str, state: str) -> None:
         with self._writing() as database:
@@ -223,17 +237,19 @@ class Store(Database):
             if all(any(event.is_covered_by(entry) for entry in covered) for event in alerts):
                 database.execute("UPDATE incidents SET state = ? WHERE id = ?", (EXPECTED, identity))
 
-    def undo(self, identity: str, event: str | None = None) -> None:
-        """Remove the entries that were made from an incident, or from one of its events, and open it again."""
+    def undo(self, identity: str, event: str | None = None, number: int | None = None) -> None:
+        """Remove an incident's entries, or only an event's or the one with this number, and open it again."""
         with self._writing() as database:
             database.execute("UPDATE incidents SET state = ? WHERE id = ?", (OPEN, identity))
             database.execute(
-                "DELETE FROM allowances WHERE incident = ?1 AND (?2 IS NULL OR event = ?2)", (identity, event)
+                "DELETE FROM allowances WHERE incident = ?1 AND (?2 IS NULL OR event = ?2) "
+                "AND (?3 IS NULL OR number = ?3)",
+                (identity, event, number),
             )
 
     def expectations(self) -> list[Expectation]:
-        rows = self._rows("SELECT incident, body, event FROM allowances ORDER BY number")
-        return [Expectation(identity, json.loads(body), event) for identity, body, event in rows]
+        rows = self._rows("SELECT incident, body, event, number FROM allowances ORDER BY number")
+        return [Expectation(identity, json.loads(body), *rest) for identity, body, *rest in rows]
 
     def set_fact(self, name: str, fact: Any) -> None:
         with self._writing(durable=False) as database:
