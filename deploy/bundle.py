@@ -46,8 +46,8 @@ def build(folder: Path) -> None:
             sys.exit("No bundle was built.")
         pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--disable-pip-version-check", "--no-build-isolation"]
         subprocess.run([*pip, "-c", ROOT / "constraints.txt", "-w", folder / "wheels", scratch], check=True)
-    shutil.copy(ROOT / "deploy" / "coilwarden.service", folder)
-    shutil.copy(ROOT / "deploy" / "coilwarden.toml", folder)
+    for name in ("coilwarden.service", "coilwarden.toml", "wazuh-rules.xml"):
+        shutil.copy(ROOT / "deploy" / name, folder)
     (folder / "install.sh").write_text(INSTALL.format(version="{}.{}".format(*sys.version_info)))
     (folder / "install.sh").chmod(0o755)
     files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != "SHA256SUMS")

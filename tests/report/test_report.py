@@ -3,6 +3,8 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 from conftest import make_blobs
+from live import stop_command
+from samples import STRANGER, saved
 from selenium.webdriver.common.by import By
 
 import coilwarden
@@ -66,3 +68,12 @@ def test_the_incident_report_in_a_browser(simulated, browser, tmp_path):
     for width in (1366, 700):
         browser.set_window_size(width, 768)
         assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_page_spells_out_escapes_and_overrides(tmp_path):
+    (tmp_path / "tags.csv").write_text(f"device,name\n{STRANGER},HMI\x1b[2J\u202egnp\n", encoding="utf-8")
+    capture = saved(tmp_path, stop_command(STRANGER), "to\u202eday.pcap")
+    coilwarden.detect(capture, tags=tmp_path / "tags.csv", report=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "HMI\\x1b[2J\\u202egnp" in page
+    assert not {"\x1b", "\u202e"} & set(page)

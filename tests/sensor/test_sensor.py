@@ -9,11 +9,12 @@ import ssl
 import subprocess
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import samples
 from conftest import program, run
-from live import eventually, fetch, free_port, stop_command, watching
+from live import PATIENCE_S, eventually, fetch, free_port, running, stop_command, watching
 from samples import MASTER, STRANGER, Connection, at, conversation, polling, saved
 
 import coilwarden
@@ -316,7 +317,10 @@ def test_bad_usage(arguments, message, tmp_path):
     ("script", "message"),
     [
         (None, "apt install tcpdump"),
-        ('echo "tcpdump: lo: You don\'t have permission to capture on that device" >&2; exit 1', "sudo setcap"),
+        (
+            'echo "tcpdump: lo: You don\'t have permission to capture on that device" >&2; exit 1',
+            "sudo setcap cap_net_raw=eip ",
+        ),
     ],
 )
 def test_a_missing_program_or_permission_gets_the_fix(script, message, tmp_path, monkeypatch):
@@ -326,3 +330,12 @@ def test_a_missing_program_or_permission_gets_the_fix(script, message, tmp_path,
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=message):
         coilwarden.watch("lo", store=tmp_path / "store.db")
+
+
+def test_ctrl_c_ends_detect_on_an_idle_pipe(tmp_path):
+    with running(tmp_path, "detect", "-", ready="") as detecting:
+        detecting.process.stdin.write(samples.capture(polling(1000, lambda _: [1])))  # more than a pipe holds
+        state = Path(f"/proc/{detecting.process.pid}/stat")
+        eventually(lambda: state.read_text().split()[2] == "S")
+        detecting.process.send_signal(signal.SIGINT)
+        assert detecting.process.wait(PATIENCE_S) == 130

@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup, escape
 
 from coilwarden.assets.inventory import Inventory
 from coilwarden.base.files import write_text
-from coilwarden.base.wording import counted, duration_text, moment_text, number_text
+from coilwarden.base.wording import counted, duration_text, moment_text, number_text, printable
 from coilwarden.incidents.incident import Incident
 from coilwarden.report import drawings, inventory_tables
 from coilwarden.traffic.techniques import TECHNIQUES
@@ -17,10 +18,19 @@ from coilwarden.traffic.techniques import TECHNIQUES
 MAX_SHOWN = 500  # of incidents, of notes, and of the rows of each table
 
 
+def _shown(value: object) -> Markup:
+    """Escape characters and overrides of the direction of writing are spelled out, wherever they come from."""
+    return Markup("\n".join(map(printable, escape(value).split("\n"))))
+
+
 @cache
 def templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("coilwarden.report", "templates"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("coilwarden.report", "templates"),
+        autoescape=True,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"moment": moment_text, "number": number_text, "counted": counted, "duration": duration_text}
     environment.globals |= {

@@ -65,11 +65,12 @@ class StoreWriter:
             self._hold(update)
         numbered = dict(enumerate(alerts, self._offered_number + 1))
         with self._lock:
+            # First, so that a receiver which keeps up gets every new one.
+            self.lost[LOST_ALERTS] += _drop_least(self._alerts, lambda alert: alert.level)
             self._alerts |= numbered
         self.flush()
         with self._lock:
             self._offered_number += len(numbered)
-            self.lost[LOST_ALERTS] += _drop_least(self._alerts, lambda alert: alert.level)
         self.lost[LOST_INCIDENTS] += _drop_least(self._updates, lambda update: update.incident.level)
 
     def _hold(self, update: Update) -> None:

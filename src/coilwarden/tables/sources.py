@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import tempfile
 import zipfile
@@ -191,6 +192,8 @@ class _Finder:
         return [folder / name for name in self._inputs_among(sizes, folder, lambda name: (folder / name).open("rb"))]
 
     def _of_pipe(self, name: str, pipe: Any) -> list[Source]:
+        if hasattr(signal, "siginterrupt"):  # Polars has reads start again after Ctrl-C, so an idle pipe would hold us
+            signal.siginterrupt(signal.SIGINT, True)
         if self.read_once and pipe.peek(4)[:4] in _CAPTURE_MAGICS:
             return [Source(name, partial(nullcontext, pipe), is_capture=True)]
         return self._of_file(name, self._spool(pipe))
