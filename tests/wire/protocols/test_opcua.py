@@ -77,6 +77,12 @@ def test_a_registered_node_keeps_its_name(tmp_path):
     assert messages["points"][-1] == "ns=2;s=Level"
 
 
+@pytest.mark.parametrize(("status", "kinds"), [(0x808C0000, ["bad-quality"]), (0x80340000, [])])
+def test_a_failed_sensor_is_bad_quality_and_an_unknown_node_is_not(status, kinds, tmp_path):
+    turns = [(True, read(to_read("Level"))), (False, response(631, array(data_value(double(0), status)) + NULL))]
+    assert [each.kind for each in coilwarden.detect(saved(tmp_path, frames("opcua", turns))).incidents] == kinds
+
+
 def test_a_server_describes_its_build():
     turns = [
         (True, read(to_read(2264, namespace=0))),

@@ -23,6 +23,8 @@ _IS_ARRAY, _HAS_DIMENSIONS = 0x80, 0x40
 _HAS_VALUE, _HAS_STATUS = 1, 2
 _HAS_NAMESPACE_URI, _HAS_SERVER = 0x80, 0x40
 BAD_STATUS, _UNCERTAIN_STATUS = 1 << 31, 1 << 30
+# These fault the request and not the value: access denied, no such node, attribute or elements, and not readable.
+_REFUSALS = (0x801F, 0x8033, 0x8034, 0x8035, 0x8036, 0x8037, 0x803A)
 
 _SIZES, _CODINGS = np.zeros((2, _TRAILER + 1), np.int64)
 _SIZES[BOOLEAN : DOUBLE + 1] = 1, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8
@@ -164,6 +166,6 @@ def read_data_value(data: Array, at: int, span: Struct, out: Struct) -> tuple[in
         at = read_variant(data, at, out)
     status = field32(data, at) if mask & _HAS_STATUS else 0
     claim_values(out, span, first_value)
-    if not span.written:
+    if not span.written and status >> 16 not in _REFUSALS:
         span.quality = INVALID if status & BAD_STATUS else STALE if status & _UNCERTAIN_STATUS else GOOD
     return at + _TRAILER_BYTES[mask & FORM_MASK], status
