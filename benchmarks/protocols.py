@@ -19,9 +19,11 @@ SOURCES = {
     "goose": ("protocols/goose_sample.pcap",),
     "bacnet": ("protocols/bacnet_example.pcap",),
     "profinet": ("protocols/profinet_startup.pcap",),
-    "s7plus": ("protocols/s7plus_transfer.pcap",),  # tshark reads only its ISO transport
+    "s7plus": ("ordinary/s7plus_1200_hmi.pcap",),  # tshark reads only its ISO transport
     "mqtt": ("protocols/mqtt_other_port.pcap.gz", "-dtcp.port==17501,mqtt"),
 }
+# From here on it adds nodes, which would make an incident of every round.
+FIRST_UNUSUAL_FRAME = {"opcua": 135}
 # Suricata 7 has no log of EtherNet/IP's messages.
 SURICATA = {
     "enip": "app-layer: {protocols: {enip: {enabled: yes, detection-ports: {dp: 44818, sp: 44818}}}}\n"
@@ -44,7 +46,8 @@ def suricata(bench, name, capture):
 def compare(bench, name, packets, tshark_packets):
     source, *tshark_options = SOURCES[name]
     plain = bench.scratch / "source.pcap"
-    timed("editcap", "-F", "pcap", bench.data / "captures" / source, plain)
+    left_out = [f"{FIRST_UNUSUAL_FRAME[name]}-1000000"] if name in FIRST_UNUSUAL_FRAME else []
+    timed("editcap", "-F", "pcap", bench.data / "captures" / source, plain, *left_out)
     bench.ours("detect", plain)  # compiles the kernels
     capture, smaller = (large_capture(bench, size, (name,), [plain.read_bytes()]) for size in (packets, tshark_packets))
     packets, tshark_packets = (coilwarden.extract(each, keep=False).packets for each in (capture, smaller))
