@@ -91,7 +91,10 @@ def test_links_lead_somewhere():
 
 
 def test_every_finding_is_explained():
-    text = "".join((ROOT / "docs" / name).read_text() for name in ("incidents.md", "baselines.md"))
+    text = "".join(
+        (ROOT / "docs" / name).read_text()
+        for name in ("incidents.md", "baselines.md", "identity.md", "captures.md", "sensor.md")
+    )
     assert [kind for kind in KINDS if f"`{kind}`" not in text] == []
 
 

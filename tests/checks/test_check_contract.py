@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import samples
 from conftest import ROOT
+from forging import INTRUDER_MAC, arp, changed, dhcp, mac, poison, source_of
 from protocol_examples import goose
 from samples import DEVICE, MASTER, STRANGER, Connection, at, conversation, merged, modbus, polling, saved
 
@@ -139,7 +140,49 @@ def with_effect(effect):
     return example
 
 
+def with_identity(model):
+    named = bytes([1, len(model)]) + model
+    answer = bytes.fromhex("2b0e0101000001") + named
+    return conversation([(True, modbus("2b0e0100")), (False, modbus(answer))], client_port=50_000 + len(model))
+
+
+def in_a_session(*turns, **fields):
+    """The last frame is changed."""
+    polls = [
+        turn
+        for at in range(8)
+        for turn in ((True, samples.read_registers(0, 1, at)), (False, samples.registers([5], at)))
+    ]
+    frames = conversation([*polls, *turns])
+    return with_no_model([*frames[:-1], changed(frames[-1], **fields)])
+
+
+def resent_with_another_value():
+    frames = conversation([(True, samples.write_register(7, 1))])
+    return [*frames, frames[-1][:-1] + b"\x09"]
+
+
+def from_the_intruder(frames, **fields):
+    return [changed(frame, source_mac=INTRUDER_MAC, **fields) for frame in frames if source_of(frame) == MASTER]
+
+
+OWN_WRITE = conversation([(True, samples.write_register(7, 1))])
+POISONING = [*OWN_WRITE, arp(STRANGER, DEVICE, INTRUDER_MAC), poison(MASTER, DEVICE)]
 EXAMPLES = {
+    "address-moved": with_no_model(OWN_WRITE + from_the_intruder(OWN_WRITE)),
+    "duplicate-address": with_no_model(OWN_WRITE + from_the_intruder(OWN_WRITE) + OWN_WRITE),
+    "relayed": with_a_baseline(from_the_intruder(OWN_WRITE, ttl=63)),
+    "arp-poisoning": with_no_model(POISONING),
+    "man-in-the-middle": with_no_model([*POISONING, poison(DEVICE, MASTER)]),
+    "forged-command": with_no_model(
+        POISONING + from_the_intruder(request(samples.write_register(7, 2), client=MASTER))
+    ),
+    "arp-sweep": with_no_model([arp(STRANGER, f"10.0.1.{host}") for host in range(1, 60)]),
+    "rogue-dhcp": with_no_model([dhcp(2, mac(DEVICE), DEVICE), dhcp(2, mac(DEVICE), DEVICE, STRANGER, STRANGER)]),
+    "device-changed": with_no_model(with_identity(b"M340") + with_identity(b"M580 ")),
+    "forged-packet": in_a_session(ttl=128),
+    "injection": with_no_model(resent_with_another_value()),
+    "out-of-turn": in_a_session((False, samples.registers([9], 7))),
     **{kind.name: with_effect(effect) for effect, kind in (COMMAND_OF_EFFECT | ACTION_OF_EFFECT).items()},
     "stop": with_no_model(request(samples.S7_STOP, 102)),
     "restart": with_no_model(request(modbus("0800010000"))),

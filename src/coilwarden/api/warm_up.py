@@ -78,7 +78,18 @@ def _rare_frames() -> list[bytes]:
         *(modbus.segment(True, request) for request in (clears_counters, *[has_wrong_length] * LEAST_HABIT)),
         iec104.segment(True, tests_link),
         bytes.fromhex(publishes),
+        *_forged_frames(modbus),
     ]
+
+
+def _forged_frames(connection: Connection) -> list[bytes]:
+    """A write under the client's address from another card, while the client goes on; and a frame with a VLAN tag."""
+    first, second, third = (
+        connection.segment(True, modbus_frame(3, UNIT, bytes.fromhex("0600010002"))) for _ in range(3)
+    )
+    other_card = bytes.fromhex("020000000002")
+    forged = [frame[:6] + other_card + frame[12:] for frame in (first, third)]
+    return [forged[0], second[:12] + bytes.fromhex("81000001") + second[12:], forged[1]]
 
 
 def _tags_with_a_limit() -> Tags:

@@ -38,6 +38,18 @@ class Device:
     roles: list[str] = field(default_factory=list)
     services: list[str] = field(default_factory=list)  # that it offers
     undecoded: list[str] = field(default_factory=list)  # industrial ones in which no message was read
+    role: str | None = None  # such as controller or router
+    other_addresses: list[str] = field(default_factory=list)
+    vlans: list[int] = field(default_factory=list)
+    router: str | None = None  # the MAC address that it lies behind
+    vendor: str | None = None
+    model: str | None = None
+    order_number: str | None = None
+    serial_number: str | None = None
+    firmware: str | None = None
+    description: str | None = None
+    first_us: int = 0
+    last_us: int = 0
 
 
 @dataclass(frozen=True)

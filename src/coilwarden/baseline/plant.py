@@ -9,8 +9,12 @@ from typing import Any, Self
 
 import polars as pl
 
+from coilwarden.assets.asset_list import with_identities
 from coilwarden.assets.census import Census, CensusLearner
+from coilwarden.assets.directory import Directory, DirectoryLearner
+from coilwarden.assets.identities import Identities
 from coilwarden.assets.inventory import Inventory, take_inventory
+from coilwarden.assets.stacks import StackLearner, Stacks
 from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, moment_text
 from coilwarden.baseline.access.checks import AccessCheck
@@ -70,6 +74,8 @@ class PlantBaseline(AnyModel):
     publishers: Publishers = part(Publishers, PublisherLearner, _publisher_checks)
     process: ProcessModel = field(default_factory=ProcessModel)  # fitted on the history when learning is finished
     point_names: StoredNames = field(default_factory=StoredNames)
+    identities: Identities = part(Identities, DirectoryLearner)
+    stacks: Stacks = part(Stacks, StackLearner)
     learning: Learning = field(default_factory=Learning)
     threshold: float = 1.0
 
@@ -94,6 +100,9 @@ class PlantBaseline(AnyModel):
         self.point_names.intern()
         return [check for each in parts_of(self).values() for check in each.checks(self, setting)]
 
+    def evidence(self) -> list[object]:
+        return [getattr(self, name) for name in parts_of(self)]
+
     def check(self) -> None:
         for name in (*parts_of(self), "process", "point_names"):
             getattr(self, name).check()
@@ -108,7 +117,8 @@ class PlantBaseline(AnyModel):
 
     def inventory(self, tags: Tags) -> Inventory:
         self.point_names.intern()
-        return take_inventory(self.census, port_map(self.ports), tags)
+        inventory = take_inventory(self.census, port_map(self.ports), tags)
+        return with_identities(inventory, self.census, Directory(self.identities), tags, vendors=True)
 
     def describe_period(self) -> dict[str, Any]:
         learning = self.learning

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
+from coilwarden.assets.directory import Directory
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError, suggestion
 from coilwarden.base.wording import moment, parse_moment_us
@@ -131,12 +132,15 @@ class Matcher:
         self._addresses = _addresses_of(entry)
         self._schedule = _Schedule(entry)
 
-    def places(self, hits: Array, partly: bool = False) -> Array:
+    def places(self, hits: Array, partly: bool = False, directory: Directory | None = None) -> Array:
         """Of the hits that fit in all but their operation. With `partly`, one of a hit's points is enough."""
         fits = np.ones(len(hits), bool)
         for networks, end in ((self.sources, "source"), (self.targets, "target")):
             if networks:
-                fits &= np.logical_or.reduce([network.holds(hits["ends"][end]) for network in networks])
+                devices = hits["ends"][end]
+                if directory and any(network.names_link for network in networks):
+                    devices = directory.with_links(devices)
+                fits &= np.logical_or.reduce([network.holds(devices) for network in networks])
         at = np.flatnonzero(fits)
         if not len(at):
             return at

@@ -32,6 +32,7 @@ class CheckSet:
         self.tags = tags
         self.ports = port_map(ports_of(models, ports))
         self.checks: list[Check] = []
+        self.evidence = [part for _, model in models for part in model.evidence()]
         self.declined: dict[str, str] = {}
         self.known: dict[str, Array] = {}  # the links and requests that each baseline vouches for
         self.baseline_scores: ScoreSink | None = None  # a baseline's scores come from the hits of all checks

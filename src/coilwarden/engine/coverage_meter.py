@@ -12,7 +12,8 @@ from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.coverage import MAX_GAPS, Coverage
 from coilwarden.incidents.allow import AllowList
 from coilwarden.traffic.gaps import Gap, Listening
-from coilwarden.traffic.records import Traffic
+from coilwarden.traffic.records import ETHERNET, Traffic
+from coilwarden.wire.headers import ARP
 from coilwarden.wire.tap import Tap
 
 
@@ -42,7 +43,12 @@ class CoverageMeter:
         ip_frames = self._tap.packets - unreadable - link_packets  # more than the packets, where some came in fragments
         connections_only = ip_frames * (ip_packets - ip_decoded) // max(1, ip_packets)
         not_judged = unreadable + link_packets - link_decoded if ip_packets else self._tap.packets - link_decoded
-        conversations = Conversations(meter.conversations(), check_set.ports)
+        rows = meter.conversations()
+        is_arp = (rows["ends"]["transport"] == ETHERNET) & (rows["ends"]["target_port"] == ARP)
+        arp_packets = min(not_judged, int(rows["packets"][is_arp].sum()))  # judged by who asks and answers whom
+        connections_only += arp_packets
+        not_judged -= arp_packets
+        conversations = Conversations(rows[~is_arp], check_set.ports)
         drops = [f"The capture program dropped {counted(self._tap.dropped, 'packet')}."] if self._tap.dropped else []
         return Coverage(
             decoded=self._tap.packets - connections_only - not_judged,

@@ -79,4 +79,8 @@ def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None
     tally.note(EXCLUDED, np.count_nonzero(~contacts) + np.count_nonzero(~messages))
     frames = traffic.frames[~exclusions.in_window(traffic.frames["time_us"])]  # so that a window is not time listened
     packets = traffic.packets[exclusions.keeps(traffic.packets)]
-    return replace(traffic.where(contacts, messages), frames=frames, packets=packets)
+    sightings = traffic.sightings[exclusions.keeps(traffic.sightings)]
+    if labels:
+        packets = packets[~labels.is_attack[packets["mark"]]]
+        sightings = sightings[~np.isin(sightings["number"], attacks)]
+    return replace(traffic.where(contacts, messages), frames=frames, packets=packets, sightings=sightings)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
+from coilwarden.assets.asset_list import with_identities
 from coilwarden.assets.census import MAX_ROWS, Census, CensusLearner
+from coilwarden.assets.directory import Directory
 from coilwarden.assets.inventory import Inventory, take_inventory
+from coilwarden.base.arrays import Array
 from coilwarden.captures.reading import FrameIndex
+from coilwarden.checks.identity.check import IdentityCheck
 from coilwarden.checks.registry import BUILT_IN
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.coverage import Coverage
@@ -30,6 +35,7 @@ class Monitor:
     ) -> None:
         self.tap = Tap(for_checks=True, mark=mark)
         self._built_in = [check() for check in BUILT_IN]
+        self.directory = next(check.directory for check in self._built_in if isinstance(check, IdentityCheck))
         self.incident_log = IncidentLog(Describer(index=index), allowances)
         self._census = CensusLearner(None, census_rows) if census_rows else None
         self._coverage = CoverageMeter(self.tap)
@@ -43,6 +49,10 @@ class Monitor:
         self.tap.configure([check.dialect for check in self._checks if check.dialect], check_set.ports)
         for check in self._checks:
             check.spare(next(iter(check_set.known.values()), None))
+            for evidence in check_set.evidence:
+                check.trust(evidence)
+        self.tap.cells.learn(self.directory.homes())
+        self.incident_log.use_directory(self.directory)
 
     def take(self, batch: Traffic | Flows) -> None:
         if isinstance(batch, Flows):
@@ -52,6 +62,7 @@ class Monitor:
             self.interrupt()
         self._coverage.feed(batch)
         found = [(check, check.feed(batch)) for check in self._checks]
+        self._attribute(batch, [hits for _, parts in found for hits in parts if len(hits)])
         if self._census:
             if batch.gap and batch.gap.interrupts_listening:
                 self._census.interrupt()
@@ -59,6 +70,11 @@ class Monitor:
         if scores := self.check_set.baseline_scores:
             scores(batch.messages["number"], self._scores.judge(batch.messages, found, self.check_set.threshold))
         self.incident_log.add_from(found, batch)
+
+    def _attribute(self, traffic: Traffic, parts: list[Array]) -> None:
+        for check in self._built_in:
+            for hits in parts:
+                check.attribute(traffic, hits)
 
     def interrupt(self) -> None:
         for check in self._checks:
@@ -71,8 +87,19 @@ class Monitor:
         assert self._census
         return self._census.learned(most)
 
-    def inventory(self, with_permissions: bool = True) -> Inventory:
-        return take_inventory(self.census(), self.check_set.ports, self.check_set.tags, with_permissions)
+    def inventory_so_far(self, most: int | None = None) -> Callable[[bool], Inventory]:
+        """The work of listing what has been seen, which another thread may do. It takes whether to give all detail."""
+        census, check_set = self.census(most), self.check_set
+        identities = self.directory.identities(only_seen=True)
+
+        def listed(in_detail: bool) -> Inventory:
+            inventory = take_inventory(census, check_set.ports, check_set.tags, in_detail)
+            return with_identities(inventory, census, Directory(identities), check_set.tags, vendors=in_detail)
+
+        return listed
+
+    def inventory(self, in_detail: bool = True) -> Inventory:
+        return self.inventory_so_far()(in_detail)
 
     def coverage(self) -> Coverage:
         return self._coverage.coverage(self.check_set, self.incident_log.allow)

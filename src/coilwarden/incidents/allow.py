@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tomli_w
 
+from coilwarden.assets.directory import Directory
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.kernels import Struct
@@ -19,7 +20,7 @@ from coilwarden.incidents.kinds import KINDS, by_signature
 from coilwarden.incidents.open_events import OpenEvent
 from coilwarden.traffic.devices import NOBODY, device_text
 from coilwarden.traffic.hits import NAMED_DEVICE
-from coilwarden.traffic.kinds import Topic
+from coilwarden.traffic.kinds import FORGERY, Topic
 from coilwarden.traffic.point_names import hash_name, name_of
 from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, NAMED_POINT, OPERATIONS, OTHER
 from coilwarden.wire.protocols.registry import protocol_name
@@ -27,6 +28,7 @@ from coilwarden.wire.protocols.registry import protocol_name
 _IS_REQUEST = by_signature(lambda kind: kind.topic is Topic.REQUEST)
 _IS_CONNECTION = by_signature(lambda kind: kind.topic is Topic.CONNECTION)
 _IS_COMMAND = by_signature(lambda kind: kind.topic is Topic.COMMAND)
+_IS_FORGERY = by_signature(lambda kind: kind.family == FORGERY)
 _IS_TEST = by_signature(lambda kind: kind is TEST)
 _TRANSPORT_NAMES = {code: name for name, code in TRANSPORTS.items()}
 
@@ -48,12 +50,15 @@ class Allowance:
         if self._blind_spots and (others := entry.keys() - {"reason", "blind_spot", "source", "target", "port"}):
             raise InputError(f"an entry with a blind_spot silences nothing, so it cannot have {min(others)!r}.")
 
-    def covers(self, hits: Array) -> Array:
+    def covers(self, hits: Array, directory: Directory | None = None) -> Array:
         """The places of the hits that it silences."""
         if self._blind_spots:
             return np.zeros(0, np.int64)
         matcher = self._matcher
-        at = matcher.places(hits)
+        at = matcher.places(hits, directory=directory)
+        # An address vouches for its owner alone. A finding of forgery that is mistaken can still be named.
+        is_forged = (hits["borrowed"][at] > 0) & (hits["posed_as"][at] == hits["ends"]["source"][at])
+        at = at[~is_forged | (_IS_FORGERY[hits["kind"][at]] & np.isin(hits["kind"][at], self._kinds))]
         if not len(at):
             return at
         kind, operation = hits["kind"][at], hits["operation"][at]
@@ -139,13 +144,14 @@ class AllowList:
     def __init__(self, allowances: list[Allowance]) -> None:
         self.allowances = allowances
         self.silenced: Counter[str] = Counter()  # by reason
+        self.directory: Directory | None = None
         self.matched: set[str] = set()  # the places of entries
 
     def sift(self, hits: Array) -> Array:
         for allowance in self.allowances:
             if not len(hits):
                 break
-            covered = allowance.covers(hits)
+            covered = allowance.covers(hits, self.directory)
             covered = covered[hits["weight"][covered] != 0]  # the end of what was not silenced is still told
             if len(covered):
                 self.silenced[allowance.reason] += int(hits["weight"][covered].clip(0).sum())

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coilwarden.assets.directory import Directory
 from coilwarden.assets.tags import Tags
 from coilwarden.base.kernels import Struct
 from coilwarden.captures.community import community_ids
@@ -73,10 +74,11 @@ class Describer:
     tags: Tags = field(default_factory=Tags)
     index: FrameIndex | None = None  # None for a table
     cites_frames: bool = True
+    directory: Directory | None = None
     device_names: dict[int, list[str]] = field(default_factory=dict)
 
     def _wording(self, events: list[OpenEvent]) -> Wording:
-        return Wording(events, DeviceNames(self.tags, self.device_names))
+        return Wording(events, DeviceNames(self.tags, self.device_names, self.directory))
 
     def _cited(self, numbers: Iterable[int]) -> dict[str, Any]:
         numbers = sorted(set(numbers))[:MAX_NUMBERS]
@@ -88,7 +90,7 @@ class Describer:
         return {"file": self.index.names[files[0]], "frames": frames[files == files[0]].tolist()}
 
     def _event(self, event: OpenEvent) -> Event:
-        names = DeviceNames(self.tags, self.device_names)
+        names = DeviceNames(self.tags, self.device_names, self.directory)
         wording = Wording([event], names)
         words = wording.words()
         first_value, worst_value, last_value = wording.values()

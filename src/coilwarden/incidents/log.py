@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coilwarden.assets.directory import Directory
 from coilwarden.base.arrays import Array
 from coilwarden.checks.sensor import LIMIT_REACHED
 from coilwarden.incidents.allow import Allowance, AllowList
@@ -35,6 +36,9 @@ class IncidentLog:
         self._runs = RunFinder(self.tracker.pause_us)
         self._counted: Counter[tuple[Check, str]] = Counter()
         self._clock_us = 0
+
+    def use_directory(self, directory: Directory) -> None:
+        self.allow.directory = self.describer.directory = directory
 
     def add_from(self, found: list[tuple[Check, list[Array]]], traffic: Traffic | None = None) -> None:
         """What each check found in one batch."""

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from coilwarden.assets.directory import Directory
 from coilwarden.assets.tags import Tag, Tags
 from coilwarden.base.kernels import Struct
 from coilwarden.base.wording import number_text
@@ -24,6 +25,7 @@ _NO_TAG = Tag()
 class DeviceNames:
     tags: Tags = field(default_factory=Tags)
     of_table: dict[int, list[str]] = field(default_factory=dict)
+    directory: Directory | None = None
 
     def text(self, device: DeviceKey) -> str | None:
         if device[0] == NAMED_DEVICE:
@@ -32,7 +34,12 @@ class DeviceNames:
 
     def called(self, device: DeviceKey) -> str:
         text = self.text(device) or "a device"
-        return f"{self.tags.devices[text]} ({text})" if text in self.tags.devices else text
+        name = self.tags.devices.get(text)
+        if self.directory:
+            name = name or self.directory.name_of(device)
+            if vlan := self.directory.shared_vlan_of(device):
+                text += f" vlan {vlan}"
+        return f"{name} ({text})" if name else text
 
     def place(self, device: DeviceKey, unit: int, area: int, block: int, address: int) -> str:
         tag = self.tags.of(device_text(device), unit, area, block, address)

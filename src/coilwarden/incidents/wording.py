@@ -41,6 +41,11 @@ class Wording:
         return len(self._events) > 1 and len({part_of(event.first.hit) for event in self._events}) > 1
 
     def _source_text(self) -> str:
+        posed_as = self.hit["posed_as"].item()
+        if self.hit["borrowed"] and self.source == posed_as:
+            return f"A machine posing as {self._names.called(posed_as)}"
+        if self.hit["borrowed"] and self.source != NOBODY:
+            return f"{self._names.called(self.source)}, posing as {self._names.called(posed_as)},"
         if self.source != NOBODY:
             return self._names.called(self.source)
         example = self.hit["ends"]["source"].item()

@@ -26,18 +26,20 @@ def devices(inventory: Inventory, most: int) -> TextTable:
     industrial_first = sorted(inventory.devices, key=lambda device: not device.roles)
     rows = [
         [
-            each.address,
+            listed([each.address, *each.other_addresses], 3),
             each.name or "",
-            each.mac or "",
-            ", ".join(each.roles),
+            each.mac or (f"behind {each.router}" if each.router else ""),
+            ", ".join(map(str, each.vlans)),
+            each.vendor or "",
+            ", ".join(filter(None, (each.model, each.order_number, each.firmware))),
+            ", ".join(filter(None, (each.role, *each.roles))),
             listed(each.services, 6),
             ", ".join(each.undecoded),
         ]
         for each in industrial_first[:most]
     ]
-    return _table(
-        "Devices", ["Address", "Name", "MAC", "Role", "Offers", "Not decoded"], rows, len(inventory.devices), 6
-    )
+    header = ["Address", "Name", "MAC", "VLAN", "Vendor", "Model", "Role", "Offers", "Not decoded"]
+    return _table("Devices", header, rows, len(inventory.devices), len(header))
 
 
 def links(inventory: Inventory, most: int) -> TextTable:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
-from coilwarden.assets.inventory import Inventory, take_inventory
+from coilwarden.assets.inventory import Inventory
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted
 from coilwarden.checks.sensor import CAPTURE_STOPPED, SENSOR_STOPPED, TAP_SILENT, TEST
@@ -245,13 +245,8 @@ class Sensor:
         self._writer.set_fact("health", self.health)
 
     def _start_listing(self) -> Future[Inventory]:
-        census = self.monitor.census(MAX_LISTED_ROWS)
-        check_set = self.monitor.check_set
-
-        def listed() -> Inventory:
-            return accumulated(self._earlier_inventory, take_inventory(census, check_set.ports, check_set.tags))
-
-        return self._lister.submit(listed)
+        listed = self.monitor.inventory_so_far(MAX_LISTED_ROWS)
+        return self._lister.submit(lambda: accumulated(self._earlier_inventory, listed(True)))
 
     def _keep_inventory(self, now_s: float) -> None:
         if self._listing and self._listing.done():

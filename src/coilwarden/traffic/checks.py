@@ -49,6 +49,12 @@ class Check:
     def spare(self, known: Array | None) -> None:
         """Learn which links and requests a baseline knows, as `assets.known` has them."""
 
+    def trust(self, evidence: object) -> None:
+        """Learn a part of a baseline. It is offered every part, and takes those that it knows."""
+
+    def attribute(self, traffic: Traffic, hits: Array) -> None:
+        """Change hits of any check in the last batch, so that they name whoever really acted."""
+
     def features_of(self, number: int) -> Array | None:
         """What the record of a frame in the last batch was judged on."""
         return None

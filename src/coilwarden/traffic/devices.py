@@ -125,6 +125,7 @@ class Network:
                 f"{text!r} is not an IP address, a MAC address or a network such as 10.1.0.0/16."
             ) from None
         link_mask = sum(mask for mask in (MAC_MASK, _VLAN_MASK) if link & mask)
+        self.names_link = bool(link)
         self._first = _key(_first_address(network), link)
         self._mask = _key((1 << 128) - network.num_addresses if network else 0, link_mask)
 

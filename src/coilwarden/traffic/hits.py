@@ -42,6 +42,7 @@ HIT = layout(
     operation="u1",
     from_device="u1",
     ended="u1",
+    borrowed="u1",  # it was done under the address `posed_as`, which is the source too if the machine is unknown
 )
 
 
@@ -83,6 +84,7 @@ def start_hit(hit: Struct, kind: int, severity: int, ends: Struct, number: int, 
     hit.number = number
     hit.time_us = hit.due_us = time_us
     hit.weight = 1
+    hit.borrowed = False
     hit.row = hit.first_written = hit.function = hit.subfunction = hit.unit = hit.area = ABSENT
     hit.support = hit.detail = hit.model = hit.protocol = hit.operation = hit.from_device = hit.ended = 0
     hit.address = hit.block = hit.count = hit.step = hit.integer_bytes = 0

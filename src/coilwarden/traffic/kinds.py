@@ -16,6 +16,8 @@ SUSPICIOUS = "Potentially Bad Traffic"
 ATTACK = "Misc Attack"
 DENIAL = "Attempted Denial of Service"
 
+FORGERY = "forgery"  # the family of a borrowed address, and of all that is done under it
+
 
 class Topic(Enum):
     """What a finding is about. That says what tells two events apart, and which allow-list keys apply."""
@@ -112,4 +114,6 @@ class Kind(int):
         return super().__new__(cls, signature)
 
     def family_of(self, hit: Struct, origin: Origin) -> Hashable:
+        if hit["borrowed"]:
+            return FORGERY
         return self.family(hit, origin) if callable(self.family) else self.family

@@ -68,6 +68,10 @@ class AnyModel(ABC):
     def check(self) -> None:
         """Raise ValueError unless its parts fit together. Kernels trust what has passed this."""
 
+    def evidence(self) -> list[object]:
+        """The parts that it has learned, for the checks that run with or without them."""
+        return []
+
     def at_rate(self, false_alarm_rate: float | None) -> Self:
         """With its threshold moved, if it has one."""
         return self

@@ -14,6 +14,7 @@ import numpy as np
 from coilwarden.base.arrays import Array, layout
 from coilwarden.traffic.devices import DEVICE_KEY, ENDS
 from coilwarden.traffic.gaps import Gap
+from coilwarden.traffic.sightings import SENDER, SIGHTING
 
 SECOND_US = 1_000_000
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
@@ -31,6 +32,7 @@ OTHER, READ, WRITE, CONTROL, PROGRAM = range(5)
 # What a device says of a value. One that is not good is no measurement.
 QUALITIES = ("good", "invalid", "stale", "offline")
 GOOD, INVALID, STALE, OFFLINE = range(len(QUALITIES))
+SELECT, EXECUTE = 1, 2
 FAULTS = (
     *("", "not a message", "wrong length", "illegal value", "illegal function", "wrong checksum"),
     *("checksum left on", "unknown object"),
@@ -72,6 +74,8 @@ PACKET = layout(
     mark="u2",  # set by whoever labels packets, and handed on to their messages and flows
     header_bytes="u1",
     flags="u1",
+    protocol="u1",  # that its stream is decoded with, or 0
+    from_client="u1",  # of that stream
     way="u1",  # 0 or 1, opposite for the two directions
 )
 
@@ -126,6 +130,9 @@ MESSAGE = layout(
     fault="u1",
     quirk="u1",  # one of FAULTS, which left no doubt about what was read
     maintenance="u1",  # its function is for looking after the device, and no part of everyday polling
+    is_unasked="u1",  # a response of a kind that has a request, but none was waiting
+    counter_bits="u1",  # of `transaction`, if its sender counts that up from message to message; else 0
+    stage="u1",  # SELECT or EXECUTE, of a command that must be selected first
     two_way="u1",  # the tap sees both directions of its connection
 )
 ATTRIBUTES = ("name", "vendor", "model", "order number", "serial number", "firmware", "description")
@@ -158,6 +165,7 @@ FLOW = layout(
 _KINDS: dict[str, Any] = {
     **{"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "unread": CONTACT},
     **{"messages": MESSAGE, "spans": SPAN, "values": "f8", "statements": STATEMENT},
+    **{"sightings": SIGHTING, "senders": SENDER},
 }
 _NOTHING = {name: np.zeros(0, kind) for name, kind in _KINDS.items()}
 END_OF_TIME_US = 1 << 61
@@ -177,6 +185,8 @@ class Traffic:
     values: Array
     statements: Array
     unread: Array  # industrial data that was sent, but that the tap cut short or missed
+    sightings: Array
+    senders: Array  # the tap's own table of the latest use of each address, and no part of this batch
     gap: Gap | None = None  # between the last batch and this one
 
     @classmethod
@@ -188,7 +198,7 @@ class Traffic:
         """Before the first frame at or after this time, and from it on."""
         later = self.frames["time_us"] >= time_us
         number = self.frames["number"][later.argmax()] if later.any() else END_OF_TIME_US
-        numbered = ("frames", "packets", "contacts", "messages", "statements", "unread")
+        numbered = ("frames", "packets", "contacts", "messages", "statements", "unread", "sightings")
         parts = {name: getattr(self, name) for name in numbered}
         cuts = {name: np.searchsorted(rows["number"], number) for name, rows in parts.items()}
         before = replace(self, clock_us=time_us, **{name: rows[: cuts[name]] for name, rows in parts.items()})

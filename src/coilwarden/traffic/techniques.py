@@ -9,6 +9,7 @@ _LATERAL = "TA0109", "Lateral Movement"
 TECHNIQUES = {
     "T1692.001": ("Unauthorized Message: Command Message", *_IMPAIR),
     "T1692.002": ("Unauthorized Message: Reporting Message", *_IMPAIR),
+    "T0849": ("Masquerading", "TA0103", "Evasion"),
     "T0836": ("Modify Parameter", *_IMPAIR),
     "T0848": ("Rogue Master", "TA0108", "Initial Access"),
     "T0814": ("Denial of Service", *_INHIBIT),

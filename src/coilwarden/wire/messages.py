@@ -28,6 +28,7 @@ def add_message(stream: Struct, packet: Struct, length: int, fault: int, out: St
     message.number, message.time_us, message.mark = packet.number, packet.time_us, packet.mark
     message.protocol, message.length, message.fault = stream.reported_protocol, length, fault
     message.quirk = 0
+    message.is_unasked = message.counter_bits = message.stage = 0
     message.two_way = stream.ways == _BOTH_WAYS
     message.from_master = message.request = from_client
     message.function = message.subfunction = message.unit = message.transaction = message.exception = ABSENT
@@ -110,7 +111,9 @@ def request_of(stream: Struct, message: Struct, exchange: int, out: Struct) -> S
     """Pair a response, by the number that it shares with its request. The result's `number` is 0 if there is none."""
     if exchange == ABSENT or message.request:
         return out.asked[0]
-    return out.asked[_recall(hash_table.mixed(stream.identity, exchange), message, out)]
+    slot = _recall(hash_table.mixed(stream.identity, exchange), message, out)
+    message.is_unasked = not slot
+    return out.asked[slot]
 
 
 @subkernel

@@ -342,7 +342,7 @@ def unwrap_frames(states: Array, data: Array, frames: Array, packets: Array) -> 
         cursor.wire_end = frame.at + frame.wire_bytes
         packet.number, packet.time_us = frame.number, frame.time_us
         packet.ethernet_at = ABSENT
-        packet.mark = packet.vlan = 0
+        packet.mark = packet.vlan = packet.protocol = 0
         layer = _link(cursor, data, frame.link)
         layers = 0
         while layer >= 0:

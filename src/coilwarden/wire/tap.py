@@ -20,8 +20,10 @@ from coilwarden.wire.conversations import ConversationMeter
 from coilwarden.wire.flows.meter import MAX_FLOWS, FlowMeter
 from coilwarden.wire.packets import NOT_IP, SKIPS, SPARE_BYTES_PER_FRAME, UNKNOWN_LINK, UNWRAPPER, unwrap_frames
 from coilwarden.wire.protocols.registry import PROTOCOLS
+from coilwarden.wire.senders import SenderTracker
 from coilwarden.wire.services import Ports, port_map
 from coilwarden.wire.streams import StreamDecoder
+from coilwarden.wire.vlans import Cells
 
 BUFFER_BYTES = 6 << 20
 BATCH_FRAMES = 1 << 16
@@ -60,6 +62,8 @@ class Tap:
         self.configure(dialects, self._ports)
         self._decoder = StreamDecoder(self._ports, reads_headers=for_checks) if messages else None
         self._tracker = ConnectionTracker(self._ports, BATCH_FRAMES) if contacts else None
+        self.cells = Cells()
+        self._senders = SenderTracker(self.cells, BATCH_FRAMES) if contacts else None
         self.conversations = ConversationMeter(self._ports, BATCH_FRAMES) if for_checks else None
         self.clock = Clock(repairs_times=for_checks)
         self.damages = 0  # places in this file
@@ -140,6 +144,7 @@ class Tap:
             self._unwrapper["spare_at"] = BUFFER_BYTES
             taken = unwrap_frames(self._unwrapper, self._data, frames, self._packets)
             packets = self._packets[: self._unwrapper["packets"][0]]
+            self.cells.place(self._data, packets)
             if self._mark:
                 self._mark(packets)
             for gap, own_frames, own_packets in self.clock.split(frames[:taken], packets):
@@ -159,13 +164,27 @@ class Tap:
             contacts = self._tracker.track(self._data, part) if self._tracker else _QUIET.contacts
             meter = self.conversations
             unread = meter.measure(self._data, part, messages, spans) if meter else _QUIET.unread
+            sightings = self._senders.track(self._data, part) if self._senders else _QUIET.sightings
+            senders = self._senders.senders if self._senders else _QUIET.senders
             kinds = 2 * messages["protocol"].astype(np.intp) + (messages["fault"] == UNFRAMED)
             self._messages += np.bincount(kinds, minlength=self._messages.size).reshape(-1, 2)
             packets = packets[len(part) :]
             own = np.searchsorted(frames["number"], packets["number"][0]) if len(packets) else len(frames)
             clock_us = int(frames["time_us"][own - 1])
             yield Traffic(
-                clock_us, self._data, frames[:own], part, contacts, messages, spans, values, statements, unread, gap
+                clock_us,
+                self._data,
+                frames[:own],
+                part,
+                contacts,
+                messages,
+                spans,
+                values,
+                statements,
+                unread,
+                sightings,
+                senders,
+                gap,
             )
             frames, gap = frames[own:], None
 
@@ -227,6 +246,9 @@ class Tap:
         tables.append(("fragmented datagrams", self._unwrapper[0]["fragments"]["table"]))
         if self._tracker:
             tables.append(("connections", self._tracker.table))
+        if self._senders:
+            tables.append(("addresses", self._senders.table))
+        tables.append(("addresses on VLANs", self.cells.table))
         if self.conversations:
             tables.append(("conversations", self.conversations.table))
         if self._decoder:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from coilwarden.assets.asset_list import device_table
 from coilwarden.assets.inventory import Inventory, pair_texts
 from coilwarden.assets.tags import COLUMNS, Tags
 from coilwarden.base.arrays import Array
@@ -87,14 +88,7 @@ def tags_table(inventory: Inventory, rules: ValueRules, tags: Tags) -> pl.DataFr
         array_name = pl.col("address").str.replace(r"(\[\d+\]|\b\d+)$", "")  # so numbers keep their order
         points = points.with_columns(address=pl.Series(addresses))
         points = points.sort("device", "unit", "area", "block", array_name, maintain_order=True)
-    devices = pl.DataFrame(
-        [
-            (each.address, each.name, each.mac, ", ".join(each.roles) or None, ", ".join(each.services) or None)
-            for each in inventory.devices
-        ],
-        dict.fromkeys(("device", "name", "mac", "roles", "services"), pl.String),
-        orient="row",
-    )
+    devices = device_table(inventory.devices)
     order = pl.col("device").replace_strict(devices["device"], range(len(devices)), default=-1)
     table = pl.concat([devices, points], how="diagonal").sort(order, maintain_order=True)
     table = table.with_columns(pl.lit(None, pl.String).alias(name) for name in COLUMNS if name not in table.columns)

@@ -2,7 +2,7 @@
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct, subkernel
-from coilwarden.traffic.records import ABSENT, BAD_FUNCTION, BAD_LENGTH, CONTROL, TCP, UDP, WRITE
+from coilwarden.traffic.records import ABSENT, BAD_FUNCTION, BAD_LENGTH, CONTROL, EXECUTE, SELECT, TCP, UDP, WRITE
 from coilwarden.wire.effects import classify, names_of
 from coilwarden.wire.messages import add_message, end_message, request_of, set_sender
 from coilwarden.wire.octets import big16, byte, little16
@@ -22,6 +22,8 @@ from coilwarden.wire.protocols.interface import Protocol
 
 _REQUEST_HEADER_BYTES, _RESPONSE_HEADER_BYTES = 2, 4
 _REFUSALS = 0b111  # among the internal indications
+_SELECT, _OPERATE = 3, 4
+_SEQUENCE_BITS, _FIRST_FRAGMENT = 4, 0x80
 
 
 @subkernel
@@ -45,6 +47,9 @@ def _describe(addresses: Array, fragment: Array, message: Struct) -> int:
     classify(message, CLASSES, function)
     if function in (CONFIRM, UNSOLICITED):
         return ABSENT
+    if request and function != AUTHENTICATE:
+        message.counter_bits = _SEQUENCE_BITS
+        message.stage = SELECT if function == _SELECT else EXECUTE if function == _OPERATE else 0
     # A challenge and its reply come between a command and its response, with the same number.
     authenticates = 1 if function in (AUTHENTICATE, AUTHENTICATION_RESPONSE) else 0
     return authenticates << 20 | message.unit << 4 | message.transaction
@@ -61,6 +66,8 @@ def decode(frame: Array, packet: Struct, stream: Struct, assembly: Array, out: S
     message = add_message(stream, packet, len(fragment), 0, out)
     exchange = _describe(assembly, fragment, message)
     asked = request_of(stream, message, exchange, out)
+    if len(fragment) and not byte(fragment, 0) & _FIRST_FRAGMENT:
+        message.is_unasked = False  # only the first fragment of a response has its request's number
     if not message.fault:
         header_bytes = _REQUEST_HEADER_BYTES if message.request else _RESPONSE_HEADER_BYTES
         read_objects(fragment[header_bytes:], message, packet, out)

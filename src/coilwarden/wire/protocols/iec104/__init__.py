@@ -137,6 +137,7 @@ def decode(frame: Array, packet: Struct, stream: Struct, assembly: Array, out: S
         _describe_link(control, message, packet.way, stream)
     else:
         message.transaction = little16(frame, _CONTROL_AT) >> 1  # the sender's sequence number
+        message.counter_bits = 15
         exchange = _describe_asdu(asdu, message, packet.way, stream)
         request_of(stream, message, exchange, out)
         if not message.fault:

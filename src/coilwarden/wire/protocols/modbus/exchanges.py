@@ -127,6 +127,7 @@ def read_pdu(pdu: Array, length: int, message: Struct, packet: Struct, stream: S
             exchange = _awaited_exchange(stream, asking_way, message, code, out)
         asker.unanswered = max(0, asker.unanswered - 1)
     asked = request_of(stream, message, exchange, out)
+    message.is_unasked = not request and not asked.number
     read_points(pdu, message, asked, out)
     if message.maintenance and not request and not message.fault and message.exception == ABSENT:
         read_identity(pdu, asked, packet, out)
