@@ -71,9 +71,9 @@ def test_every_packet_is_in_one_class(tmp_path):
     ssh = talk(22, b"SSH-2.0-x", 2)
     frames = [*(frame for _, frame in plant(10)), *ssh, *link_frames(0x0806), bytes(5)]
     coverage = coilwarden.detect(saved(tmp_path, frames)).coverage
-    assert (coverage.decoded, coverage.connections_only, coverage.not_judged) == (46, len(ssh), 4)
+    assert (coverage.decoded, coverage.connections_only, coverage.not_judged) == (46, len(ssh) + 3, 1)
     assert coverage.other_services == ["encrypted SSH (TCP 22)"]
-    assert coverage.other_frames == ["ARP", "unreadable frames"]
+    assert coverage.other_frames == ["unreadable frames"]
     assert coverage.complete
 
 

@@ -124,8 +124,8 @@ class Owners:
         return count + 1 >= RELAYED_SIGHTINGS or not sighting.other_mac
 
     def _routes_elsewhere(self, use: Use) -> bool:
-        """Whether it is a router, apart from the traffic that it is already known to relay."""
-        relayed = sum(each.use.machine is use.machine and each.use is not use for each in self.impostors.values())
+        """Whether it is a router, apart from the traffic that it is already suspected of relaying."""
+        relayed = sum(each.machine is use.machine and each is not use for each in self._copies)
         return use.machine.is_redundant or use.machine.routed - relayed > 1
 
     def _is_proxy(self, use: Use, sighting: Sighting) -> bool:
