@@ -186,7 +186,8 @@ def _take(streams: _Streams, data: Array, packet: Struct, dispatch: Struct, out:
     elif found:
         _change_protocol(stream, packet, found, answer, out)
     stream.ways |= 1 << packet.way
-    packet.protocol, packet.from_client = stream.protocol, packet.way == stream.client_way
+    packet.protocol = dispatch.entries[stream.protocol].reported_code
+    packet.from_client = packet.way == stream.client_way
     if stream.protocol and len(payload):
         _take_payload(streams, slot, packet, payload, dispatch, out)
     if packet.flags & (FIN | RST):

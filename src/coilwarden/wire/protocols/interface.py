@@ -48,7 +48,7 @@ class Protocol:
     writes_are_reports: bool = False  # its clients publish points of their own, so many new ones are no sweep
     subfunction_is_cause: bool = False  # it says why a message was sent, and not what is asked
     rates_values: bool = False  # its devices give the quality of their values
-    other_framings: tuple["Protocol", ...] = ()  # found by their probes. Their codes count down from 255, unseen
+    other_framings: tuple["Protocol", ...] = ()  # found by their probes. Their codes count down from 254, unseen
 
     def function_name(self, function: int, subfunction: int) -> str:
         finer = self.subfunctions.get(function, {}).get(subfunction)

@@ -23,7 +23,7 @@ _WITH_HEADER = Protocol(
 )
 _RTU = replace(
     _WITH_HEADER,
-    code=255,
+    code=254,
     measure=rtu.measure,
     decode=rtu.decode,
     probe=rtu.probe,
