@@ -23,7 +23,7 @@ SOURCES = {
     "mqtt": ("protocols/mqtt_other_port.pcap.gz", "-dtcp.port==17501,mqtt"),
 }
 # From here on it adds nodes, which would make an incident of every round.
-FIRST_UNUSUAL_FRAME = {"opcua": 135}
+FIRST_UNUSUAL_FRAME = {"opcua": 127}
 # Suricata 7 has no log of EtherNet/IP's messages.
 SURICATA = {
     "enip": "app-layer: {protocols: {enip: {enabled: yes, detection-ports: {dp: 44818, sp: 44818}}}}\n"
