@@ -107,6 +107,12 @@ def test_the_simulated_plant_raises_nothing_while_it_is_learned(simulated, tmp_p
     assert health.totals["alerts"] == 0
 
 
+def test_a_real_plants_pings_and_discovery_raise_nothing_in_brief_learning(captures, tmp_path):
+    with (captures / "ordinary" / "modbus_mb2.pcap").open("rb") as stream:
+        health = coilwarden.watch(stream=stream, model=tmp_path / "plant.model", learn_for="22s")
+    assert health.totals["alerts"] == 0
+
+
 @pytest.fixture(params=["learned", "learning"])
 def rig(request, tmp_path):
     rig = Rig(tmp_path, 400 if request.param == "learned" else 1800)

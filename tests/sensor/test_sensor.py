@@ -176,6 +176,16 @@ def test_a_full_disk_is_an_incident_and_the_store_catches_up(tmp_path):
     assert Store(tmp_path / "store.db").search(text="to stop")[1] == 1
 
 
+def test_a_sensor_starts_on_a_disk_that_is_already_full(tmp_path):
+    Store(tmp_path / "store.db", create=True).close()
+    with watching(tmp_path, "--store", "store.db", prefix=[program("prlimit"), "--fsize=8192:unlimited"]) as sensor:
+        sensor.send(stop_command(STRANGER))
+        eventually(lambda: sorted(sensor.kinds) == ["stop", "store-failing"])
+        resource.prlimit(sensor.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+        assert sensor.end() == 0
+    assert Store(tmp_path / "store.db").search(text="to stop")[1] == 1
+
+
 class Receiver:
     """A syslog server on loopback."""
 

@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from coilwarden.assets.census import Census
+from coilwarden.assets.census import MATURE_US, Census
 from coilwarden.assets.inventory import RARE_COMMANDS, rare_commands
 from coilwarden.base.arrays import Array
 from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.access.kinds import NEW_COMMAND, NEW_OPERATION, NEW_REQUEST
 from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.traffic.checks import Check
-from coilwarden.traffic.devices import Network
+from coilwarden.traffic.devices import Network, is_group
 from coilwarden.traffic.hits import LOW, MEDIUM
 from coilwarden.traffic.models import Setting
 from coilwarden.traffic.records import Traffic
+
+
+def is_unicast(ends: Array) -> Array:
+    return np.array([not is_group(*target) for target in ends["target"].tolist()], bool)
 
 
 class _ProvisionalCheck(AccessCheck):
@@ -26,6 +30,7 @@ class _ProvisionalCheck(AccessCheck):
     def __init__(self, census: Census, ports: Array, knows_writers: bool) -> None:
         super().__init__(replace(census, timings=census.timings[:0], listened_us=0), ports)
         self._knows_writers = knows_writers
+        self._is_brief = census.listened_us < MATURE_US
 
     def checks_off(self) -> list[str]:
         return ["The baseline is still being learned, so values, rates and silence are not checked yet."]
@@ -36,7 +41,10 @@ class _ProvisionalCheck(AccessCheck):
             is_first_write = (hits["kind"] == NEW_REQUEST) & (hits["detail"] == NEW_OPERATION)
             hits["kind"][is_first_write] = NEW_COMMAND
             hits["severity"][is_first_write] = MEDIUM
-        return [hits[hits["severity"] > LOW]]
+        hits = hits[hits["severity"] > LOW]
+        if self._is_brief:  # pings and discovery come too seldom to be known yet
+            hits = hits[(hits["protocol"] > 0) & is_unicast(hits["ends"])]
+        return [hits]
 
 
 @dataclass(frozen=True)

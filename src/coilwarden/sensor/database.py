@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -38,17 +38,17 @@ class Database:
             os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, PRIVATE))
         elif not self.path.is_file():
             raise InputError(f"The store {path} does not exist.")
-        with self._explaining() as database:
-            application, version, tables = database.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
-            if application != APPLICATION_ID and (tables or not create):
-                raise InputError(f"{path} is not a coilwarden store.")
-            if version > SCHEMA_VERSION:
-                raise InputError(
-                    f"{path} has schema version {version}, which is later than {SCHEMA_VERSION}. Upgrade coilwarden."
-                )
-            if not tables:
+        ((application, version, tables),) = self._rows(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if application != APPLICATION_ID and (tables or not create):
+            raise InputError(f"{path} is not a coilwarden store.")
+        if version > SCHEMA_VERSION:
+            raise InputError(
+                f"{path} has schema version {version}, which is later than {SCHEMA_VERSION}. Upgrade coilwarden."
+            )
+        if not tables:
+            with self._explaining() as database:
                 database.execute("PRAGMA journal_mode = WAL")
         if version < SCHEMA_VERSION:
             with self._writing() as database:
@@ -89,7 +89,18 @@ class Database:
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
         with self._explaining() as database:
-            return database.execute(query, values).fetchall()
+            try:
+                return database.execute(query, values).fetchall()
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM") or self._has_log():
+                    raise
+            # Even reading needs a file beside the store, for which a full disk has no room. Nobody can write then.
+            with closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?immutable=1", uri=True)) as unchanging:
+                return unchanging.execute(query, values).fetchall()
+
+    def _has_log(self) -> bool:
+        log = Path(f"{self.path.resolve()}-wal")
+        return log.exists() and log.stat().st_size > 0
 
     def _value(self, query: str, *values: Any) -> Any:
         return next((row[0] for row in self._rows(query, *values)), None)

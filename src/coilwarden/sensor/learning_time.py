@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from coilwarden.base.arrays import Array
-from coilwarden.traffic.devices import is_group
+from coilwarden.baseline.provisional import is_unicast
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire.clock import LONG_PAUSE_US, SLOWEST_POLL_US
 
@@ -41,9 +41,7 @@ class LearningTime:
         self._has_messages = self._has_messages or len(traffic.messages) > 0
         if self._has_messages:
             return traffic.messages["time_us"]
-        targets = traffic.packets["ends"]["target"].tolist()
-        is_unicast = np.array([not is_group(*target) for target in targets], bool)
-        return traffic.packets["time_us"][is_unicast]
+        return traffic.packets["time_us"][is_unicast(traffic.packets["ends"])]
 
     def _counted_us(self, pauses_us: Array) -> Array:
         """A long pause counts only if it keeps coming back, as that of slow polling does."""
