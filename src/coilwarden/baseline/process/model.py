@@ -29,6 +29,7 @@ from coilwarden.traffic.views import VIEW_TYPES
 KEPT_BYTES = 32 << 20
 KEPT_BYTES_WITH_NO_MODEL = 1 << 20
 WANDERING_WIDTHS = 3  # how much further than its range a wandering point may go
+STEERED_WIDENING = 2  # of a predictor that uses written points: operators go on finding new ways to set them
 MAX_NAMED_INPUTS = 3
 MAX_TERMS_IN_ALL = 100 * MAX_POINTS
 PREDICTOR = layout(explained="f8", target="i4", terms="i4")
@@ -117,6 +118,7 @@ def fit_process(evidence: ValueEvidence, history: History) -> ProcessModel:
     cycles = max(snapshots, int(points["readings"][series.pacer]))
     # Minutes of traffic can hold many snapshots, and still show little of what a plant does.
     widening = 1 + HASTY_S * SECOND_US / (cycles * series.cycle_us) if points["protocol"][0] else 1.0
+    is_written = np.append(points["span"]["written"], 0)
     predictors = []
     all_limits = []
     terms = []
@@ -124,7 +126,9 @@ def fit_process(evidence: ValueEvidence, history: History) -> ProcessModel:
     excess = np.empty((1, snapshots))
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
         for predictor in PredictorFitter(series).predictors():
-            limits = find_limits(predictor.errors, len(points), cycles, widening)
+            is_steered = is_written[predictor.terms["point"][:-1]].any()
+            own_widening = widening * STEERED_WIDENING if is_steered else widening
+            limits = find_limits(predictor.errors, len(points), cycles, own_widening)
             errors = predictor.errors[None].astype(np.float64) / limits["noise"]
             watch(errors, np.array([limits]), np.zeros(1, STATE), 1.0, excess)
             np.maximum(worst, excess[0], out=worst)
