@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import attacks
 import captures
 import first_run
 import growth
@@ -16,7 +17,7 @@ import speed
 from harness import HERE, Bench
 
 TIMINGS = [*first_run.PARTS, *captures.PARTS, *protocols.PARTS, *sensor.PARTS, *growth.PARTS, *speed.PARTS]
-ACCURACY = [*accuracy.PARTS, *processes.PARTS]
+ACCURACY = [*accuracy.PARTS, *attacks.PARTS, *processes.PARTS]
 
 if __name__ == "__main__":
     by_name = {part.__name__: [part] for part in (*TIMINGS, *ACCURACY)} | {"accuracy": ACCURACY}

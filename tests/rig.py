@@ -94,7 +94,9 @@ class Rig:
             learner = LiveLearner(self.model, self._learn_for_s, [], self._exclusions)
         models = [self.model] if learner or self.model.exists() else []
         self.writer = StoreWriter(self.store)
-        self.sensor = Sensor(Judging(partial(Setup.read, models, None, [], None), learner, self.writer), self._settings)
+        self.sensor = Sensor(
+            Judging(partial(Setup.read, models, None, [], None, None), learner, self.writer), self._settings
+        )
         self.sensor.senders += [Sender(self.writer, receiver) for receiver in self.receivers]
         self.capture = Capture(self._is_interface)
         self.requests = Requests()

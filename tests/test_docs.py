@@ -14,6 +14,7 @@ from conftest import ROOT
 
 from coilwarden.assets.tags import Tags
 from coilwarden.captures.labels import CaptureLabels
+from coilwarden.checks.rules import read_rules
 from coilwarden.cli.main import app
 from coilwarden.incidents.allow import read_allowances
 from coilwarden.incidents.kinds import KINDS
@@ -104,6 +105,7 @@ def test_the_example_files_are_read(tmp_path):
         return tmp_path / page
 
     assert "Saturday" in read_allowances(example("incidents", "toml"))[0].reason
+    assert len(read_rules(example("rules", "toml"))) == 3
     assert [tag.high for tag in Tags.read(example("baselines", "csv")).points.values()] == [9.5]
     assert CaptureLabels(example("captures", "csv")).names == ["Normal", "Recon"]
 

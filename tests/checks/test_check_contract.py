@@ -168,7 +168,31 @@ def from_the_intruder(frames, **fields):
 
 OWN_WRITE = conversation([(True, samples.write_register(7, 1))])
 POISONING = [*OWN_WRITE, arp(STRANGER, DEVICE, INTRUDER_MAC), poison(MASTER, DEVICE)]
+
+
+def with_a_rule(keys):
+    def example(folder):
+        (folder / "rules.toml").write_text(f'[[alert]]\nmessage = "Not here"\n{keys}\n')
+        return coilwarden.detect(saved(folder, steady(2)), rules=folder / "rules.toml")
+
+    return example
+
+
+def a_takeover(folder):
+    standby = polling(60, lambda _: [1], client=STRANGER, server=OTHER_DEVICE)
+    baseline = coilwarden.learn(saved(folder, merged(steady(60), standby)))
+    return coilwarden.detect(saved(folder, polling(30, lambda _: [1], client=STRANGER)), baseline)
+
+
+def logins():
+    return [frame for port in range(50_000, 50_025) for frame in conversation([(True, b"root")], 22, client_port=port)]
+
+
 EXAMPLES = {
+    "rule": with_a_rule("port = 502"),
+    "rule-message": with_a_rule('operation = "read"'),
+    "takeover": a_takeover,
+    "password-guessing": with_no_model(logins()),
     "address-moved": with_no_model(OWN_WRITE + from_the_intruder(OWN_WRITE)),
     "duplicate-address": with_no_model(OWN_WRITE + from_the_intruder(OWN_WRITE) + OWN_WRITE),
     "relayed": with_a_baseline(from_the_intruder(OWN_WRITE, ttl=63)),

@@ -174,7 +174,7 @@ def test_a_second_scan_is_an_event_of_its_own(tmp_path):
 def test_the_second_scan_of_a_real_capture(data):
     alerts = coilwarden.detect(data / "attacks" / "westermo" / "right.pcap.gz").alerts
     last = [event for each in alerts for event in each.events if event.kind == "scan"][-1]
-    assert "10:50:00" < f"{last.first:%T}" <= "10:58:47" < f"{last.last:%T}"
+    assert "10:58:46" <= f"{last.first:%T}" < f"{last.last:%T}" <= "10:59:53"
 
 
 def test_forged_writers_are_one_incident_and_hide_no_real_one(baseline, tmp_path):
@@ -225,7 +225,7 @@ def test_an_outage_has_its_length_and_end(baseline, tmp_path):
 
 
 def test_an_outage_that_goes_on_has_its_length_so_far(baseline, tmp_path):
-    frames = polling(100, lambda _: [1]) + at(1299, sends(b"hello", MASTER, port=22))
+    frames = polling(100, lambda _: [1]) + at(1299, sends(b"hello", MASTER, port=80))
     (incident,) = coilwarden.detect(saved(tmp_path, frames), baseline).alerts
     assert incident.seen == "nothing for over 20 min"
     assert incident.ended is None

@@ -12,6 +12,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import STANDARD_OUTPUT, emit, write_text
 from coilwarden.base.wording import listed
+from coilwarden.checks.rules import read_rules
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.engine.results import Detection
 from coilwarden.incidents.allow import read_allowances
@@ -37,6 +38,7 @@ def detect(
     min_severity: str = "medium",
     report: str | Path | None = None,
     allow: str | Path | None = None,
+    rules: str | Path | None = None,
     tags: str | Path | None = None,
     port: Ports = None,
     false_alarm_rate: float | None = None,
@@ -60,8 +62,10 @@ def detect(
         raise InputError("--reasons adds a column to the scores, so give --scores too.")
     if str(scores) == str(alerts) == "-" or str(report) == "-":
         raise InputError("Standard output can take the scores or the alerts, and nothing else.")
-    check_outputs((scores, alerts, report), [*as_list(data), *given, allow, tags])
-    allowances, names = read_allowances(allow), Tags.read(tags)
+    check_outputs((scores, alerts, report), [*as_list(data), *given, allow, rules, tags])
+    allowances = read_allowances(allow)
+    own_rules = read_rules(rules)
+    names = Tags.read(tags)
     models = [(name, each.at_rate(false_alarm_rate)) for name, each in map(open_model, given)]
     tally, beside = Tally(), Path(scores if scores and str(scores) != "-" else "scores")
     with (
@@ -79,10 +83,14 @@ def detect(
 
             if reasons:
                 raise InputError("--reasons is for tables. For a capture, the incidents give the reasons.")
-            detection = judge_captures(sources, tally, models, allowances, names, port, writer, cluster, bool(report))
+            detection = judge_captures(
+                sources, tally, models, allowances, own_rules, names, port, writer, cluster, bool(report)
+            )
         else:
             from coilwarden.engine.tables import judge_tables
 
+            if rules:
+                log.warning("Rules apply to captures, so they are not used.")
             if tags or port:
                 log.info("Tags and ports apply to captures, so they are not used.")
             detection = judge_tables(sources, tally, models, allowances, writer, reasons, cluster)

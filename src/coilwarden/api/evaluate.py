@@ -15,14 +15,16 @@ from coilwarden.api.train import read_labelled
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import write_text
 from coilwarden.captures.labelled import CaptureOptions, read_capture_as, read_capture_table
+from coilwarden.captures.labels import CaptureLabels
 from coilwarden.classifiers.decision import SURE_SCORE, check_rate
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.training.fit import check_seed
 from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, Spec, factory_file, parse_spec
+from coilwarden.evaluation.attacks import score_attacks
 from coilwarden.evaluation.audit import audit
 from coilwarden.evaluation.folds import Fold, Split, make_split
 from coilwarden.evaluation.runs import score_rows
-from coilwarden.evaluation.study import Evaluation, cross_validate, summarise
+from coilwarden.evaluation.study import Evaluation, cross_validate, summarise, versions
 from coilwarden.models.file import open_model
 from coilwarden.tables.reader import read_as, read_table
 from coilwarden.tables.schema import UNLABELLED, CaptureOrigin, Classes, ColumnOptions, Schema, Table
@@ -81,7 +83,7 @@ def evaluate(
             raise InputError(
                 "-m scores a saved model on all rows. Splits, seeds, epochs and --unseen go with --detector."
             )
-        evaluation = _score_saved(data, *open_model(model), options, capture, false_alarm_rate)
+        evaluation = _evaluate_saved(data, *open_model(model), options, capture, false_alarm_rate)
     else:
         if test is not None and (split or folds):
             raise InputError("--test is a split of its own, so leave out --split and --folds.")
@@ -173,6 +175,24 @@ def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture
             return read_capture_table(sources, replace(capture, records="messages", port=ports), options, tally)
         origin = model.capture or CaptureOrigin(model.dialect)
         return read_capture_as(sources, capture, origin, model.schema, model.classes, tally)
+
+
+def _evaluate_saved(
+    data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions, false_alarm_rate: float | None
+) -> Evaluation:
+    """A baseline on a capture is scored by attack too."""
+    if not (capture.labels and model.is_baseline) or model.declines_captures():
+        return _score_saved(data, name, model, options, capture, false_alarm_rate)
+    with open_sources(data, Tally()) as sources:
+        if not sources[0].is_capture:
+            return _score_saved(sources, name, model, options, capture, false_alarm_rate)
+        labels = CaptureLabels(capture.labels, list(options.normal))
+        attacks = score_attacks(sources, [(name, model.at_rate(false_alarm_rate))], labels, capture.port)
+        evaluation = Evaluation({"results": [], "versions": versions()}, None, {})
+        if attacks["messages"]:
+            evaluation = _score_saved(sources, name, model, options, capture, false_alarm_rate)
+    evaluation.summary["attacks"] = attacks
+    return evaluation
 
 
 def _score_saved(

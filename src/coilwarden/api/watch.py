@@ -62,6 +62,7 @@ def watch(
     format: str | None = None,
     min_severity: str = "medium",
     allow: str | Path | None = None,
+    rules: str | Path | None = None,
     tags: str | Path | None = None,
     port: Ports = None,
     learn_for: str | float | None = None,
@@ -96,7 +97,7 @@ def watch(
     learned = Path(store or DEFAULT_STORE).with_suffix(".model")
     live_learner = _start_learning(models, learn_for, learned, port, as_list(exclude))
     to_learn = live_learner.path if live_learner else None
-    inputs = [stream, allow, tags, token_file, notify_file, *(file for each in receivers for file in each.files)]
+    inputs = [stream, allow, rules, tags, token_file, notify_file, *(file for each in receivers for file in each.files)]
     inputs += [each for each in models if each != to_learn]
     check_outputs([*_store_files(store), alerts, to_learn], inputs)
     requests = Requests(stop or threading.Event())
@@ -105,7 +106,7 @@ def watch(
         listener = _listener(stack, listen, token_file)
         writer = StoreWriter(_open_store(stack, store))
         ports = [*port_settings(port), *(live_learner.learner.ports if live_learner else ())]
-        sensor = Sensor(Judging(partial(Setup.read, models, tags, ports, allow), live_learner, writer), settings)
+        sensor = Sensor(Judging(partial(Setup.read, models, tags, ports, allow, rules), live_learner, writer), settings)
         for name, cause in sensor.monitor.check_set.declined.items():
             log.warning("Cannot judge traffic with %s. %s", name, cause)
         warm_up(flows=any(check.dialect for check in sensor.monitor.check_set.checks))

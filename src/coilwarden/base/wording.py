@@ -30,6 +30,13 @@ def number_text(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
 
 
+def size_text(count: int) -> str:
+    for name, unit in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= unit:
+            return f"{count / unit:,.1f} {name}"
+    return counted(count, "byte")
+
+
 def moment(time_us: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(time_us))
 

@@ -74,14 +74,14 @@ class CaptureLabels:
         self._path = Path(path)
         rows = _bare_rows(self._path)
         rows = read_small(self._path, _COLUMNS) if rows is None else rows
-        self._by_frame = "frame" in rows.columns
-        if not (self._by_frame and "label" in rows.columns) and not {"start", "end"} <= set(rows.columns):
+        self.by_frame = "frame" in rows.columns
+        if not (self.by_frame and "label" in rows.columns) and not {"start", "end"} <= set(rows.columns):
             raise InputError(f"{path} needs the columns frame and label, or start, end and label.")
-        labels = _label_names(rows, default="0" if self._by_frame else "1")
+        labels = _label_names(rows, default="0" if self.by_frame else "1")
         wanted = set(map(folded, normal or USUALLY_NORMAL)) | {"normal"}
         normals = [name for name in labels.unique(maintain_order=True) if folded(name) in wanted]
         rows = rows.with_columns(label=labels).sort(~pl.col("label").is_in(normals), maintain_order=True)
-        names = rows["label"].unique(maintain_order=True) if self._by_frame else rows["label"]
+        names = rows["label"].unique(maintain_order=True) if self.by_frame else rows["label"]
         if len(names) > MAX_MARKS:
             raise InputError(f"{path} has {len(names):,} windows or labels; the limit is {MAX_MARKS:,}.")
         unmarked = (normals or normal or ["Normal"])[0]
@@ -90,7 +90,7 @@ class CaptureLabels:
         self.matched = np.zeros(len(self.names), np.int64)
         self.index = FrameIndex()
         self._last_number = 0
-        if self._by_frame:
+        if self.by_frame:
             self._read_frames(rows, names)
         else:
             self._read_windows(rows)
@@ -128,7 +128,7 @@ class CaptureLabels:
         if not len(packets):
             return
         self._last_number = int(packets["number"][-1])
-        if self._by_frame:
+        if self.by_frame:
             name = PurePath(self.index.names[-1]).name
             numbers = packets["number"]
             if name in self._frames:
@@ -146,12 +146,17 @@ class CaptureLabels:
                 inside = inside[host.touches(packets["ends"][inside])]
             packets["mark"][inside] = window + 1
 
+    def attack_windows(self) -> list[tuple[str, int, int, list[Network]]]:
+        """The label, start, end and hosts of each."""
+        windows = zip(self.names[1:], self._starts_us.tolist(), self._ends_us.tolist(), self._hosts, strict=True)
+        return [window for window, is_attack in zip(windows, self.is_attack[1:], strict=True) if is_attack]
+
     def count(self, marks: Array) -> None:
         self.matched += np.bincount(marks, minlength=len(self.names))
 
     def report(self, unit: str) -> None:
         """Say what each window matched, so that a wrong time zone cannot go unnoticed."""
-        if self._by_frame:
+        if self.by_frame:
             frames, _ = self._frames.get("", (np.zeros(0), None))
             beyond = np.count_nonzero(frames > self._last_number + 100)
             log.info(

@@ -20,15 +20,15 @@ from coilwarden.base.wording import moment, parse_moment_us
 from coilwarden.traffic.commands import COMMAND_OF_EFFECT
 from coilwarden.traffic.devices import Network
 from coilwarden.traffic.point_names import address_of
-from coilwarden.traffic.records import AREAS, OPERATIONS, SECOND_US, TCP, UDP
+from coilwarden.traffic.records import AREAS, ETHERNET, ICMP, OPERATIONS, SECOND_US, TCP, UDP
 from coilwarden.wire.protocols.registry import PROTOCOLS
 
 MAX_ENTRIES = 10_000
 KEYS = (
-    *("source", "target", "operation", "protocol", "transport", "port", "function", "subfunction"),
+    *("source", "target", "operation", "protocol", "transport", "port", "ethertype", "function", "subfunction"),
     *("unit", "area", "block", "address", "count", "from", "until", "days", "hours", "timezone"),
 )
-TRANSPORTS = {"tcp": TCP, "udp": UDP}
+TRANSPORTS = {"tcp": TCP, "udp": UDP, "icmp": ICMP}
 _COMMANDS = {kind.name: int(kind) for kind in COMMAND_OF_EFFECT.values()}
 _OPERATIONS = {name: code for code, name in enumerate(OPERATIONS)}
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -117,7 +117,7 @@ class Matcher:
             raise InputError(f"there is no key {unknown[0]!r}.{suggestion(unknown[0], known)}")
         self.sources = [Network(text) for text in texts_of(entry, "source")]
         self.targets = [Network(text) for text in texts_of(entry, "target")]
-        self.port = _whole(entry, "port") if "port" in entry else None
+        self.port = _port_of(entry)
         names = [name.lower() for name in texts_of(entry, "operation")]
         codes_of(names, _OPERATIONS | _COMMANDS, "an operation")
         self.operations = [_OPERATIONS[name] for name in names if name in _OPERATIONS]
@@ -161,7 +161,20 @@ class Matcher:
         return at[fits]
 
 
+def _port_of(entry: Mapping[str, Any]) -> int | None:
+    """A frame that is not IP has its EtherType for a port."""
+    if "ethertype" in entry and entry.keys() & {"port", "transport"}:
+        raise InputError("an ethertype is for frames that are not IP, so it goes with no port and no transport.")
+    for key in entry.keys() & {"port", "ethertype"}:
+        if not 0 <= _whole(entry, key) < 1 << 16:
+            raise InputError(f"the {key} is a number from 0 to 65535.")
+        return entry[key]
+    return None
+
+
 def _transports_of(entry: Mapping[str, Any]) -> list[int]:
+    if "ethertype" in entry:
+        return [ETHERNET]
     if type(entry.get("transport")) is int:
         return [entry["transport"]]
     return codes_of(texts_of(entry, "transport"), TRANSPORTS, "a transport")

@@ -37,6 +37,7 @@ PROBE_WINDOW_US, PROBES = 300 * SECOND_US, 20
 FLOOD_WINDOW_US, FLOOD_CONNECTIONS, FLOOD_REQUESTS = 5 * SECOND_US, 1000, 10_000
 FORGET_US = 3600 * SECOND_US
 RETRY_US = 600 * SECOND_US  # what came to nothing is a first attempt again after this pause
+SPELL_PAUSE_US = 60 * SECOND_US  # an attempt before such a pause counts, but is not when a scan began
 SUSPECT_US = 900 * SECOND_US  # for how long after a scan the connections of its source are told
 # What a new request counts towards PROBES: for a new function or unit, then for new points.
 _IN_VAIN, _ANSWERED = (1.0, 0.2), (0.09, 0.02)
@@ -112,7 +113,7 @@ AFTER_SCAN = Kind(
     family="probes",
 )
 
-_TALLY = layout(start_us="i8", weight="f8", count="i8", leader=DEVICE_KEY, lead="i8")
+_TALLY = layout(start_us="i8", last_us="i8", spell_us="i8", weight="f8", count="i8", leader=DEVICE_KEY, lead="i8")
 _ATTEMPT = layout(hit=HIT, proof="i8", actor="i8", in_vain="f8", answered="f8")
 _QUEUE = layout(first="i8", end="i8", room="i8", hits="i8", attempts=(_ATTEMPT, MAX_WAITING))
 
@@ -129,6 +130,9 @@ def _tally(state: tuple, key: int, now_us: int, window_us: int, weight: float) -
     tally = tallies[slot]
     if fresh:
         tally.start_us, tally.weight, tally.count, tally.lead = now_us, 0.0, 0, 0
+    if fresh or abs(now_us - tally.last_us) > SPELL_PAUSE_US:
+        tally.spell_us = now_us
+    tally.last_us = now_us
     tally.weight, tally.count = tally.weight + weight, tally.count + 1
     return tally
 
@@ -137,7 +141,7 @@ def _tally(state: tuple, key: int, now_us: int, window_us: int, weight: float) -
 def _stand_for_earlier(hit: Struct, tally: Struct, weight: float, threshold: float) -> None:
     """The hit that crosses a threshold stands for all that led up to it."""
     if tally.weight - weight < threshold:
-        hit.weight, hit.time_us = tally.count, tally.start_us
+        hit.weight, hit.time_us = tally.count, tally.spell_us
 
 
 @subkernel

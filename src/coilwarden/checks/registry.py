@@ -3,6 +3,7 @@
 from coilwarden.checks.clock import ClockCheck
 from coilwarden.checks.engineering import EngineeringCheck
 from coilwarden.checks.goose import GooseCheck
+from coilwarden.checks.guessing import GuessingCheck
 from coilwarden.checks.identity.check import IdentityCheck
 from coilwarden.checks.injection import InjectionCheck
 from coilwarden.checks.messages import MessageCheck
@@ -16,6 +17,7 @@ BUILT_IN: tuple[type[Check], ...] = (
     EngineeringCheck,
     QualityCheck,
     ProbeCheck,
+    GuessingCheck,
     IdentityCheck,
     StackCheck,
     InjectionCheck,

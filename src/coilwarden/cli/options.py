@@ -90,6 +90,7 @@ Alerts = Annotated[Path | None, _alert_option("FILE", "Write a line for each inc
 Format = Annotated[str | None, _alert_option("NAME", "text, eve, ecs or cef. Text by default; eve for a .json file.")]
 MinSeverity = Annotated[str, _alert_option("LEVEL", "The least that is an alert: low, medium, high or critical.")]
 Allow = Annotated[Path | None, _alert_option("FILE", "An allow-list, as TOML.")]
+Rules = Annotated[Path | None, _alert_option("FILE", "Alerts of your own, as TOML.")]
 Listen = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Serve the dashboard here, such as 8502 or HOST:PORT.")
 ]

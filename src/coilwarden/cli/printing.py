@@ -184,6 +184,10 @@ def show_facts(facts: dict[str, Any]) -> None:
 def show_evaluation(summary: dict[str, Any]) -> None:
     for line in (*tables.verdict(summary), *tables.cautions(summary)):
         say(line)
+    if "attacks" in summary:
+        say_table(tables.attacks_by_label(summary["attacks"]))
+    if not summary["results"]:
+        return
     details = (table(result) for result in summary["results"] for table in (tables.per_class, tables.confusion))
     for table in (tables.overview(summary["results"]), *tables.further_tables(summary), *details):
         say_table(table)

@@ -15,6 +15,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
+from coilwarden.checks.rules import Rule
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.engine.check_set import CheckSet, Named
 from coilwarden.engine.coverage import joined_coverage
@@ -35,6 +36,7 @@ class _Job:
     sources: list[Source]
     models: list[Named]
     allowances: list[Allowance]
+    rules: list[Rule]
     tags: Tags
     ports: Ports
     writer: TableWriter | None
@@ -46,6 +48,7 @@ def judge_captures(
     tally: Tally,
     models: list[Named],
     allowances: list[Allowance],
+    rules: list[Rule],
     tags: Tags,
     ports: Ports,
     writer: TableWriter | None,
@@ -53,7 +56,7 @@ def judge_captures(
     with_permissions: bool,
 ) -> Detection:
     jobs = [
-        _Job(own, models, allowances, tags, ports, writer and writer.branch(), with_permissions)
+        _Job(own, models, allowances, rules, tags, ports, writer and writer.branch(), with_permissions)
         for own in sensors_of(sources)
     ]
     parts = in_order(run_tasks(_judge, jobs, cluster, threads=True))
@@ -86,7 +89,7 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
         classes = Classes(CLASS_NAMES, 1) if scored.is_baseline else scored.classes
         none = np.zeros(0, np.int64)  # so that no traffic still gives the columns
         write_scores(none, Judgement(none, none, np.zeros((0, len(classes.names)), np.float32)))
-    check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None)
+    check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None, job.rules)
     monitor = Monitor(check_set, job.allowances, index)
     reader = CaptureReader(job.sources, monitor.tap, tally, index)
     for batch in reader:

@@ -1,11 +1,14 @@
-"""The checks that a set of models and the tags start."""
+"""The checks that a set of models, the tags and the rules start."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.baseline.values.tag_check import TagCheck
+from coilwarden.checks.rules import Rule, RuleCheck
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.models import AnyModel, ScoreSink, Setting
 from coilwarden.wire.services import Ports, port_map, port_settings
@@ -26,7 +29,9 @@ def ports_of(models: list[Named], given: Ports) -> list[str]:
 class CheckSet:
     """Making one changes nothing, so a bad model leaves a running sensor as it was."""
 
-    def __init__(self, models: list[Named], tags: Tags, ports: Ports, scores: ScoreSink | None = None) -> None:
+    def __init__(
+        self, models: list[Named], tags: Tags, ports: Ports, scores: ScoreSink | None = None, rules: Sequence[Rule] = ()
+    ) -> None:
         if len(models) > MAX_MODELS:
             raise InputError(f"The limit is {MAX_MODELS} models.")
         self.tags = tags
@@ -51,6 +56,8 @@ class CheckSet:
                 self.threshold = model.threshold
         if tags.points or tags.devices:
             self.checks.append(TagCheck(tags))
+        if rules:
+            self.checks.append(RuleCheck(rules, self.ports))
 
     def checks_off(self) -> list[str]:
         lines = [] if self.known else [NO_BASELINE]

@@ -80,7 +80,10 @@ def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None
     frames = traffic.frames[~exclusions.in_window(traffic.frames["time_us"])]  # so that a window is not time listened
     packets = traffic.packets[exclusions.keeps(traffic.packets)]
     sightings = traffic.sightings[exclusions.keeps(traffic.sightings)]
+    transfers = traffic.transfers[exclusions.keeps(traffic.transfers)]
     if labels:
         packets = packets[~labels.is_attack[packets["mark"]]]
         sightings = sightings[~np.isin(sightings["number"], attacks)]
-    return replace(traffic.where(contacts, messages), frames=frames, packets=packets, sightings=sightings)
+        transfers = transfers[~np.isin(transfers["number"], attacks)]
+    kept = traffic.where(contacts, messages)
+    return replace(kept, frames=frames, packets=packets, sightings=sightings, transfers=transfers)

@@ -49,7 +49,7 @@ class Monitor:
         self.tap.configure([check.dialect for check in self._checks if check.dialect], check_set.ports)
         for check in self._checks:
             check.spare(next(iter(check_set.known.values()), None))
-            for evidence in check_set.evidence:
+            for evidence in (*check_set.evidence, self.directory):
                 check.trust(evidence)
         self.tap.cells.learn(self.directory.homes())
         self.incident_log.use_directory(self.directory)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from coilwarden.base.errors import InputError
 from coilwarden.classifiers.training.fit import checksum
 from coilwarden.classifiers.training.spec import Spec
 from coilwarden.evaluation.audit import audit, fold_facts
@@ -42,7 +43,7 @@ _LIBRARIES = (
 @dataclass(frozen=True)
 class Evaluation:
     summary: dict[str, Any]  # what --json holds
-    table: Table
+    table: Table | None  # None for a capture with no messages, which is scored only by attack
     outcomes: dict[str, list[Outcome]]
 
     @property
@@ -52,6 +53,8 @@ class Evaluation:
     @property
     def predictions(self) -> pl.DataFrame:
         """A row for each test row, detector and seed. `row` counts from 1, in input order."""
+        if self.table is None:
+            raise InputError("The capture has no industrial messages, so there are no predictions.")
         names, frames = pl.Series(self.table.classes.names), []
         for detector, outcomes in self.outcomes.items():
             own = pl.Series(CLASS_NAMES) if outcomes[0].two_classes else names

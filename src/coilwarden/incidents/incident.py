@@ -172,16 +172,22 @@ class Incident(_Happening):
         return self if len(self.events) <= most else self.with_only(self.by_importance()[:most])
 
 
+def _subject(event: Event) -> str:
+    """What a note and the alert that repeats it share. A connection's alert has more words than its attempt."""
+    is_connection = event.kind in ("new-link", "new-device") and event.allowance is not None
+    return str(event.allowance) if is_connection else event.sentence
+
+
 def by_time(events: Iterable[Event]) -> list[Event]:
     """The earliest first, without a note that an alert repeats at once, as a connection does its attempt."""
     ordered = sorted(events, key=lambda event: (event.first_us, event.is_command, event.point or "", event.id))
-    alerts_us = {event.sentence: event.first_us for event in reversed(ordered) if event.is_alert}
+    alerts_us = {_subject(event): event.first_us for event in reversed(ordered) if event.is_alert}
     return [
         event
         for event in ordered
         if event.is_alert
-        or event.sentence not in alerts_us
-        or abs(alerts_us[event.sentence] - event.first_us) > _AT_ONCE_US
+        or _subject(event) not in alerts_us
+        or abs(alerts_us[_subject(event)] - event.first_us) > _AT_ONCE_US
     ]
 
 

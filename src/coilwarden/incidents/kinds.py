@@ -10,6 +10,7 @@ from coilwarden.baseline.access.publishers import PublisherCheck
 from coilwarden.baseline.values.bounds import LimitCheck
 from coilwarden.baseline.values.checks import ValueCheck
 from coilwarden.checks.registry import BUILT_IN
+from coilwarden.checks.rules import RuleCheck
 from coilwarden.checks.sensor import SENSOR_KINDS
 from coilwarden.classifiers.checks import FlowClassifierCheck, MessageClassifierCheck
 from coilwarden.traffic.checks import Check
@@ -17,11 +18,12 @@ from coilwarden.traffic.kinds import Kind
 
 CHECKS: tuple[type[Check], ...] = (
     *BUILT_IN,
-    # Those that a model or the tags start.
+    # Those that a model, the tags or the rules start.
     AccessCheck,
     PublisherCheck,
     ValueCheck,
     LimitCheck,
+    RuleCheck,
     FlowClassifierCheck,
     MessageClassifierCheck,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class IncidentLog:
         self.allow = AllowList(allowances)
         self.tracker = Tracker(quiet_us)
         self.histories = Histories()
+        self.on_hits: Callable[[Array], None] | None = None  # sees all hits, before they are grouped
         self._runs = RunFinder(self.tracker.pause_us)
         self._counted: Counter[tuple[Check, str]] = Counter()
         self._clock_us = 0
@@ -61,6 +62,9 @@ class IncidentLog:
         self, parts: list[Array], origins: Sequence[Origin] = (Check.origin,), values: Array = _NO_VALUES
     ) -> list[OpenEvent]:
         """The events that are new. `origins` go by the hits' model numbers."""
+        if self.on_hits:
+            for hits in parts:
+                self.on_hits(hits)
         new = []
         unnamed = []
         for run in self._runs.runs([self.allow.sift(hits) for hits in parts], values):

@@ -78,6 +78,7 @@ class Wording:
             count=self.count,
             withdrawn=sum(event.withdrawn for event in events),
             worst=float(max((event.worst for event in events), key=lambda sample: sample.excess).hit["value"]),
+            worst_hits=[event.worst.hit for event in events],
             has_ended=all(event.ended_us for event in events),
             duration_s=max(event.last_us - event.first_us for event in events) / SECOND_US,
             source=self._source_text(),

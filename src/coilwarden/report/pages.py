@@ -105,11 +105,12 @@ def _provenance(summary: Summary) -> Summary:
 
 def write_evaluation(summary: Summary, page: Path | None, figures: Path | None) -> None:
     results = summary["results"]
-    sections = [
-        Section(
-            "Summary", [tables.overview(results), *tables.further_tables(summary)], _comparison("comparison", results)
-        )
-    ]
+    sections = [Section("Attacks", [tables.attacks_by_label(summary["attacks"])])] if "attacks" in summary else []
+    if not results:
+        _write("Evaluation", tables.verdict(summary), [], sections, _provenance(summary), page, figures)
+        return
+    overview = [tables.overview(results), *tables.further_tables(summary)]
+    sections.append(Section("Summary", overview, _comparison("comparison", results)))
     for number, result in enumerate(results, 1):
         name = f"{number}-" + re.sub(r"\W+", "-", Path(result["detector"]).name, flags=re.ASCII)[:40]
         sections.append(_details(result["detector"], name, result))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from coilwarden.base.wording import counted
+
 Summary = dict[str, Any]
 
 
@@ -27,7 +29,26 @@ def _with_spread(result: Summary, name: str, pattern: str) -> str:
     return format(result[name], pattern) + ("" if deviation is None else f" ± {deviation:{pattern}}")
 
 
+def attacks_by_label(attacks: Summary) -> TextTable:
+    rows = [[label, f"{each['found']:,}", f"{each['total']:,}"] for label, each in attacks["by_label"].items()]
+    note = "An attack is found if something in it, or within a second of it, raised an alert."
+    return TextTable("Attacks found, as detect judges them", ["Label", "Found", "Of"], rows, note)
+
+
+def _attack_verdict(attacks: Summary) -> str:
+    line = f"The baseline finds {attacks['found']:,} of {counted(attacks['total'], 'attack')}"
+    if attacks["found"]:
+        line += f", with a mean of {attacks['alerts_each']:.1f} alerts for each"
+    false_alerts = counted(len(attacks["false_alerts"]), "alert")
+    return f"{line}. Outside them it raises {false_alerts}, and {attacks['silences']:,} about silence."
+
+
 def verdict(summary: Summary) -> list[str]:
+    by_attack = [_attack_verdict(summary["attacks"])] if "attacks" in summary else []
+    return by_attack + (_row_verdict(summary) if summary["results"] else [])
+
+
+def _row_verdict(summary: Summary) -> list[str]:
     best = max(summary["results"], key=lambda result: result["accuracy"])
     name, alarms = best["detector"], best["false_alarm_rate"]
     lines = [
@@ -48,6 +69,8 @@ def verdict(summary: Summary) -> list[str]:
 
 
 def cautions(summary: Summary) -> Iterator[str]:
+    if not summary["results"]:
+        return
     split = summary["split"]
     if split["classes_training_lacks"]:
         yield f"Training lacks these classes, so they cannot be named: {', '.join(split['classes_training_lacks'])}."

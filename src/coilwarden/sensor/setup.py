@@ -9,6 +9,7 @@ from typing import Any
 
 from coilwarden.assets.tags import Tags
 from coilwarden.baseline.plant import PlantBaseline
+from coilwarden.checks.rules import Rule, read_rules
 from coilwarden.engine.check_set import CheckSet, Named
 from coilwarden.incidents.allow import Allowance, read_allowances
 from coilwarden.models.file import open_model
@@ -22,6 +23,7 @@ class Setup:
     tags: Tags
     ports: list[str]
     allowances: list[Allowance]
+    rules: list[Rule]
 
     @classmethod
     def read(
@@ -30,6 +32,7 @@ class Setup:
         tags: str | Path | None,
         ports: list[str],
         allow: str | Path | None,
+        rules: str | Path | None,
         being_learned: Path | None,
     ) -> Setup:
         path = being_learned
@@ -43,8 +46,8 @@ class Setup:
                 path, baseline = given, model
             else:
                 others.append((name, model))
-        return cls(path, baseline, others, Tags.read(tags), ports, read_allowances(allow))
+        return cls(path, baseline, others, Tags.read(tags), ports, read_allowances(allow), read_rules(rules))
 
     def check_set(self) -> CheckSet:
         own: list[Named] = [(str(self.path), self.baseline)] if self.baseline else []
-        return CheckSet([*own, *self.others], self.tags, self.ports)
+        return CheckSet([*own, *self.others], self.tags, self.ports, rules=self.rules)

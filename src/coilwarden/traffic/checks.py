@@ -50,7 +50,7 @@ class Check:
         """Learn which links and requests a baseline knows, as `assets.known` has them."""
 
     def trust(self, evidence: object) -> None:
-        """Learn a part of a baseline. It is offered every part, and takes those that it knows."""
+        """Learn a part of a baseline, or the directory of devices. It takes those that it knows."""
 
     def attribute(self, traffic: Traffic, hits: Array) -> None:
         """Change hits of any check in the last batch, so that they name whoever really acted."""

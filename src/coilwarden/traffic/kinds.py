@@ -52,6 +52,7 @@ class Facts:
     count: int
     withdrawn: int
     worst: float  # of the hits' values
+    worst_hits: list[Struct]  # of each event
     has_ended: bool
     duration_s: float  # of the longest event, which may have begun before a restart
     source: str  # for many, it ends in a comma

@@ -15,6 +15,7 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.traffic.devices import DEVICE_KEY, ENDS
 from coilwarden.traffic.gaps import Gap
 from coilwarden.traffic.sightings import SENDER, SIGHTING
+from coilwarden.traffic.transfers import TRANSFER
 
 SECOND_US = 1_000_000
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
@@ -91,6 +92,7 @@ CONTACT = layout(
     took_us="i8",  # of a burst
     event="u1",
     attempt="u1",  # its start was seen, and the client asked for it
+    is_guessed="?",  # which end is the client, because it was joined midway and its ports do not tell
 )
 
 SPAN = layout(
@@ -165,7 +167,7 @@ FLOW = layout(
 _KINDS: dict[str, Any] = {
     **{"data": "u1", "frames": FRAME, "packets": PACKET, "contacts": CONTACT, "unread": CONTACT},
     **{"messages": MESSAGE, "spans": SPAN, "values": "f8", "statements": STATEMENT},
-    **{"sightings": SIGHTING, "senders": SENDER},
+    **{"sightings": SIGHTING, "senders": SENDER, "transfers": TRANSFER},
 }
 _NOTHING = {name: np.zeros(0, kind) for name, kind in _KINDS.items()}
 END_OF_TIME_US = 1 << 61
@@ -187,6 +189,7 @@ class Traffic:
     unread: Array  # industrial data that was sent, but that the tap cut short or missed
     sightings: Array
     senders: Array  # the tap's own table of the latest use of each address, and no part of this batch
+    transfers: Array
     gap: Gap | None = None  # between the last batch and this one
 
     @classmethod
@@ -198,7 +201,7 @@ class Traffic:
         """Before the first frame at or after this time, and from it on."""
         later = self.frames["time_us"] >= time_us
         number = self.frames["number"][later.argmax()] if later.any() else END_OF_TIME_US
-        numbered = ("frames", "packets", "contacts", "messages", "statements", "unread", "sightings")
+        numbered = ("frames", "packets", "contacts", "messages", "statements", "unread", "sightings", "transfers")
         parts = {name: getattr(self, name) for name in numbered}
         cuts = {name: np.searchsorted(rows["number"], number) for name, rows in parts.items()}
         before = replace(self, clock_us=time_us, **{name: rows[: cuts[name]] for name, rows in parts.items()})

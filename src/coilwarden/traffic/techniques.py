@@ -22,6 +22,8 @@ TECHNIQUES = {
     "T1693.001": ("Modify Firmware: System Firmware", *_INHIBIT),
     "T0809": ("Data Destruction", *_INHIBIT),
     "T0867": ("Lateral Tool Transfer", *_LATERAL),
+    "T0886": ("Remote Services", *_LATERAL),
+    "T0883": ("Internet Accessible Device", "TA0108", "Initial Access"),
     "T0859": ("Valid Accounts", *_LATERAL),
     "T0830": ("Adversary-in-the-Middle", *_COLLECTION),
     "T0835": ("Manipulate I/O Image", *_INHIBIT),

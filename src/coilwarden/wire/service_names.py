@@ -25,6 +25,15 @@ GENERAL_PORTS = {
     8080: "HTTP", 8443: "HTTPS",
 }  # fmt: skip
 
+TFTP_PORT = 69
+# On TCP, where a password opens a shell, a desktop or files.
+LOGIN_PORTS = (21, 22, 23, 139, 445, 512, 513, 990, 992, 2323, 3389, 4899, 5631, *range(5900, 5910), 5985, 5986)
+# Remote access and file sharing: those, and Windows RPC, NFS, rsync, VNC's web client, TeamViewer and AnyDesk.
+REMOTE_TCP_PORTS = (*LOGIN_PORTS, 135, 514, 873, 2049, 5800, 5938, 7070)
+REMOTE_UDP_PORTS = (TFTP_PORT, 2049, 3389)
+# On TCP, what programs often listen on, from web servers to the handlers of reverse shells.
+COMMON_LISTENERS = (1080, 1337, 3128, 4443, 4444, 5555, 6666, 6667, 8000, 8081, 8888, 9001, 9999, 31337, 50050)
+
 INDUSTRIAL_ETHER_TYPES = {
     0x8892: "PROFINET", 0x88A4: "EtherCAT", 0x88AB: "POWERLINK", 0x88B8: "GOOSE", 0x88B9: "GSE management",
     0x88BA: "Sampled Values", 0x88CD: "SERCOS III", 0x890F: "CC-Link IE", 0xB62C: "OPC UA PubSub",

@@ -161,7 +161,9 @@ class Tap:
             else [(packets, _QUIET.messages, _QUIET.spans, _QUIET.values, _QUIET.statements)]
         )
         for part, messages, spans, values, statements in parts:
-            contacts = self._tracker.track(self._data, part) if self._tracker else _QUIET.contacts
+            contacts, transfers = _QUIET.contacts, _QUIET.transfers
+            if self._tracker:
+                contacts, transfers = self._tracker.track(self._data, part)
             meter = self.conversations
             unread = meter.measure(self._data, part, messages, spans) if meter else _QUIET.unread
             sightings = self._senders.track(self._data, part) if self._senders else _QUIET.sightings
@@ -184,6 +186,7 @@ class Tap:
                 unread,
                 sightings,
                 senders,
+                transfers,
                 gap,
             )
             frames, gap = frames[own:], None

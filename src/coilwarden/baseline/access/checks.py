@@ -5,165 +5,106 @@ from __future__ import annotations
 import numpy as np
 
 from coilwarden.assets import keys
-from coilwarden.assets.census import (
-    MATURE_US,
-    Census,
-    contact_is_next,
-)
+from coilwarden.assets.census import MATURE_US, Census, contact_is_next
 from coilwarden.assets.known import known_keys, knows_link, knows_request
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
-from coilwarden.base.hash_table import find
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
-from coilwarden.baseline.access.kinds import (
-    ACCESS_KINDS,
-    NEW_COMMAND,
-    NEW_DEVICE,
-    NEW_FUNCTION,
-    NEW_LINK,
-    NEW_MASTER,
-    NEW_OPERATION,
-    NEW_POINTS,
-    NEW_REQUEST,
-    NEW_TARGET,
-    STRANGER,
+from coilwarden.baseline.access.departures import Learned, is_master, raise_link, raise_request
+from coilwarden.baseline.access.kinds import ACCESS_KINDS, NEW_DEVICE, NEW_LINK
+from coilwarden.baseline.access.lateral import LinkMeter, plant_keys
+from coilwarden.baseline.access.pace import Paces, hear_message, pace_clock, pace_contact, pace_message, pace_unread
+from coilwarden.baseline.access.standby import (
+    Standbys,
+    end_batch,
+    follow_standby,
+    give_up,
+    held_count,
+    hold,
+    release,
+    standbys_of,
+    usual_master,
 )
-from coilwarden.baseline.access.pace import Paces, pace_clock, pace_contact, pace_message, pace_unread
-from coilwarden.baseline.access.written import was_written, written_points
+from coilwarden.baseline.access.written import written_points
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.commands import IS_DANGEROUS
-from coilwarden.traffic.devices import targets_group
-from coilwarden.traffic.hits import HIGH, LOW, MEDIUM, HitBuffer, set_points, start_hit, start_message_hit
-from coilwarden.traffic.records import (
-    BURST,
-    ESTABLISHED,
-    NO_EFFECT,
-    OPENED,
-    OTHER,
-    READ,
-    SECOND_US,
-    UNREAD_ANSWER,
-    UNREAD_REQUEST,
-    WRITE,
-    Traffic,
-)
+from coilwarden.traffic.hits import LOW, HitBuffer
+from coilwarden.traffic.records import BURST, OPENED, OTHER, READ, SECOND_US, UNREAD_ANSWER, UNREAD_REQUEST, Traffic
 from coilwarden.wire.protocols.registry import PROTOCOLS, protocol_title
-from coilwarden.wire.services import SHARED_PORTS, UNDECODED
 
 REMINDER_US = 60 * SECOND_US  # between two reports that a silence goes on
 
 
-@subkernel
-def _is(known: Array, tag: int, address: Struct, detail: int) -> bool:
-    return find(known, keys.host_key(hash_table.seed(known), tag, address, detail)) != 0
-
-
-@subkernel
-def _check_link(known: Array, ports: Array, mature: bool, pair: int, contact: Struct, hit: Struct) -> None:
-    ends, protocol = contact.ends, ports[contact.ends.target_port]
-    is_new = not _is(known, keys.DEVICE, ends.source, 0)
-    industrial = protocol != 0 or _is(known, keys.INDUSTRIAL, ends.target, 0)
-    if contact.event != ESTABLISHED or targets_group(ends):
-        alarms = False
-    elif is_new:
-        alarms = industrial or mature
-    elif protocol:  # a known master's requests say more than its connection does
-        alarms = (
-            not _is(known, keys.MASTER, ends.source, 0)
-            if protocol < UNDECODED
-            else mature or not _is(known, keys.INDUSTRIAL, ends.source, 0)
-        )
-    else:  # many services pick a new high port each time
-        wanders = ends.target_port >= 1024 and find(known, keys.tagged(pair, keys.PEERS, 0)) != 0
-        alarms = mature and not wanders and (industrial or _is(known, keys.INDUSTRIAL, ends.source, 0))
-    start_hit(hit, NEW_DEVICE if is_new else NEW_LINK, MEDIUM if alarms else LOW, ends, contact.number, contact.time_us)
-    hit.protocol = protocol if protocol < UNDECODED and ends.target_port not in SHARED_PORTS else 0
-
-
-@subkernel
-def _commands(message: Struct) -> bool:
-    return message.operation not in (OTHER, READ) and message.effect == NO_EFFECT  # an effect has a finding of its own
-
-
-@subkernel
-def _departure(known: Array, mature: bool, pair: int, function: int, message: Struct) -> tuple[int, int, int]:
-    """The kind, severity and detail for a request that the census does not have."""
-    master, operation = message.ends.source, np.int64(message.operation)
-    commands = _commands(message)
-    if operation == OTHER and targets_group(message.ends) and _is(known, keys.DEVICE, master, 0):
-        return NEW_REQUEST, LOW, NEW_FUNCTION  # as when a device looks for its peers
-    if not _is(known, keys.MASTER, master, 0):
-        return (NEW_COMMAND, HIGH, STRANGER) if commands else (NEW_MASTER, MEDIUM, STRANGER)
-    if commands and not _is(known, keys.MAY, master, operation):
-        # Where nobody was seen to write, a short baseline cannot tell who should.
-        others_do = find(known, keys.tagged(hash_table.seed(known), keys.SOMEONE_MAY, operation)) != 0
-        if mature or others_do or operation != WRITE:
-            return NEW_COMMAND, MEDIUM, NEW_OPERATION
-        return NEW_REQUEST, LOW, NEW_OPERATION
-    if not find(known, keys.tagged(pair, keys.ASKS, 0)):
-        return NEW_COMMAND if commands and mature else NEW_REQUEST, MEDIUM if mature else LOW, NEW_TARGET
-    if find(known, function):
-        return NEW_REQUEST, LOW, NEW_POINTS
-    return NEW_REQUEST, MEDIUM if mature and message.maintenance else LOW, NEW_FUNCTION
+@subroutine
+def _may_stand_by(known: Array, ends: Struct) -> bool:
+    return is_master(known, ends.source) or knows_link(known, ends)
 
 
 @subroutine
-def _raise_request(
-    known: Array, written: Array, mature: bool, message: Struct, row: int, spans: Array, hits: Array
+def _is_polling(standbys: Standbys, usual: Struct, message: Struct, spans: Array) -> bool:
+    """Whether a takeover could explain it. Any other command is told at once."""
+    if not message.request or message.operation in (OTHER, READ):
+        return True
+    return knows_request(standbys.routine, keys.function_key(usual.pair, message), message, spans)
+
+
+@subkernel
+def _check_contact(learned: Learned, paces: tuple, contact: Struct, hits: Array, count: int) -> int:
+    pair = keys.pair_key(hash_table.seed(learned.known), contact.ends)
+    if contact.event in (UNREAD_REQUEST, UNREAD_ANSWER):  # the tap's fault, and no silence
+        return pace_unread(paces, pair, contact, hits, count)
+    if contact.event != BURST and not knows_link(learned.known, contact.ends):
+        raise_link(learned, pair, contact, hits[count])
+        return count + 1
+    return pace_contact(paces, pair, contact, hits, count) if contact.event == OPENED else count
+
+
+@subkernel
+def _check_message(
+    learned: Learned, paces: tuple, standbys: Standbys, messages: Array, row: int, spans: Array, hits: Array, count: int
 ) -> int:
-    """One hit for each new range of points that it writes, or else one for the request. Returns how many."""
-    pair = keys.pair_key(hash_table.seed(known), message.ends)
-    function = keys.function_key(pair, message)
-    mature = mature and not _is(known, keys.BRIEFLY_WATCHED, message.ends.target, 0)
-    kind, severity, detail = _departure(known, mature, pair, function, message)
-    count = 0
-    for span in spans[message.first_span : message.first_span + message.spans]:
-        if span.written and not find(known, keys.span_key(function, span)):
-            hit = hits[count]
-            start_message_hit(hit, kind, severity, message, row, spans)
-            set_points(hit, span)
-            hit.detail = detail
-            if severity == LOW and mature and _commands(message) and not was_written(written, message, span):
-                hit.severity = MEDIUM
-                hit.detail = NEW_POINTS
-            count += 1
-    if count:
-        return count
-    start_message_hit(hits[0], kind, severity, message, row, spans)
-    hits[0].detail = detail
-    return 1
+    known, message = learned.known, messages[row]
+    ends = message.ends
+    pair = keys.pair_key(hash_table.seed(known), ends)
+    usual = usual_master(standbys, ends.target)
+    standby = 0  # its slot, while it is not yet known to have taken over
+    if usual.pair == pair:
+        usual.requests += message.from_master
+    elif usual.pair and _may_stand_by(known, ends):
+        standby, is_news = follow_standby(standbys, usual, pair, message, hits[count])
+        count += is_news
+        if standbys.standbys[standby].has_taken_over:
+            count = hear_message(paces, pair, message, hits, count)
+            ends, pair, standby = usual.ends, usual.pair, 0
+    first = count
+    count = pace_message(paces, pair, message, row, hits, count)
+    is_judged = message.request and message.from_master and not message.fault and not IS_DANGEROUS[message.effect]
+    is_judged = is_judged and learned.was_decoded[message.protocol]
+    if is_judged and not knows_request(known, keys.function_key(pair, message), message, spans):
+        count += raise_request(learned, ends, message, row, spans, hits[count:])
+    if standby and count > first and _is_polling(standbys, usual, message, spans):
+        count = hold(standbys, usual, standby, hits, first, count)
+    return count
 
 
 @kernel
-def _check(learned: tuple, paces: tuple, clock_us: int, batch: tuple, hits: Array) -> int:
-    known, written, ports, mature, was_decoded = learned
+def _check(learned: Learned, paces: tuple, standbys: Standbys, clock_us: int, batch: tuple, hits: Array) -> int:
     contacts, messages, spans = batch
-    secret = hash_table.seed(known)
+    queue = standbys.queue[0]
     at = row = count = 0
     while at < len(contacts) or row < len(messages):
         is_contact = contact_is_next(contacts, at, messages, row)
-        count = pace_clock(paces, contacts[at].time_us if is_contact else messages[row].time_us, hits, count)
+        now_us = contacts[at].time_us if is_contact else messages[row].time_us
+        count = pace_clock(paces, now_us, hits, count)
+        if queue.first < queue.end:
+            count = release(standbys, now_us, hits, count)
         if is_contact:
-            contact = contacts[at]
-            pair = keys.pair_key(secret, contact.ends)
-            if contact.event in (UNREAD_REQUEST, UNREAD_ANSWER):  # the tap's fault, and no silence
-                count = pace_unread(paces, pair, contact, hits, count)
-            elif contact.event != BURST and not knows_link(known, contact.ends):
-                _check_link(known, ports, mature, pair, contact, hits[count])
-                count += 1
-            elif contact.event == OPENED:
-                count = pace_contact(paces, pair, contact, hits, count)
+            count = _check_contact(learned, paces, contacts[at], hits, count)
             at += 1
-            continue
-        message = messages[row]
-        pair = keys.pair_key(secret, message.ends)
-        count = pace_message(paces, pair, message, row, hits, count)
-        is_judged = message.request and message.from_master and not message.fault and not IS_DANGEROUS[message.effect]
-        is_judged = is_judged and was_decoded[message.protocol]
-        if is_judged and not knows_request(known, keys.function_key(pair, message), message, spans):
-            count += _raise_request(known, written, mature, message, row, spans, hits[count:])
-        row += 1
-    return pace_clock(paces, clock_us, hits, count)
+        else:
+            count = _check_message(learned, paces, standbys, messages, row, spans, hits, count)
+            row += 1
+    return release(standbys, clock_us, hits, pace_clock(paces, clock_us, hits, count))
 
 
 class AccessCheck(Check):
@@ -172,10 +113,14 @@ class AccessCheck(Check):
     def __init__(self, census: Census, ports: Array) -> None:
         self.known = known_keys(census, ports)
         was_decoded = np.isin(np.arange(256), census.protocols)
-        self._learned = self.known, written_points(census), ports, bool(census.listened_us >= MATURE_US), was_decoded
+        is_mature = bool(census.listened_us >= MATURE_US)
+        plant = plant_keys(census, ports)
+        self._learned = Learned(self.known, written_points(census), plant, ports, was_decoded, is_mature)
         self._unlearned = [protocol.code for protocol in PROTOCOLS if not was_decoded[protocol.code]]
         self._passed_over: set[int] = set()
         self._paces = Paces(census)
+        self._standbys = standbys_of(census)
+        self._meter = LinkMeter()
         self._buffer = HitBuffer()
         self._clock_us = self._reminded_us = 0
 
@@ -200,13 +145,17 @@ class AccessCheck(Check):
             contacts = np.concatenate([contacts, traffic.unread], dtype=contacts.dtype)
             contacts = contacts[np.argsort(contacts["number"], kind="stable")]
         batch = contacts, traffic.messages, traffic.spans
-        hits = self._buffer.room(3 * len(contacts) + 7 * len(traffic.messages) + len(traffic.spans) + len(self._paces))
-        count = _check(self._learned, self._paces.state, traffic.clock_us, batch, hits)
+        waiting = len(self._paces) + held_count(self._standbys)
+        hits = self._buffer.room(3 * len(contacts) + 9 * len(traffic.messages) + len(traffic.spans) + waiting)
+        hits = hits[: _check(self._learned, self._paces.state, self._standbys, traffic.clock_us, batch, hits)]
+        end_batch(self._standbys)
+        is_link = (hits["kind"] == NEW_LINK) | (hits["kind"] == NEW_DEVICE)
+        found = [hits, self._meter.measure(hits[is_link & (hits["severity"] > LOW)], traffic.transfers)]
         self._clock_us = traffic.clock_us
         if abs(self._clock_us - self._reminded_us) < REMINDER_US:
-            return [hits[:count]]
+            return found
         self._reminded_us = self._clock_us
-        return [hits[:count], self._paces.still_silent(self._clock_us)]
+        return [*found, self._paces.still_silent(self._clock_us)]
 
     def finish(self) -> list[Array]:
-        return [self._paces.still_silent(self._clock_us)]
+        return [give_up(self._standbys), self._paces.still_silent(self._clock_us)]

@@ -3,29 +3,51 @@
 from __future__ import annotations
 
 from coilwarden.assets.census import CONNECTIONS
-from coilwarden.base.wording import duration_text
-from coilwarden.traffic.hits import HIGH, MEDIUM
-from coilwarden.traffic.kinds import ATTACK, Facts, Kind, Topic, Words
+from coilwarden.base.wording import counted, duration_text, size_text
+from coilwarden.traffic.hits import HIGH, LOW, MEDIUM
+from coilwarden.traffic.kinds import ATTACK, Facts, Kind, Topic, Words, template
 from coilwarden.traffic.records import CONTROL, ETHERNET, INFORMATION_OBJECT, PROGRAM, READ, WRITE
 
 # How far a request departs from its sender's role, in a hit's `detail`.
 NEW_POINTS, NEW_FUNCTION, NEW_TARGET, NEW_OPERATION, STRANGER = range(5)
+# Why a new connection is an alert on any baseline, in a hit's `detail`. SIDES_GUESSED may be added.
+NO_CONCERN, REMOTE_ACCESS, CONTROL_PEERS, TO_INTERNET, FROM_INTERNET, SIDES_GUESSED = range(6)
+_CONCERNS = {  # what its target is, what was expected, and the technique
+    REMOTE_ACCESS: ("", "no new remote access or file sharing toward a control device", "T0886"),
+    CONTROL_PEERS: ("", "nothing between these two control devices, which never spoke", None),
+    TO_INTERNET: ("on the internet", "no contact between a control device and the internet", None),
+    FROM_INTERNET: ("", "no contact between a control device and the internet", "T0883"),
+}
 _VERBS = {READ: "read", WRITE: "wrote", CONTROL: "operated"}
 _PARTICIPLES = {WRITE: "written", CONTROL: "sent a control command", PROGRAM: "moved a program"}
 
 
-def _contacted(facts: Facts) -> str:
+def _connection_words(facts: Facts, source: str, novelty: str, expected: str) -> Words:
+    is_guessed, concern = divmod(int(facts.hit["detail"]), SIDES_GUESSED)
+    whom, usual, technique = _CONCERNS.get(concern, ("", expected, None))
+    target = f"{facts.target}, {whom}," if whom else facts.target
+    deed = "exchanged data with" if is_guessed else "contacted"
     others = " and other services" if facts.other_ports else ""
-    return f"contacted {facts.target} on {facts.service}{others}"
+    sentence = f"{source} {deed} {target} on {facts.service}{others}{novelty}"
+    seen = facts.service
+    if metered := [hit for hit in facts.worst_hits if hit["value"] > 0]:
+        sent = sum(int(hit["address"]) for hit in metered)
+        received = sum(int(hit["value"]) for hit in metered) - sent
+        sentence += f"; it sent {size_text(sent)} and received {size_text(received)}"
+        seen += f", with {counted(sent, 'byte')} sent and {received:,} received"
+    if is_guessed:
+        seen += "; its start was not seen, so either end may have opened it"
+    return Words(sentence, usual, seen, technique)
 
 
 def _new_link(facts: Facts) -> Words:
-    return Words(f"{facts.source} {_contacted(facts)} for the first time", "no such connection", facts.service)
+    return _connection_words(facts, facts.source, " for the first time", "no such connection")
 
 
 def _new_device(facts: Facts) -> Words:
-    sentence = f"{facts.source_with('never seen before')} {_contacted(facts)}"
-    return Words(sentence, "only the devices in the baseline", facts.service)
+    is_outside = facts.hit["detail"] % SIDES_GUESSED == FROM_INTERNET
+    source = facts.source_with("on the internet" if is_outside else "never seen before")
+    return _connection_words(facts, source, "", "only the devices in the baseline")
 
 
 def _requested(facts: Facts) -> str:
@@ -164,4 +186,18 @@ ALL_SILENT = Kind(
     family="silence",
     takes_lead_up=False,
 )
-ACCESS_KINDS = (NEW_LINK, NEW_DEVICE, NEW_REQUEST, NEW_MASTER, NEW_COMMAND, RATE, EXCEPTIONS, SILENCE, ALL_SILENT)
+TAKEOVER = Kind(
+    signature=123,
+    name="takeover",
+    title="Standby master took over",
+    severity=LOW,
+    rank=35,
+    words=template(
+        "{source} took over the polling of {target} from its usual master", "the usual master", "{protocol} polling"
+    ),
+    category="Not Suspicious Traffic",
+)
+ACCESS_KINDS = (
+    *(NEW_LINK, NEW_DEVICE, NEW_REQUEST, NEW_MASTER, NEW_COMMAND),
+    *(RATE, EXCEPTIONS, SILENCE, ALL_SILENT, TAKEOVER),
+)

@@ -104,6 +104,14 @@ def pace_contact(state: tuple, pair: int, contact: Struct, hits: Array, count: i
     return _keep_pace(state, pair, np.int64(CONNECTIONS), contact, hits, count)
 
 
+@subroutine
+def hear_message(state: tuple, pair: int, message: Struct, hits: Array, count: int) -> int:
+    """A sign of life, which counts towards no rate."""
+    table, _, _, _, _ = state
+    slot = find(table, timing_key(pair, REQUESTS if message.from_master else ANSWERS))
+    return _hear(state, slot, pair, message.time_us, hits, count) if slot else count
+
+
 @subkernel
 def pace_unread(state: tuple, pair: int, contact: Struct, hits: Array, count: int) -> int:
     """Bytes that could not be read are still a sign of life."""
@@ -181,6 +189,13 @@ def rate_limits(timings: Array) -> Array:
     return PEAK_TIMES * timings["peak"] + _SPARE[timings["of"]]
 
 
+def is_steady(timings: Array, census: Census) -> Array:
+    """Whether each is polling whose absence means something."""
+    steady = (timings["total"] >= MIN_POLLS) & (timings["active_us"] >= STEADY_SHARE * census.listened_us)
+    steady &= np.isin(timings["of"], (REQUESTS, ANSWERS)) & (4 * timings["longest_gap_us"] <= census.listened_us)
+    return steady & (census.runs <= 2 or census.listened_us >= census.runs * LEAST_SILENCE_US)  # not from scraps
+
+
 class Paces:
     def __init__(self, census: Census) -> None:
         # Every device that answers may begin to refuse, so each gets a timing for that.
@@ -192,9 +207,7 @@ class Paces:
         _, _, timing_keys = row_keys(Census(census.links[:0], census.requests[:0], timings, 0))
         _, distinct = np.unique(keys.add_keys(table, timing_keys), return_index=True)
         timings = timings[distinct]
-        steady = (timings["total"] >= MIN_POLLS) & (timings["active_us"] >= STEADY_SHARE * census.listened_us)
-        steady &= np.isin(timings["of"], (REQUESTS, ANSWERS)) & (4 * timings["longest_gap_us"] <= census.listened_us)
-        steady &= census.runs <= 2 or census.listened_us >= census.runs * LEAST_SILENCE_US  # not from scraps
+        steady = is_steady(timings, census)
         self.has_steady_polls = bool(steady.any())
         self._paces = np.zeros(len(timings), _PACE)
         self._paces["limit"] = rate_limits(timings)
