@@ -84,3 +84,10 @@ def test_a_response_names_its_request_and_its_delay(tmp_path):
 def test_a_wrong_dnp3_checksum_is_a_fault(tmp_path):
     broken = samples.dnp3("c00d")[:-1] + b"\0"
     assert messages_of(tmp_path, conversation([(True, broken)], 20000))["fault"].to_list() == ["wrong checksum"]
+
+
+def test_a_device_that_restarts_with_the_same_port_and_sequence_number_is_read_on(tmp_path):
+    before = samples.conversation([(True, samples.read_registers(100, 1))])
+    after = samples.conversation([(True, samples.write_register(7, 1))])
+    messages = samples.messages_of(tmp_path, samples.at(0, before) + samples.at(30, after))
+    assert messages["operation"].to_list() == ["read", "write"]

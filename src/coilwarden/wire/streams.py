@@ -32,6 +32,7 @@ from coilwarden.wire.servers import sent_by_server
 MAX_STREAMS = 16_384
 MAX_LONG_FRAMES = 124  # that are on their way at one time
 _NEW_IDLE_US, _ESTABLISHED_IDLE_US = 120 * SECOND_US, 3600 * SECOND_US
+_LATE_COPY_US = 2 * SECOND_US  # a mirror's or a ring's copy of a packet comes sooner
 
 
 class _Streams(NamedTuple):
@@ -176,9 +177,11 @@ def _take(streams: _Streams, data: Array, packet: Struct, dispatch: Struct, out:
         slot = _new_slot(table, packet)
         stream = streams.rows[slot]
         _begin(streams, stream, packet, dispatch, out)
+    # Small stacks open with the same port and sequence number after each restart, and so does a replay.
+    may_reopen = stream.closed or abs(packet.time_us - table[slot].touched_us) > _LATE_COPY_US
     hash_table.touch(table, slot, packet.time_us)
     side, is_answer = stream.sides[packet.way], packet.flags & ACK != 0
-    if packet.flags & SYN and (side.first_sequence != packet.sequence or (stream.closed and not is_answer)):
+    if packet.flags & SYN and (side.first_sequence != packet.sequence or (may_reopen and not is_answer)):
         if not is_answer:
             _begin(streams, stream, packet, dispatch, out)
         restart(side, packet.sequence + 1, True, out)
