@@ -50,6 +50,31 @@ def test_a_man_in_the_middle_is_named_with_both_victims(learned, baseline, tmp_p
     assert alert.sentence == f"{INTRUDER} ({STRANGER}) put itself between {DEVICE} and {MASTER}"
 
 
+def test_a_man_in_the_middle_that_goes_on_names_each_victim_once(tmp_path):
+    forged = [at(time_s, [poison(MASTER, DEVICE), poison(DEVICE, MASTER)]) for time_s in (5.5, 7.5, 11.5)]
+    (alert,) = alerts_of(tmp_path, merged(steady(20), *forged))
+    assert alert.sentence == f"{INTRUDER} (Broadcom) put itself between {DEVICE} and {MASTER}"
+
+
+def test_a_machine_that_answers_for_a_mistyped_address_is_no_poisoner(tmp_path):
+    mistyped = [arp(STRANGER, MASTER, INTRUDER_MAC), arp(DEVICE, DEVICE, INTRUDER_MAC)]
+    answer = [arp(MASTER, DEVICE), arp(DEVICE, MASTER, INTRUDER_MAC, mac(MASTER), reply=True)]
+    (alert,) = alerts_of(tmp_path, merged(steady(20), at(5.5, mistyped), at(8.5, answer)))
+    assert (alert.kind, alert.source) == ("duplicate-address", STRANGER)
+
+
+@pytest.mark.parametrize("learned", [False, True])
+@pytest.mark.parametrize("other", ["169.254.3.4", "192.168.0.1", "10.0.0.11"], ids=["own choice", "factory", "second"])
+def test_a_replacement_that_shows_another_address_first_is_no_attack(other, learned, baseline, tmp_path):
+    old = merged(steady(10), at(1.5, [arp("10.0.0.11", DEVICE, mac(MASTER))]))
+    starts = [arp(other, other, INTRUDER_MAC), arp(MASTER, MASTER, INTRUDER_MAC), arp(DEVICE, MASTER)]
+    answer = arp(MASTER, DEVICE, INTRUDER_MAC, mac(DEVICE), reply=True)
+    write = by_intruder(conversation([(True, samples.write_register(7, 1))], client_port=50_001))
+    frames = merged(old, at(20, [*starts, answer]), at(25, write))
+    (alert,) = alerts_of(tmp_path, frames, baseline if learned else None)
+    assert (alert.kind, alert.severity) == ("address-moved", "medium")
+
+
 def test_a_poisoner_that_speaks_before_the_owner_is_still_the_one_named(tmp_path):
     frames = merged(at(0, [arp(STRANGER, DEVICE, INTRUDER_MAC), poison(MASTER, DEVICE)]), steady(5, start_s=1))
     assert [(alert.kind, alert.source) for alert in alerts_of(tmp_path, frames)] == [("arp-poisoning", STRANGER)]

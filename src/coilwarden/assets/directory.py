@@ -23,6 +23,7 @@ MAX_SOUGHT = 4096  # addresses that one machine has asked for
 MAX_TEXT_LETTERS = 128
 MAX_OWN_ADDRESSES = 64  # a machine with more is a bridge or a gateway that rewrites MAC addresses
 ROUTED_ADDRESSES = 2  # that a machine must have passed on to be called a router
+_LINK_LOCAL = 169 << 8 | 254
 _SELF = (0, 0)  # as a speaker: the machine itself, and no unit behind it
 
 
@@ -49,10 +50,15 @@ class Use:
     def is_industrial(self) -> bool:
         return bool(self.traits & (MASTER | DEVICE))
 
+    @property
+    def is_self_assigned(self) -> bool:
+        """Of 169.254.0.0/16, which a machine uses until it is given an address."""
+        return not self.address[0] and self.address[1] >> 16 & 0xFFFF == _LINK_LOCAL
+
     def others(self) -> list[Use]:
         """Its machine's own addresses of the same IP version."""
         is_ipv6 = bool(self.address[0])
-        own = islice(self.machine.own.values(), MAX_OWN_ADDRESSES)
+        own = (use for use in islice(self.machine.own.values(), MAX_OWN_ADDRESSES) if not use.is_self_assigned)
         return [use for use in own if use is not self and bool(use.address[0]) == is_ipv6]
 
 

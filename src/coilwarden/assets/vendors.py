@@ -16,7 +16,7 @@ def _registered(prefix: int) -> str | None:
     import netaddr  # its list of the IEEE's assignments takes a tenth of a second to load
 
     try:
-        return str(netaddr.OUI(prefix).registration().org)
+        return str(netaddr.OUI(prefix).registration().org).rstrip(", ")
     except netaddr.NotRegisteredError:
         return None
 

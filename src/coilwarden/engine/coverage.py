@@ -124,6 +124,7 @@ def gap_text(gap: Gap) -> str:
         Cause.DAMAGE: f"{length} lost to damage",
         Cause.OVERLOAD: f"{length} in which the sensor fell behind",
     }[gap.cause]
+    start, end = sorted((start, end))  # an overlap goes back in time
     return f"{what}, from {start} to {end}"
 
 

@@ -43,6 +43,14 @@ def _gravity(event: OpenEvent) -> tuple:
     return event.severity, event.kind.rank, event.overshoot, -event.first_us, [-word for word in event.key]
 
 
+def _likeness(event: OpenEvent) -> tuple:
+    """What the events of one sentence must share. It can name only one address that their source has borrowed."""
+    hit = event.first.hit
+    posed_as = hit["posed_as"].item()
+    borrowed = NOBODY if posed_as == hit["ends"]["source"].item() else posed_as
+    return event.cause, event.severity, hit["operation"], borrowed
+
+
 def _records(events: Iterable[OpenEvent]) -> int:
     """Events that began in one record, such as a reading that is wrong in several points, count once."""
     counts: dict[object, int] = {}
@@ -185,8 +193,8 @@ class Describer:
         """The events that the heading speaks of, as an ordered set. A sentence has room for only one value."""
         if lead.kind.topic is Topic.VALUE:
             return {lead: None}
-        likeness = lead.cause, lead.severity, lead.first.hit["operation"]
-        return {each: None for each in events if (each.cause, each.severity, each.first.hit["operation"]) == likeness}
+        likeness = _likeness(lead)
+        return {each: None for each in events if _likeness(each) == likeness}
 
     def _connection(self, wording: Wording, frames: list[int]) -> dict[str, Any]:
         ends = wording.hit["ends"]

@@ -24,7 +24,8 @@ _EXPECTED = {
 
 
 def _sentence(did: str, facts: Facts) -> str:
-    points = f" ({facts.points})" if facts.points else ""
+    form = ": {}" if facts.target.endswith(")") else " ({})"  # a device with a name has its address in brackets
+    points = form.format(facts.points) if facts.points else ""
     return f"{facts.source} {did.format(target=facts.target, points=points)}"
 
 

@@ -51,6 +51,19 @@ def _suspicion(use: Use, now_us: int) -> tuple[bool, ...]:
     return not use.is_learned, use.began_unasked and bool(others), has_just_come
 
 
+def _addresses_of_its_own(use: Use, owner: Use) -> list[Use]:
+    """What shows that its machine is some other host, and no replacement of the owner's.
+
+    A replacement takes all the addresses that the old card had, and may have left one of the factory's behind.
+    """
+    return [
+        other
+        for other in use.others()
+        if other.address not in owner.machine.own
+        if not other.has_left or _same_subnet(other.address, use.address)
+    ]
+
+
 class Owners:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
@@ -174,14 +187,16 @@ class Owners:
     def _judge_newcomer(self, use: Use, owner: Use, sighting: Sighting) -> list[Array]:
         known = self.impostors.get((use.address, use.machine.mac))
         is_contested = owner.last_us > use.first_us or (known is not None and known.kind != ADDRESS_MOVED)
-        if (sighting.is_unasked and (is_contested or use.others() or use.began_unasked)) or (
-            sighting.kind == ARP_REPLY and use.others() and not sighting.is_announcement
-        ):
+        own = _addresses_of_its_own(use, owner)
+        is_pressed = sighting.is_unasked and (is_contested or own or use.began_unasked)
+        is_answer = sighting.kind == ARP_REPLY and not sighting.is_announcement
+        # A machine that has moved to a wrong address answers for it in good faith.
+        if is_pressed or (is_answer and not all(other.has_left for other in own)):
             return self._accuse(use, owner, ARP_POISONING, sighting, sighting.target)
         if not is_contested and self._is_handed_on(use, owner):
             owner.has_left = True
             return []
-        if is_contested or use.others():
+        if is_contested or own:
             return self._accuse(use, owner, DUPLICATE_ADDRESS, sighting, use.address)
         if known:
             if not owner.is_learned and sighting.time_us - use.first_us > ADOPTION_US:
@@ -204,7 +219,7 @@ class Owners:
         own = [
             each
             for each in use.others() or use.machine.own.values()
-            if each.address != use.address and not each.began_unasked
+            if each.address != use.address and not each.began_unasked and not each.is_self_assigned
             if (each.address, each.machine.mac) not in self.impostors
         ]
         latest = max(own, key=lambda each: each.last_us, default=None)
