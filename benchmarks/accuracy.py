@@ -13,7 +13,7 @@ from coilwarden.simulator.simulation import START_S
 
 def show(title, name, result):
     alarms = f", false alarms {result['false_alarm_rate']:.2%}" if "false_alarm_rate" in result else ""
-    errors = f"{result['errors']:,} errors{alarms}"
+    errors = f"{result['errors']:,g} errors{alarms}"
     print(f"{title}, {name}: {result['accuracy']:.3%}, macro-F1 {result['macro_f1']:.3f}, {errors}")
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from coilwarden import Classifier
+from coilwarden import Classifier, InputError
 
 
 @pytest.mark.parametrize("detector", ["trees", "paper"])
@@ -26,6 +26,33 @@ def test_frames_may_hold_text_and_labels_keep_their_type(blobs):
     assert classifier.model_.classes.names == ["7", "3", "10"]
     np.testing.assert_array_equal(classifier.predict(frame[frame.columns[::-1]]), labels)
     assert classifier.predict_proba(frame)[labels == 3, 0].min() > 0.5
+
+
+def test_a_baseline_is_no_classifier():
+    with pytest.raises(InputError, match="no classifier"):
+        Classifier("baseline").fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("time", [None, "time"])
+def test_weights_decide_where_the_features_cannot(time):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"noise": rng.integers(3, size=600), **({time: 1.7e9 + np.arange(600)} if time else {})})
+    labels = rng.integers(2, size=600)
+    classifier = Classifier("trees,rounds=4,depth=2", time=time).fit(frame, labels, np.where(labels, 0.45, 0.05))
+    assert classifier.predict_proba(frame)[:, 1].mean() == pytest.approx(0.9, abs=0.06)
+
+
+def test_importances_are_by_column_of_the_input():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"id": range(300), "mode": rng.choice(["a", "b"], 300), "level": rng.random(300)})
+    importances = Classifier("trees,rounds=4").fit(frame, frame["mode"] == "a").feature_importances_
+    np.testing.assert_allclose(importances, [0, 1, 0], atol=0.02)
+
+
+def test_a_grid_search_reaches_the_settings():
+    values = np.random.default_rng(0).normal(size=(400, 2))
+    search = GridSearchCV(Classifier("trees,depth=1", rounds=8), {"depth": np.array([1, 5])}, cv=2)
+    assert search.fit(values, values.prod(1) > 0).best_params_ == {"depth": 5}
 
 
 @parametrize_with_checks([Classifier("trees,rounds=8")])

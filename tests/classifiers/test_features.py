@@ -28,14 +28,15 @@ def slow_track(readings, track):
     value, changes = readings[-1], np.diff(readings, prepend=readings[0])
     starts = [0, *np.flatnonzero(changes)]
     earlier = [end for end in starts[1:][-context_kernel.HISTORY - 1 :] if readings[end - 1] == value]
+    lasted = [context_kernel.NEVER, *np.diff([*starts[1:], len(readings)])]
     window = ([readings[0]] * 8 + readings)[-8:]
     steps = value / track.step if track.step else 0
     return [
         value,
         changes[-1],
         changes[starts[-1]],
-        len(readings) - starts[-1],
-        starts[-1] - starts[-2] if len(starts) > 1 else 0,
+        lasted[-1],
+        lasted[-2] if len(starts) > 1 else 0,
         np.count_nonzero(changes[-8:]),
         np.count_nonzero(changes[-32:]),
         starts[-1] - earlier[-1] if earlier else context_kernel.NEVER,
@@ -76,6 +77,13 @@ def test_absolute_times_and_device_names_do_not_reach_the_features():
     plan = ContextPlan.fit(records)
     moved = Records.of(records.values, records.time_s + 1e6, records.device * np.uint64(977) + np.uint64(5))
     np.testing.assert_allclose(Context(plan).extend(moved), Context(plan).extend(records), atol=1e-5)
+
+
+def test_no_feature_tells_a_rows_position():
+    values = np.column_stack([np.arange(3000) >= 2900, np.arange(3000) % 2])
+    records = Records.of(values, np.arange(3000.0))
+    features = Context(ContextPlan.fit(records)).extend(records)
+    np.testing.assert_allclose(features[6:2900], features[4:2898], rtol=1e-6)
 
 
 def test_a_flood_of_devices_is_bounded_and_counted(monkeypatch):

@@ -104,7 +104,7 @@ def test_episodes():
         Records.of(np.zeros((1001, 0)), np.arange(1001) * 86.4),
         labels,
     )
-    measures = episode_measures(table, [Outcome(np.arange(1001), verdicts, None, None)])
+    measures = episode_measures(table, [Outcome(np.arange(1001), verdicts, None, None)], gap_rows=100)
     assert (measures["found"], measures["missed_by_class"]) == (2, {"a": 1})
     assert (measures["median_delay_s"], measures["false_incidents_per_day"]) == pytest.approx((432, 2))
 

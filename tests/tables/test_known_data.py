@@ -137,6 +137,20 @@ def test_the_packaged_model_abstains_on_other_meters(name, dialects):
     assert not result.findings
 
 
+@pytest.mark.parametrize("name", ["2018_short_names.csv", "2018_snake_case.csv"])
+def test_2018_flows_with_no_udp_are_declined(name, dialects):
+    given = pl.read_csv(dialects / name, infer_schema_length=None)
+    renamed = given.rename(lambda column: flow_column(column) or column)
+    is_tcp = renamed["Protocol"] == 6
+    for flows in (given.filter(is_tcp), renamed.filter(is_tcp), given.filter(is_tcp & (given[:, -1] != "Benign"))):
+        assert "another flow meter" in coilwarden.detect(flows).results[0].declined
+
+
+def test_2017_flows_with_no_udp_are_judged(dialects):
+    flows = pl.read_csv(dialects / "2017_as_published.csv", infer_schema_length=None).rename(str.strip, strict=False)
+    assert not coilwarden.detect(flows.filter(pl.col("Init_Win_bytes_forward") >= 0)).results[0].declined
+
+
 @pytest.mark.parametrize("family", ["DoS", "PortScan", "BruteForce", "Bot"])
 def test_flows_that_are_all_attacks_are_reported(family, flows):
     (result,) = coilwarden.detect(flows.filter(pl.col("Label") == family)).results

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json as json_format
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.api.outputs import check_outputs, figure_files
+from coilwarden.api.study_data import labelled_rows, read_like, read_study
 from coilwarden.api.train import read_labelled
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import write_text
@@ -22,18 +22,19 @@ from coilwarden.classifiers.training.fit import check_seed
 from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, Spec, factory_file, parse_spec
 from coilwarden.evaluation.attacks import score_attacks
 from coilwarden.evaluation.audit import audit
-from coilwarden.evaluation.folds import Fold, Split, make_split
-from coilwarden.evaluation.runs import score_rows
-from coilwarden.evaluation.study import Evaluation, cross_validate, summarise, versions
+from coilwarden.evaluation.episodes import GAP_ROWS
+from coilwarden.evaluation.predictions import read_predictions
+from coilwarden.evaluation.runs import Outcome, score_rows
+from coilwarden.evaluation.study import Evaluation, add_measures_in_time, cross_validate, summarise, versions
+from coilwarden.evaluation.whole_runs import apart_if_unrelated
 from coilwarden.models.file import open_model
-from coilwarden.tables.reader import read_as, read_table
-from coilwarden.tables.schema import UNLABELLED, CaptureOrigin, Classes, ColumnOptions, Schema, Table
+from coilwarden.tables.reader import read_table
+from coilwarden.tables.schema import CaptureOrigin, ColumnOptions, Table
 from coilwarden.tables.sources import Data, as_list, open_sources
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.writer import write_table
 from coilwarden.wire.services import Ports, port_settings
 
-log = logging.getLogger("coilwarden")
 MAX_SEEDS = 100
 
 
@@ -42,7 +43,9 @@ def evaluate(
     *,
     model: Any = None,
     detector: Any = None,
+    from_predictions: Data = None,
     split: str | None = None,
+    split_by: str | None = None,
     test: Data = None,
     folds: int | None = None,
     seeds: int = 1,
@@ -50,6 +53,8 @@ def evaluate(
     epochs: int | None = None,
     unseen: bool = False,
     false_alarm_rate: float | None = None,
+    episode_gap: int = GAP_ROWS,
+    keep: Any = None,
     predictions: str | Path | None = None,
     json: str | Path | None = None,
     report: str | Path | None = None,
@@ -62,7 +67,7 @@ def evaluate(
     command: str | None = None,
     **columns: Any,
 ) -> Evaluation:
-    """Score a saved `model` on labelled data, or train and compare one `detector` or a list of them.
+    """Score a saved `model` or `from_predictions` on labelled data, or train and compare one `detector` or a list.
 
     `columns` are the fields of `ColumnOptions`. `command` is what the report gives as the way to repeat the run.
     """
@@ -74,41 +79,55 @@ def evaluate(
     options, capture = ColumnOptions(**columns), CaptureOptions(labels, records, dialect, port)
     check_rate(false_alarm_rate)
     outputs = predictions, json, report
-    inputs = [*as_list(data), *as_list(test), model, labels, *map(factory_file, as_list(detector))]
+    inputs = [
+        *as_list(data),
+        *as_list(test),
+        *as_list(from_predictions),
+        model,
+        labels,
+        *map(factory_file, as_list(detector)),
+    ]
     check_outputs([*outputs, *figure_files(figures, outputs)], inputs)
     if figures:
         Path(figures).mkdir(parents=True, exist_ok=True)
-    if model is not None:
-        if any(each is not None for each in (detector, split, test, folds, epochs)) or seeds != 1 or unseen:
-            raise InputError(
-                "-m scores a saved model on all rows. Splits, seeds, epochs and --unseen go with --detector."
-            )
+    if episode_gap < 1:
+        raise InputError("--episode-gap must be at least 1.")
+    if model is not None or from_predictions is not None:
+        training = (detector, split, split_by, test, folds, epochs, keep)
+        if any(each is not None for each in training) or seeds != 1 or unseen:
+            task = "--from-predictions scores its file" if model is None else "-m scores a saved model on all rows"
+            raise InputError(f"{task}. Splits, seeds, epochs and --unseen go with --detector.")
+    if from_predictions is not None:
+        if model is not None or false_alarm_rate:
+            raise InputError("--from-predictions scores verdicts as they are, so leave out -m and --false-alarm-rate.")
+        evaluation = _score_predictions(read_labelled(data, options, capture), from_predictions)
+    elif model is not None:
         evaluation = _evaluate_saved(data, *open_model(model), options, capture, false_alarm_rate)
     else:
-        if test is not None and (split or folds):
-            raise InputError("--test is a split of its own, so leave out --split and --folds.")
+        if test is not None and (split or split_by or folds):
+            raise InputError("--test is a split of its own, so leave out --split, --split-by and --folds.")
+        if split and split_by:
+            raise InputError("--split-by is a split of its own, so leave out --split.")
         if not 1 <= seeds <= MAX_SEEDS:
             raise InputError(f"--seeds must lie between 1 and {MAX_SEEDS}.")
         all_seeds = [check_seed(each) for each in range(seed, seed + seeds)]
         specs = _distinct(
             [parse_spec(each, epochs) for each in as_list(DEFAULT_DETECTOR if detector is None else detector)]
         )
-        table = read_labelled(data, options, capture)
-        if test is not None and table.capture:
-            raise InputError(
-                "--test is for tables. For captures, train a model on one and evaluate it with -m on another."
-            )
-        test_table = None if test is None else _read_like(test, table.schema, table.classes)
-        chosen = _fixed(table, test_table, all_seeds) if test_table else make_split(table, split, folds, all_seeds)
+        study = read_study(data, options, capture, test=test, split=split, split_by=split_by, keep=as_list(keep or []))
+        chosen = study.split(split, split_by, folds, all_seeds)
         evaluation = cross_validate(
-            table,
+            study.table,
             specs,
             chosen,
-            test_table=test_table,
+            test_table=study.test_table,
             unseen=unseen,
             false_alarm_rate=false_alarm_rate,
             cluster=cluster,
         )
+        evaluation.summary["audit"] = audit(study.as_read, evaluation.summary["split"]["folds"])
+        evaluation.summary["left_out"] = study.table.schema.left_out
+    add_measures_in_time(evaluation, episode_gap)
 
     arguments = ", ".join(f"{name}={value!r:.200}" for name, value in call.items() if value)
     evaluation.summary["command"] = command or f"coilwarden.evaluate({arguments})"
@@ -132,22 +151,23 @@ def _distinct(specs: list[Spec]) -> list[Spec]:
     ]
 
 
-def _labelled(table: Table) -> Any:
-    if not len(rows := np.flatnonzero(table.labels != UNLABELLED)):
-        raise InputError(f"No row has a label in {table.schema.label!r}, so there is nothing to score against.")
-    return rows
-
-
-def _fixed(table: Table, test_table: Table, seeds: list[int]) -> Split:
-    return Split("test", "a fixed test set", [Fold(_labelled(table), _labelled(test_table), seed) for seed in seeds])
-
-
-def _read_like(data: Data, schema: Schema, classes: Classes, time_needed: bool = True) -> Table:
-    tally = Tally()
-    table = read_as(data, schema, classes, tally, time_needed=time_needed)
-    for line in tally.lines():
-        log.info("%s", line)
-    return table
+def _score_predictions(table: Table, files: Data) -> Evaluation:
+    outcomes: dict[str, list[Outcome]] = {}
+    with open_sources(files, Tally()) as sources:
+        for source in sources:
+            for name, own in read_predictions(source, table).items():
+                outcomes[f"{name} #{len(outcomes) + 1}" if name in outcomes else name] = own
+    facts = {
+        "name": "predictions",
+        "description": "unknown: the predictions were made elsewhere",
+        "optimistic": False,
+        "folds": 1,
+        "seeds": [outcome.facts["seed"] for outcome in next(iter(outcomes.values()))],
+        "classes_training_lacks": [],
+    }
+    evaluation = summarise(apart_if_unrelated(table), outcomes, facts)
+    evaluation.summary["audit"] = audit(table, 1)
+    return evaluation
 
 
 def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture: CaptureOptions) -> Table:
@@ -164,10 +184,10 @@ def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture
             if model.is_baseline:  # it knows no classes, so the table's own are used
                 roles = replace(options, label=schema.label, time=schema.time)
                 classes = read_table(sources, roles, Tally()).classes
-                return _read_like(sources, schema, classes, model.scorer.ordered)
+                return read_like(sources, schema, classes, model.scorer.ordered)
             skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
             classes = replace(model.classes, by_label=model.classes.by_label | skipped)
-            return _read_like(sources, schema, classes, model.scorer.ordered)
+            return read_like(sources, schema, classes, model.scorer.ordered)
         if cause := model.declines_captures():
             raise InputError(f"{name} cannot judge captures. {cause}")
         if model.is_baseline:
@@ -209,8 +229,8 @@ def _score_saved(
         raise InputError(
             "A model remembers its columns and classes. With -m, only --label, --time and --unlabelled apply."
         )
-    table = _read_for(data, name, model, options, capture)
-    rows, declined, training = _labelled(table), None, getattr(model, "training", {})
+    table = apart_if_unrelated(_read_for(data, name, model, options, capture))
+    rows, declined, training = labelled_rows(table), None, getattr(model, "training", {})
     outcome = score_rows(model.at_rate(false_alarm_rate), table, rows)
     if not is_baseline:
         sample = InputSample()

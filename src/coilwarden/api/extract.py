@@ -39,6 +39,10 @@ class Extraction:
     flows: pl.DataFrame | None = None  # kept only if no file was asked for
     messages: pl.DataFrame | None = None
 
+    def __repr__(self) -> str:
+        messages = self.message_counts.total()
+        return f"<Extraction: {self.packets:,} packets, {self.flow_count:,} flows, {messages:,} messages>"
+
     @property
     def packets(self) -> int:
         return self.tally.rows

@@ -15,6 +15,7 @@ from coilwarden.classifiers.decision import check_rate
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.training.fit import fit_model
 from coilwarden.classifiers.training.spec import BASELINE, DEFAULT_DETECTOR, factory_file, parse_spec
+from coilwarden.evaluation.second_labels import without_second_labels
 from coilwarden.models.file import save_model
 from coilwarden.tables.reader import read_table
 from coilwarden.tables.schema import ColumnOptions, Table
@@ -48,6 +49,7 @@ def train(
     epochs: int | None = None,
     seed: int = 0,
     false_alarm_rate: float | None = None,
+    keep: Any = None,
     labels: str | Path | None = None,
     records: str | None = None,
     dialect: str | None = None,
@@ -61,6 +63,7 @@ def train(
         return learn(data, output, labels=labels, port=port, **columns)
     check_rate(false_alarm_rate)
     table = read_labelled(data, ColumnOptions(**columns), CaptureOptions(labels, records, dialect, port))
+    table = without_second_labels(table, as_list(keep or []))
     model = fit_model(table, spec, seed=seed, false_alarm_rate=false_alarm_rate, for_saving=output is not None)
     if output is not None:
         save_model(model, Path(output))

@@ -64,7 +64,7 @@ def _value_checks(baseline: PlantBaseline, setting: Setting) -> list[Check]:
     return [*value_checks(baseline.process, baseline.value_rules(setting.tags), baseline.threshold)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PlantBaseline(AnyModel):
     """Its parts are registered here, one to a line."""
 

@@ -76,6 +76,14 @@ class Forest:
     def rounds(self) -> int:
         return len(self._arrays[2]) // self.classes
 
+    def gains(self, features: int) -> Array:
+        """For each feature, the training loss that splits on it removed."""
+        gains = np.zeros(features)
+        for tree in json.loads(self.xgboost_json)["learner"]["gradient_booster"]["model"]["trees"]:
+            is_leaf = np.array(tree["left_children"]) < 0
+            np.add.at(gains, tree["split_indices"], np.where(is_leaf, 0, tree["loss_changes"]))
+        return gains
+
     def margins(self, features: Array, rounds: int | None = None) -> Array:
         """With `rounds`, the exact sum of that many. Without, the sum up to each record's exit."""
         if features.shape[1] < self.width:

@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any, Generic, Self, TypeVar
 
+from coilwarden.base.wording import counted, listed
 from coilwarden.captures.features import flow_columns_for
 from coilwarden.classifiers.checks import FlowClassifierCheck, MessageClassifierCheck
 from coilwarden.classifiers.decision import Decision
@@ -14,7 +15,7 @@ from coilwarden.classifiers.features.profile import InputSample, Mismatch, Profi
 from coilwarden.classifiers.reasons import Explainer
 from coilwarden.classifiers.stream import Scorer
 from coilwarden.tables.description import describe_columns
-from coilwarden.tables.flow_meters import dialect_of
+from coilwarden.tables.flow_meters import dialect_of, meter_difference
 from coilwarden.tables.schema import FLOWS, CaptureOrigin, Classes, Schema
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.models import ONLY_CAPTURES, ONLY_TABLES, AnyModel, Setting
@@ -24,7 +25,7 @@ MAX_PACE_RATIO = 300  # a change of unit is at least 1000
 MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the input"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model(AnyModel, Generic[AnyScorer]):
     detector: str
     schema: Schema
@@ -36,6 +37,10 @@ class Model(AnyModel, Generic[AnyScorer]):
     usual: list[list[float]]  # quantiles of each feature over normal rows
     training: dict[str, Any]
     capture: CaptureOrigin | None = None
+
+    def __repr__(self) -> str:
+        columns = counted(len(self.schema.features), "column")
+        return f"<Model {self.detector}: {columns}, classes {listed(self.classes.names, 8)}>"
 
     @property
     def kind(self) -> str | None:
@@ -128,14 +133,8 @@ class Model(AnyModel, Generic[AnyScorer]):
         return cause and cause + remedy, mismatch.unlike_share
 
     def _other_meter(self, habits: dict[str, bool]) -> str | None:
-        habit = next((habit for habit, shown in habits.items() if self.habits.get(habit, shown) != shown), None)
-        if habit is None:
-            return None
-        one, other = ("theirs", "the model's") if habits[habit] else ("the model's", "theirs")
-        return (
-            f"These flows come from another flow meter, or were rescaled: {one} {habit}, and {other} does not. "
-            "Use the same meter"
-        )
+        difference = meter_difference(self.habits, habits)
+        return difference and f"{difference} Use the same meter"
 
     def _other_units(self, mismatch: Mismatch) -> str | None:
         if not mismatch.shifted:

@@ -11,6 +11,10 @@ import coilwarden
 from coilwarden.cli import options, printing
 from coilwarden.cli.options import file_option, given
 
+Keep = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Use this column even if it gives the label away.")
+]
+
 
 def _command_line() -> str:
     return shlex.join(["coilwarden", *sys.argv[1:]])
@@ -30,6 +34,7 @@ def train(
     in_order: options.InOrder = False,
     device: options.Device = None,
     ignore: options.Ignore = None,
+    keep: Keep = None,
     binary: options.Binary = False,
     fine_labels: options.FineLabels = False,
     labels: options.Labels = None,
@@ -49,11 +54,17 @@ def evaluate(
     data: options.Data,
     model: Annotated[Path | None, file_option("Score this saved model.", "--model", "-m", metavar="MODEL")] = None,
     detector: Annotated[list[str] | None, typer.Option(metavar="SPEC", help=f"{options.SPEC_HELP} Repeatable.")] = None,
+    from_predictions: Annotated[
+        list[str] | None, file_option("Score these predictions, made elsewhere. Repeatable.")
+    ] = None,
     split: Annotated[
         str | None,
         typer.Option(
-            metavar="KIND", help="time (the default with times), grouped (without), shuffled or time-reversed."
+            metavar="KIND", help="time (the default with times), grouped (without), shuffled, time-reversed or file."
         ),
+    ] = None,
+    split_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep the rows of each of its values in one fold.")
     ] = None,
     test: Annotated[list[str] | None, file_option("A fixed test set.", metavar="DATA")] = None,
     folds: Annotated[
@@ -66,6 +77,9 @@ def evaluate(
         bool, typer.Option("--unseen", help="Also leave each attack class out of training in turn.")
     ] = False,
     false_alarm_rate: options.FalseAlarmRate = None,
+    episode_gap: Annotated[
+        int | None, typer.Option(metavar="ROWS", help="Rows up to this far apart form one attack. 1 by default.")
+    ] = None,
     predictions: Annotated[Path | None, file_option("Write each test row's fold, truth and probabilities.")] = None,
     json: Annotated[Path | None, file_option("Write every measure.")] = None,
     report: Annotated[Path | None, file_option("Write a self-contained HTML report.")] = None,
@@ -78,6 +92,7 @@ def evaluate(
     in_order: options.InOrder = False,
     device: options.Device = None,
     ignore: options.Ignore = None,
+    keep: Keep = None,
     binary: options.Binary = False,
     fine_labels: options.FineLabels = False,
     labels: options.Labels = None,
@@ -86,7 +101,7 @@ def evaluate(
     port: options.Port = None,
     config: options.Config = None,
 ) -> None:
-    """Score a saved model, or compare detectors on the same folds."""
+    """Score a saved model or a file of predictions, or compare detectors on the same folds."""
     printing.show_evaluation(coilwarden.evaluate(**given(locals()), command=_command_line()).summary)
 
 

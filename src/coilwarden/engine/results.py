@@ -45,6 +45,10 @@ class ModelResult:
     unlike_share: float = 0.0  # of the rows, unlike the training data
     is_baseline: bool = False
 
+    def __repr__(self) -> str:
+        outcome = f"declined. {self.declined}" if self.declined else counted(self.rows, self.tally.unit)
+        return f"<ModelResult of {self.model}: {outcome}>"
+
     @property
     def rows(self) -> int:
         return self.tally.rows
@@ -64,6 +68,9 @@ class Detection:
     message_counts: Counter[str] = field(default_factory=Counter)
     coverage: Coverage = field(default_factory=Coverage)
     _scores: pl.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        return f"<Detection: {self.headline()}>"
 
     @property
     def judged(self) -> bool:

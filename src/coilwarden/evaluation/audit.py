@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from coilwarden.base.arrays import Array
 from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.evaluation.folds import Fold
 from coilwarden.tables.schema import UNLABELLED, Table
@@ -21,7 +20,7 @@ def audit(table: Table, folds: int) -> dict[str, Any]:
     first, group = distinct_rows(table.records.values[rows])
     labels = table.labels[rows]
     conflicted = np.bincount(group, labels != labels[first][group]) > 0
-    strengths = _column_strengths(table, rows)
+    strengths = column_strengths(table, [column.name for column in table.schema.features])
     return {
         "rows": len(rows),
         "duplicate_rows": len(rows) - len(first),
@@ -32,24 +31,24 @@ def audit(table: Table, folds: int) -> dict[str, Any]:
     }
 
 
-def _column_strengths(table: Table, rows: Array) -> dict[str, float]:
-    """For each column, the share of errors that a tree on it alone removes on rows that it did not see."""
-    rows = np.random.default_rng(0).permutation(rows)[:LEAK_SAMPLE_ROWS]
-    if len(rows) < 20:
+def column_strengths(table: Table, names: list[str]) -> dict[str, float]:
+    """For each of these columns, the share of errors that a tree on it alone removes on rows that it did not see."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(table.labels != UNLABELLED))[:LEAK_SAMPLE_ROWS]
+    if len(rows) < 20 or not names:
         return {}
     labels, half = table.labels[rows], len(rows) // 2
     values, fields = table.records.values[rows], table.schema.fields()
     # Ranks, because scikit-learn's trees cannot split values that are very large or very close.
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in values.T])
     strengths = {}
-    for column in table.schema.features:
-        own = ranks[:, [at for at, (owner, _) in enumerate(fields) if owner is column]]
+    for name in names:
+        own = ranks[:, [at for at, (owner, _) in enumerate(fields) if owner.name == name]]
         shares = [0.0]
         for target in (labels, labels >= table.classes.normal_count):
             if guess_errors := len(target[half:]) - np.bincount(target[half:]).max():
                 tree = DecisionTreeClassifier(max_leaf_nodes=256, random_state=0).fit(own[:half], target[:half])
                 shares.append(1 - np.count_nonzero(tree.predict(own[half:]) != target[half:]) / guess_errors)
-        strengths[column.name] = float(max(shares))
+        strengths[name] = float(max(shares))
     return strengths
 
 
@@ -62,10 +61,10 @@ def fold_facts(table: Table, folds: list[Fold], test_table: Table | None = None)
     lacking = {
         label for fold in folds for label in np.setdiff1d(test_table.labels[fold.test], table.labels[fold.train])
     }
+    seeds = len({fold.seed for fold in folds})
+    repeated = sum(int(np.isin(group[offset + fold.test], group[fold.train]).sum()) for fold in folds)
     return {
-        "test_rows": sum(len(fold.test) for fold in folds),
-        "test_rows_also_in_training": sum(
-            int(np.isin(group[offset + fold.test], group[fold.train]).sum()) for fold in folds
-        ),
+        "test_rows": round(sum(len(fold.test) for fold in folds) / seeds),
+        "test_rows_also_in_training": round(repeated / seeds),
         "classes_training_lacks": [test_table.classes.names[label] for label in sorted(lacking)],
     }

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
 
 from coilwarden.base.arrays import Array
-from coilwarden.evaluation.runs import Outcome
+from coilwarden.evaluation.runs import Outcome, per_seed
 from coilwarden.tables.schema import Table
 
 CURVE_POINTS = 200
@@ -31,6 +31,16 @@ def accuracy_and_macro_f1(matrices: Array) -> tuple[Array, Array]:
     )
 
 
+def matthews(matrix: Array) -> float:
+    """The correlation of verdicts with the truth, for any number of classes. 0 if either never varies."""
+    shares = matrix / matrix.sum()
+    true = shares.sum(1)
+    called = shares.sum(0)
+    if np.count_nonzero(true) < 2 or np.count_nonzero(called) < 2:
+        return 0.0
+    return float((shares.trace() - true @ called) / np.sqrt((1 - true @ true) * (1 - called @ called)))
+
+
 def _headline(matrix: Array, normal_count: int) -> dict[str, float | None]:
     accuracy, macro_f1 = accuracy_and_macro_f1(matrix)
     normal, attacks = matrix[:normal_count], matrix[normal_count:]
@@ -51,7 +61,7 @@ def _thinned(x: Array, y: Array) -> list[list[float]]:
 
 
 def _ranking(is_class: Array, scores: Array) -> dict[str, Any]:
-    if is_class.all() or not is_class.any():
+    if is_class.all() or not is_class.any() or np.isnan(scores).any():
         return {"roc_auc": None, "average_precision": None, "curves": None}
     false_rate, true_rate, _ = roc_curve(is_class, scores)
     precision, recall, _ = precision_recall_curve(is_class, scores)
@@ -63,12 +73,16 @@ def _ranking(is_class: Array, scores: Array) -> dict[str, Any]:
 
 
 def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, Any]:
-    """Every measure, over the test rows of all folds and seeds together."""
+    """Every measure, over the test rows of all folds and seeds together. Counts are means over the seeds."""
     names, normal_count = table.classes.names, table.classes.normal_count
     matrices = np.array([confusion(table.labels[each.rows], each.verdicts, len(names)) for each in outcomes])
     matrix = matrices.sum(0)
     truth = np.concatenate([table.labels[each.rows] for each in outcomes])
     probabilities = np.concatenate([each.probabilities for each in outcomes])
+    scores = np.concatenate([each.scores for each in outcomes])
+    if len(names) == 2 and np.isnan(probabilities).any():
+        probabilities = np.column_stack([-scores, scores])
+    sides = np.eye(2, dtype=np.int64)[(np.arange(len(names)) >= normal_count).astype(np.int64)]
     support, called, right = matrix.sum(1), matrix.sum(0), matrix.diagonal()
     per_class = {
         "precision": _ratio(right, called),
@@ -83,8 +97,9 @@ def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, A
     return {
         "detector": detector,
         **_headline(matrix, normal_count),
-        "rows": int(matrix.sum()),
-        "errors": int(matrix.sum() - right.sum()),
+        "rows": round(per_seed(matrix.sum(), outcomes)),
+        "errors": per_seed(matrix.sum() - right.sum(), outcomes),
+        "mcc": matthews(matrix),
         "always_normal_accuracy": float(support[:normal_count].max() / matrix.sum()),
         "macro": {name: float(values[occurring].mean()) for name, values in per_class.items()},
         "weighted": {name: float(np.average(values, weights=support)) for name, values in per_class.items()},
@@ -92,17 +107,18 @@ def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, A
             "precision": float(_ratio(found, raised)),
             "recall": float(_ratio(found, attacks)),
             "f1": float(_ratio(2 * found, raised + attacks)),
-            **_ranking(truth >= normal_count, np.concatenate([each.scores for each in outcomes])),
+            "mcc": matthews(sides.T @ matrix @ sides),
+            **_ranking(truth >= normal_count, scores),
         },
         "per_class": {
             names[label]: {
-                "support": int(support[label]),
+                "support": per_seed(support[label], outcomes),
                 **{name: float(values[label]) for name, values in per_class.items()},
                 **_ranking(truth == label, probabilities[:, label]),
             }
             for label in occurring
         },
-        "confusion": {"classes": names, "matrix": matrix.tolist()},
+        "confusion": {"classes": names, "matrix": [[per_seed(count, outcomes) for count in row] for row in matrix]},
         "spread": {name: _spread([fold[name] for fold in folds]) for name in ("accuracy", "macro_f1")},
         "look_ahead": next((fold["look_ahead"] for fold in folds if fold["look_ahead"] != "none"), "none"),
         # One fold that is still creeping down does not make the whole comparison unsafe.

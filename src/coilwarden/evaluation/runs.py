@@ -6,7 +6,7 @@ import hashlib
 import json
 import logging
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,11 @@ from coilwarden.base.files import replacing
 from coilwarden.base.workers import run_tasks
 from coilwarden.classifiers.stream import score_all
 from coilwarden.classifiers.training.fit import checksum, fit_model
+from coilwarden.classifiers.training.own import is_outlier_detector
 from coilwarden.classifiers.training.spec import BASELINE, Spec
 from coilwarden.evaluation import baselines
 from coilwarden.evaluation.folds import Fold
+from coilwarden.evaluation.outliers import OutlierModel, fit_outliers
 from coilwarden.tables.schema import Table
 
 log = logging.getLogger("coilwarden")
@@ -33,9 +35,16 @@ class Outcome:
 
     rows: Array
     verdicts: Array
-    scores: Array
+    scores: Array  # these two are NaN if the detector gives none
     probabilities: Array
     facts: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def without_probabilities(
+        cls, rows: Array, verdicts: Array, scores: Array, classes: int, facts: dict[str, Any]
+    ) -> Outcome:
+        probabilities = np.full((len(rows), classes), np.nan, np.float32)
+        return cls(rows, verdicts, scores, probabilities, {"look_ahead": "none", **facts})
 
     @property
     def two_classes(self) -> bool:
@@ -52,6 +61,12 @@ class Outcome:
         return Outcome(
             self.rows, self.flagged(normal_count) * 1, self.scores, shares, self.facts | {"two_classes": True}
         )
+
+
+def per_seed(count: float, outcomes: list[Outcome]) -> float:
+    """Each seed tests the rows again, so a count over all outcomes is given as its mean over the seeds."""
+    mean = float(count) / len({outcome.facts.get("seed") for outcome in outcomes})
+    return int(mean) if mean.is_integer() else mean
 
 
 @dataclass(frozen=True)
@@ -75,7 +90,25 @@ class Job:
 
 
 def score_rows(model: Any, table: Table, rows: Array) -> Outcome:
-    """A model with context sees the whole sequence, without its labels."""
+    """A model with context sees the whole sequence, or each whole run, without its labels."""
+    if isinstance(model, OutlierModel):
+        flagged, scores = model.judge(table.records.values[rows])
+        return Outcome.without_probabilities(rows, flagged.astype(np.int64), scores, 2, {"two_classes": True})
+    if table.run_of is None or not table.ordered:
+        return _score_sequence(model, table, rows)
+    tested = np.zeros(len(table), bool)
+    tested[rows] = True
+    parts = []
+    for run in table.runs():
+        if len(own := np.flatnonzero(tested[run])):
+            alone = replace(table, records=table.records[run], labels=table.labels[run], run_of=None)
+            parts.append(replace(_score_sequence(model, alone, own), rows=run[own]))
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+    order = np.argsort(joined["rows"])
+    return Outcome(**{name: array[order] for name, array in joined.items()}, facts=parts[0].facts)
+
+
+def _score_sequence(model: Any, table: Table, rows: Array) -> Outcome:
     if model.is_baseline:
         judged = baselines.judge_rows(model, table)
         kept = judged.labels[rows], judged.scores[rows], judged.probabilities[rows]
@@ -108,6 +141,8 @@ def _run(job: Job) -> list[Outcome]:
         }
         if job.spec.name == BASELINE:
             model = baselines.learn_on(job.table, fold.train).at_rate(job.false_alarm_rate)
+        elif is_outlier_detector(job.spec):
+            model = fit_outliers(job.spec, job.table, fold.train, fold.seed, job.false_alarm_rate)
         else:
             model = fit_model(job.table, job.spec, seed=fold.seed, rows=fold.train, **options)
         training_cpu_s = time.process_time() - started_cpu_s

@@ -15,11 +15,11 @@ import polars as pl
 from coilwarden.base.errors import InputError
 from coilwarden.classifiers.training.fit import checksum
 from coilwarden.classifiers.training.spec import Spec
-from coilwarden.evaluation.audit import audit, fold_facts
+from coilwarden.evaluation.audit import fold_facts
 from coilwarden.evaluation.baselines import recall_by_class, two_classes
 from coilwarden.evaluation.comparison import compare
-from coilwarden.evaluation.episodes import episode_measures
-from coilwarden.evaluation.folds import Split
+from coilwarden.evaluation.episodes import episode_measures, time_aware_measures
+from coilwarden.evaluation.folds import SCATTERED, Split
 from coilwarden.evaluation.metrics import measure
 from coilwarden.evaluation.runs import Job, Outcome, run_jobs
 from coilwarden.evaluation.unseen import unseen_jobs, unseen_measures
@@ -46,6 +46,13 @@ class Evaluation:
     table: Table | None  # None for a capture with no messages, which is scored only by attack
     outcomes: dict[str, list[Outcome]]
 
+    def __repr__(self) -> str:
+        lines = [
+            f"  {each['detector']}: accuracy {each['accuracy']:.2%}, macro-F1 {each['macro_f1']:.3f}"
+            for each in self.results
+        ]
+        return "\n".join(["<Evaluation", *lines]) + ">"
+
     @property
     def results(self) -> list[dict[str, Any]]:
         return self.summary["results"]
@@ -70,6 +77,7 @@ class Evaluation:
                         **{
                             f"p_{name}": column
                             for name, column in zip(own, outcome.probabilities.T.copy(), strict=True)
+                            if not np.isnan(column).all()
                         },
                     )
                     for fold, outcome in enumerate(of_seed, 1)
@@ -97,13 +105,7 @@ def summarise(table: Table, outcomes: dict[str, list[Outcome]], split: dict[str,
             [each.in_two_classes(table.classes.normal_count) for each in side] for side in sides
         )
 
-    in_a_row = table.ordered and split["name"] not in ("grouped", "shuffled")  # scattered test rows form no episodes
-    results = [
-        measure(name, *fairly(each))
-        | recall_by_class(table, each)
-        | {"episodes": episode_measures(table, each) if in_a_row else None}
-        for name, each in outcomes.items()
-    ]
+    results = [measure(name, *fairly(each)) | recall_by_class(table, each) for name, each in outcomes.items()]
     pairs = itertools.combinations(outcomes, 2)
     summary = {
         "results": results,
@@ -118,6 +120,16 @@ def summarise(table: Table, outcomes: dict[str, list[Outcome]], split: dict[str,
         "versions": versions(),
     }
     return Evaluation(summary, table, outcomes)
+
+
+def add_measures_in_time(evaluation: Evaluation, episode_gap: int) -> None:
+    table = evaluation.table
+    if table is None:
+        return
+    for result, outcomes in zip(evaluation.results, evaluation.outcomes.values(), strict=True):
+        in_a_row = table.ordered and evaluation.summary["split"]["name"] not in SCATTERED
+        result["episodes"] = episode_measures(table, outcomes, episode_gap) if in_a_row else None
+        result["time_aware"] = time_aware_measures(table, outcomes) if in_a_row else None
 
 
 def describe_split(table: Table, split: Split, test_table: Table | None = None) -> dict[str, Any]:
@@ -170,7 +182,6 @@ def cross_validate(
         if unseen:
             result["unseen"] = {name: unseen_measures(name, job, next(finished)[0]) for name, job in by_class.items()}
             result["unseen_mean_recall"] = float(np.mean([each["recall"] for each in result["unseen"].values()] or 0))
-    evaluation.summary["audit"] = audit(table, facts["folds"])
     if test_table:
         evaluation.summary.update(data_sha256=checksum(table), test_sha256=checksum(test_table))
     return evaluation

@@ -106,6 +106,9 @@ class Event(_Happening):
     allowance: dict[str, Any] | None = None  # the allow-list entry that covers it and nothing else
     revision: int = field(default=1, compare=False)  # of its incident, when this was last news
 
+    def __repr__(self) -> str:
+        return f"<Event: {self.line}>"
+
     def is_covered_by(self, entry: dict[str, Any]) -> bool:
         """Whether that is its own entry, with a reason and an end."""
         return self.allowance == {key: value for key, value in entry.items() if key not in ("reason", "until")}
@@ -141,6 +144,9 @@ class Incident(_Happening):
     events: list[Event] = field(default_factory=list)  # the earliest first
     events_left_out: int = 0  # where it had to be short
     revision: int = 1  # rises each time that it is sent again
+
+    def __repr__(self) -> str:
+        return f"<Incident {self.id}, {self.severity}: {self.sentence}>"
 
     @property
     def has_more_to_tell(self) -> bool:

@@ -18,7 +18,7 @@ from coilwarden.tables.description import describe_columns
 from coilwarden.traffic.models import ONLY_TABLES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TableModel(Model[TableBaseline]):
     is_baseline = True
     scorer: TableBaseline

@@ -62,7 +62,7 @@ def confusion_matrix(result: Result) -> Figure:
         axes.text(
             column + 0.5,
             row + 0.5,
-            matrix[row, column],
+            f"{matrix[row, column]:.1f}".removesuffix(".0"),
             ha="center",
             va="center",
             color=colour,

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from coilwarden.base.wording import counted
 
 Summary = dict[str, Any]
+MAX_LISTED_ATTACKS = 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,18 @@ class TextTable:
 
 def _show(value: float | None, pattern: str) -> str:
     return "-" if value is None else format(value, pattern)
+
+
+def count_text(count: float) -> str:
+    """A mean over seeds need not be whole."""
+    return f"{count:,.1f}".removesuffix(".0")
+
+
+def _rate_text(rate: float | None) -> str:
+    """With enough digits that only nothing reads as 0."""
+    if rate is None:
+        return "-"
+    return np.format_float_positional(rate, precision=2, fractional=rate >= 1, trim="-")
 
 
 def _with_spread(result: Summary, name: str, pattern: str) -> str:
@@ -65,6 +80,8 @@ def _row_verdict(summary: Summary) -> list[str]:
                 + " at telling attack from normal" * pair["two_classes"]
                 + ("." if clear else ", which could be chance.")
             )
+    if (seeds := len(summary["split"]["seeds"])) > 1:
+        lines.append(f"Counts are means over {seeds} seeds.")
     return [*lines, f"Split: {summary['split']['description']}."]
 
 
@@ -77,7 +94,8 @@ def cautions(summary: Summary) -> Iterator[str]:
     if split.get("detect_would_decline"):
         yield f"detect would decline this data. {split['detect_would_decline']}"
     for name, share in summary["audit"]["giveaway_columns"].items():
-        yield f"The column {name!r} gives the label away: alone it removes {share:.0%} of the errors of guessing."
+        caution = f"The column {name!r} gives the label away: alone it removes {share:.0%} of the errors of guessing."
+        yield f"{caution} It was left out." if name in summary.get("left_out", ()) else caution
     for result in summary["results"]:
         if not result["converged"]:
             yield f"{result['detector']} had not converged, so its figures are inconclusive. Raise --epochs."
@@ -105,7 +123,7 @@ def overview(results: list[Summary], title: str = "Results") -> TextTable:
             _with_spread(result, "macro_f1", ".3f"),
             _show(result["attack_recall"], ".2%"),
             _show(result["false_alarm_rate"], ".2%"),
-            f"{result['errors']:,}",
+            count_text(result["errors"]),
         ]
         for result in results
     ]
@@ -125,7 +143,7 @@ def per_class(result: Summary) -> TextTable:
         figures = (
             _show(measures.get(key), ".4f") for key in ("precision", "recall", "f1", "roc_auc", "average_precision")
         )
-        return [name, *figures, f"{measures['support']:,}" if "support" in measures else ""]
+        return [name, *figures, count_text(measures["support"]) if "support" in measures else ""]
 
     averages = {"Macro average": "macro", "Weighted average": "weighted", "Attack or normal": "attack_or_normal"}
     rows = [row(*item) for item in result["per_class"].items()] + [
@@ -140,8 +158,63 @@ def per_class(result: Summary) -> TextTable:
 
 def confusion(result: Summary) -> TextTable:
     names, matrix = result["confusion"]["classes"], result["confusion"]["matrix"]
-    rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in zip(names, matrix, strict=True)]
+    rows = [[name, *map(count_text, counts)] for name, counts in zip(names, matrix, strict=True)]
     return TextTable(f"{result['detector']}, truth down and verdict across", ["", *names], rows)
+
+
+def _episodes(results: list[Summary]) -> TextTable:
+    unit = "s" if any(result["episodes"]["median_delay_s"] is not None for result in results) else "rows"
+    rows = []
+    for result in results:
+        episodes = result["episodes"]
+        rows.append(
+            [
+                result["detector"],
+                count_text(episodes["found"]),
+                count_text(episodes["missed"]),
+                _show(episodes[f"median_delay_{unit}"], ",.1f"),
+                _show(episodes[f"p90_delay_{unit}"], ",.1f"),
+                count_text(episodes["false_incidents"]),
+                _rate_text(episodes["false_incidents_per_day"]),
+            ]
+        )
+    delays = [f"Median delay, {unit}", f"90% within, {unit}"]
+    header = ["Detector", "Found", "Missed", *delays, "False incidents", "False incidents a day"]
+    note = "The delay runs to the first flagged record, and leaves out look-ahead."
+    return TextTable("Attack episodes", header, rows, note)
+
+
+def _by_attack(result: Summary) -> TextTable:
+    attacks = result["episodes"]["attacks"]
+    attacks = [attack for attack in attacks if attack["seed"] == attacks[0]["seed"]]
+    rows = [
+        [
+            attack["class"],
+            f"{attack['first_row']:,} to {attack['last_row']:,}",
+            "yes" if attack["found"] else "no",
+            _show(attack["delay_rows"], ","),
+            _show(attack["delay_s"], ",.1f"),
+            f"{attack['share_covered']:.1%}",
+        ]
+        for attack in attacks[:MAX_LISTED_ATTACKS]
+    ]
+    total = len(result["episodes"]["attacks"])
+    note = f"The first {len(rows)}, of one seed. --json has all {total:,}." if len(rows) < total else ""
+    header = ["Class", "Rows", "Found", "Delay, rows", "Delay, s", "Covered"]
+    return TextTable(f"{result['detector']}, by attack", header, rows, note, 3)
+
+
+def _attack_or_normal(results: list[Summary]) -> TextTable:
+    named = {"MCC": "mcc", "ROC-AUC": "roc_auc", "Average precision": "average_precision"}
+    figures = {title: [result["attack_or_normal"][key] for result in results] for title, key in named.items()}
+    in_time = [result["time_aware"] for result in results]
+    if all(in_time):
+        figures["BATADAL's S"] = [each["batadal_s"] for each in in_time]
+        for title, key in (("eTaPR", "etapr"), ("Affiliation", "affiliation")):
+            for word in ("precision", "recall", "F1"):
+                figures[f"{title} {word}"] = [each[key][word.lower()] for each in in_time]
+    rows = [[title, *(_show(value, ".3f") for value in values)] for title, values in figures.items()]
+    return TextTable("Attack or normal", ["Measure", *(result["detector"] for result in results)], rows)
 
 
 def further_tables(summary: Summary) -> Iterator[TextTable]:
@@ -160,27 +233,16 @@ def further_tables(summary: Summary) -> Iterator[TextTable]:
         if any(pair["two_classes"] for pair in summary["comparisons"]):
             note += " Beside a baseline, only attack or normal counts."
         yield TextTable("Differences", ["Detector", "Less", "Accuracy, points", "Macro-F1"], rows, note, 2)
+    yield _attack_or_normal(results)
     if results[0]["episodes"]:
-        keys = {
-            "found": ",",
-            "missed": ",",
-            "median_delay_s": ".1f",
-            "p90_delay_s": ".1f",
-            "false_incidents_per_day": ".1f",
-        }
-        rows = [
-            [r["detector"], *(_show(r["episodes"][key], pattern) for key, pattern in keys.items())] for r in results
-        ]
-        header = ["Detector", "Found", "Missed", "Median delay, s", "90% within, s", "False incidents a day"]
-        yield TextTable(
-            "Attack episodes", header, rows, "The delay runs to the first flagged record, and leaves out look-ahead."
-        )
+        yield _episodes(results)
+        yield from (_by_attack(result) for result in results if result["episodes"]["attacks"])
     if any(r["folds"][0].get("two_classes") for r in results) and results[0]["recall_by_class"]:
         rows = [
             [name, *(f"{r['recall_by_class'][name]:.1%}" for r in results)] for name in results[0]["recall_by_class"]
         ]
         rows.append(["Mean", *(f"{r['mean_recall']:.1%}" for r in results)])
-        note = "A baseline names no class, so its other figures are for two classes: normal and anomaly."
+        note = "A detector of anomalies names no class, so its other figures are for two classes: normal and anomaly."
         yield TextTable("Attacks found, by class", ["Class", *(r["detector"] for r in results)], rows, note)
     if "unseen" in results[0]:
         rows = [[name, *(f"{r['unseen'][name]['recall']:.1%}" for r in results)] for name in results[0]["unseen"]]

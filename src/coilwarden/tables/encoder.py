@@ -28,7 +28,7 @@ class Encoder:
         names = [column.name for column, _ in self._fields]
         self._repair = None
         if schema.dataset == FLOWS:
-            self._repair = FlowRepair(names, tally, is_ours=not reader or "Community ID" in reader.columns)
+            self._repair = FlowRepair(names, tally, reader.columns if reader else None)
         self._times = None
         if schema.time:  # flows have none, and a run on a capture should not load what it does not use
             from coilwarden.tables.row_times import RowTimes

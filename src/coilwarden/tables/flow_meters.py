@@ -1,9 +1,10 @@
 """What differs between flow meters and between releases of their data, found from the arithmetic of the rows.
 
-Column names cannot tell meters apart, because the meters share them.
+Column names alone cannot tell meters apart, because the meters share them.
 """
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from coilwarden.wire.flows.columns import AS_2017, CORRECTED, FLOW_COLUMNS, MICR
 WITNESS_COLUMNS = (
     *("Flow Duration", "Flow Packets/s", "Total Fwd Packets", "Total Backward Packets", "Average Packet Size"),
     *("Packet Length Mean", "Init_Win_bytes_forward", "Init_Win_bytes_backward", "min_seg_size_forward"),
+    *("Fwd Header Length", "Fwd Packet Length Min"),
 )
 _TIMES = set(map(column_key, MICROSECOND_COLUMNS))
 _ROUNDED = {column_key(name) for name in FLOW_COLUMNS if re.search("IAT|Active|Idle|Variance|/s", name)}
@@ -24,6 +26,24 @@ _IN_MICROSECONDS = "gives durations in microseconds"
 _FIRST_TWICE = "counts a flow's first packet twice"
 _NO_WINDOW = "writes -1 for an absent TCP window"
 _UDP_HEADER = "gives UDP headers their true length of 8"
+_LIKE_2018 = "has the marks of the 2018 release"  # weaker than the others, so it counts only where there is no UDP
+_PADDING_BYTES = 6  # after a bare TCP header, in Ethernet's shortest frame
+MIN_BARE_FLOWS = 30
+MAX_CHANCE_PADDING = 0.02  # the share of bare flows whose shortest payload is that long by chance
+
+
+def meter_difference(trained: dict[str, bool], given: dict[str, bool]) -> str | None:
+    """Why the given flows seem to be from another meter than those that a model was trained on, if they do."""
+    for habit, shown in given.items():
+        if habit != _LIKE_2018 and trained.get(habit, shown) != shown:
+            one, other = ("theirs", "the model's") if shown else ("the model's", "theirs")
+            return f"These flows come from another flow meter, or were rescaled: {one} {habit}, and {other} does not."
+    if given.get(_LIKE_2018) and _UDP_HEADER not in given and trained.get(_UDP_HEADER) is False:
+        return (
+            "These flows seem to come from another flow meter: like CSE-CIC-IDS2018 and unlike the model's, "
+            "they count no padding as payload, and they have no UDP to show otherwise."
+        )
+    return None
 
 
 def dialect_of(habits: dict[str, bool]) -> str | None:
@@ -40,16 +60,29 @@ class FlowRepair:
     so all flows are rounded alike.
     """
 
-    def __init__(self, fields: list[str], tally: Tally, is_ours: bool = False) -> None:
-        self._is_ours = is_ours  # ours cannot copy the junk that the 2017 data has for UDP headers
+    def __init__(self, fields: list[str], tally: Tally, columns: Sequence[str] | None) -> None:
+        """`columns` are the file's. Flows straight from our own meter have none."""
+        # Ours cannot copy the junk that the 2017 data has for UDP headers.
+        self._is_ours = columns is None or "Community ID" in columns
+        self._has_short_names = any(re.fullmatch(r"(?i)\s*tot.fwd.pkts", name) for name in columns or ())
+        self._bare_flows = 0  # whose TCP headers have no options, and some no payload
+        self._padded_flows = 0
         self._times = [at for at, name in enumerate(fields) if column_key(name) in _TIMES]
         self._rounded = [at for at, name in enumerate(fields) if column_key(name) in _ROUNDED]
         self._tally = tally
         self._to_microseconds: float | None = None
 
+    def _is_like_2018(self, least_sizes: Array) -> bool:
+        """The 2017 data counts the padding of most short frames as payload, and the 2018 data never does."""
+        self._bare_flows += len(least_sizes)
+        self._padded_flows += int(np.count_nonzero(least_sizes == _PADDING_BYTES))
+        if self._padded_flows > MAX_CHANCE_PADDING * self._bare_flows:
+            return False
+        return self._has_short_names or self._bare_flows >= MIN_BARE_FLOWS
+
     def apply(self, values: Array, frame: pl.DataFrame) -> None:
         numbers = {column_key(column.name): column for column in frame if column.dtype == pl.Float64}
-        duration, rate, forward, backward, average, mean, window, window_back, least_header = (
+        duration, rate, forward, backward, average, mean, window, window_back, least_header, headers, least_size = (
             numbers[key].to_numpy() if key in numbers else np.full(len(frame), np.nan)
             for key in map(column_key, WITNESS_COLUMNS)
         )
@@ -74,6 +107,9 @@ class FlowRepair:
                     least_header == 8,
                 ),
             }
+            bare = (window >= 0) & (headers == 20 * forward) & (least_size <= _PADDING_BYTES)
+            like_2018 = self._is_like_2018(least_size[bare])
+            habits[_LIKE_2018] = (np.full(len(frame), not self._is_ours), np.full(len(frame), like_2018))
             if factor != 1:
                 values[:, self._times] *= factor
                 self._tally.note("flows whose times were converted to microseconds", len(values))

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.tables.cells import as_text, is_numeric, to_numbers, without_outages
 from coilwarden.tables.encoder import Encoder
@@ -56,6 +57,7 @@ def _batches(sources: list[Source], schema: Schema, tally: Tally) -> Iterator[tu
         if is_flows and not schema.time and all(find_column(name, reader.columns) for name in _HOSTS):
             own = replace(schema, device=list(_HOSTS))  # only to say whose flows they are
         encoder = Encoder(reader, own, tally)
+        tally.file_starts.append(tally.rows)
         wanted = [name for name in (*features, *encoder.time_columns, *own.device, schema.label) if name]
         witnesses = [name for name in WITNESS_COLUMNS if is_flows and find_column(name, reader.columns)]
         witnesses = [name for name in witnesses if not find_column(name, wanted)]
@@ -94,7 +96,7 @@ def read_as(
         raise InputError(_NO_ROWS)
     labels, names = to_labels(pl.concat(texts), classes)
     tally.note("rows with no label", np.count_nonzero(labels == UNLABELLED))
-    return Table(schema, replace(classes, names=names), Records.concat(parts), labels, tally.clear_habits())
+    return _table(schema, replace(classes, names=names), Records.concat(parts), labels, tally)
 
 
 def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels: bool = True) -> Table:
@@ -122,6 +124,7 @@ def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels:
         parts = []
         for reader, file in files:
             encoder = Encoder(reader, schema, tally)
+            tally.file_starts.append(tally.rows)
             if lacking := set(encoder.time_columns) - set(frame.columns):
                 raise InputError(f"Only some of the files have the time column {lacking.pop()!r}.")
             for batch in frame.slice(tally.rows, len(file)).iter_slices(BATCH_ROWS):
@@ -129,7 +132,7 @@ def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels:
                 tally.rows += len(batch)
     records = Records.concat(parts)
     if label is None:
-        return Table(schema, Classes([], 0), records, np.full(len(records), UNLABELLED), tally.clear_habits())
+        return _table(schema, Classes([], 0), records, np.full(len(records), UNLABELLED), tally)
     classes = find_classes(frame[label], schema, options, records.values)
     labels, _ = to_labels(frame[label], classes)
     tally.note("rows with no label", np.count_nonzero(labels == UNLABELLED))
@@ -138,7 +141,11 @@ def read_table(data: Data, options: ColumnOptions, tally: Tally, *, need_labels:
     if need_labels and not classes.normal_count:
         found = ", ".join(classes.names[:12])
         raise InputError(f"Name the normal class with --normal. The labels in {label!r} are: {found}.")
-    return Table(schema, classes, records, labels, tally.clear_habits())
+    return _table(schema, classes, records, labels, tally)
+
+
+def _table(schema: Schema, classes: Classes, records: Records, labels: Array, tally: Tally) -> Table:
+    return Table(schema, classes, records, labels, tally.clear_habits(), file_starts=tuple(tally.file_starts))
 
 
 def _label_of(reader: Reader, options: ColumnOptions) -> str | None:

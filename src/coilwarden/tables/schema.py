@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 
 from coilwarden.base.arrays import Array
+from coilwarden.base.errors import InputError
 from coilwarden.tables.records import Records
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire.flows.columns import flow_column
@@ -109,6 +110,11 @@ class Table:
     habits: dict[str, bool] = field(default_factory=dict)  # of the meter, for flows
     capture: CaptureOrigin | None = None
     batches: tuple[Traffic, ...] = ()  # whose messages are its rows, for a baseline
+    file_starts: tuple[int, ...] = ()  # the first row of each input
+    run_of: Array | None = None  # for each row, if parts of the table were recorded apart
+
+    def __repr__(self) -> str:
+        return f"<Table: {len(self):,} rows, {len(self.schema.features):,} features, {len(self.classes.names)} classes>"
 
     def __len__(self) -> int:
         return len(self.records)
@@ -119,6 +125,26 @@ class Table:
 
     def time_order(self) -> Array:
         return np.argsort(self.records.time_s, kind="stable")
+
+    def runs(self) -> list[Array]:
+        """The rows of each run."""
+        if self.run_of is None:
+            return [np.arange(len(self))]
+        order = np.argsort(self.run_of, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(self.run_of[order])) + 1)
+
+    def without(self, reasons: Mapping[str, str]) -> Table:
+        """With these columns left out, each for its reason."""
+        if not reasons:
+            return self
+        features = [column for column in self.schema.features if column.name not in reasons]
+        if not features:
+            raise InputError("No column is left to use as a feature.")
+        kept = [column.name not in reasons for column, _ in self.schema.fields()]
+        values = np.ascontiguousarray(self.records.values[:, kept])
+        precise = None if self.records.precise is None else np.ascontiguousarray(self.records.precise[:, kept])
+        schema = replace(self.schema, features=features, left_out={**self.schema.left_out, **reasons})
+        return replace(self, schema=schema, records=replace(self.records, values=values, precise=precise))
 
     def class_counts(self, rows: Array | slice = slice(None)) -> dict[str, int]:
         labels = self.labels[rows]

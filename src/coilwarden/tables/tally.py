@@ -14,6 +14,7 @@ MIN_HABIT_ROWS = 3
 class Tally:
     rows: int = 0
     files: int = 0
+    file_starts: list[int] = field(default_factory=list)  # the first row of each table
     unit: str = "row"
     remarks: list[str] = field(default_factory=list)
     devices: dict[int, list[str]] = field(default_factory=dict)  # the cells behind each device hash

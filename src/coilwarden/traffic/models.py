@@ -33,6 +33,9 @@ class AnyModel(ABC):
     detector: str
     threshold = 1.0  # a baseline's: the excess above which a record is an anomaly
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: see coilwarden.info>"
+
     @property
     @abstractmethod
     def kind(self) -> str | None:

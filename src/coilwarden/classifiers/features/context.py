@@ -34,6 +34,7 @@ class ContextPlan:
     kind_fields: list[int]  # with the pattern of missing fields, these tell kinds of record apart
     echo_fields: list[int]
     tracks: list[Track]
+    counts_from_start: bool = True  # as models of formats 1 and 2 were trained, although it tells a row's position
 
     @classmethod
     def fit(cls, records: Records) -> ContextPlan:
@@ -63,7 +64,8 @@ class ContextPlan:
         # The calmest fields have the most telling past.
         ranked.sort(key=lambda pair: pair[0])
         tracks = sorted((track for _, track in ranked[:MAX_TRACKS]), key=lambda track: track.field)
-        return cls(values.shape[1], records.typical_gap_s() or 1.0, kind_fields, echo_fields[:MAX_TRACKS], tracks)
+        gap_s = records.typical_gap_s() or 1.0
+        return cls(values.shape[1], gap_s, kind_fields, echo_fields[:MAX_TRACKS], tracks, counts_from_start=False)
 
     def outputs(self) -> list[tuple[int | None, str]]:
         """For each feature, the field that it comes from and what it says about it."""
@@ -91,6 +93,7 @@ class Context:
             np.array(plan.echo_fields, np.int64),
             _track_rows(tracks),
             np.array([value for track in tracks for value in track.usual], np.float32),
+            plan.counts_from_start,
         )
         table = hash_table.new_slots(MAX_SLOTS)
         self._state = kernel.State(

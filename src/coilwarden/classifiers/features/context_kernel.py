@@ -2,6 +2,9 @@
 
 A *track* follows one field in one scope: its device, or its device's records of the same kind. A record that lacks the
 field repeats the track's last outputs. State lives in a fixed table of slots, so nothing depends on where batches end.
+
+No feature may tell how far into the input a record is. So a count of records since a change reads NEVER until there has
+been a change, and a rate is taken over the time that was heard.
 """
 
 from typing import NamedTuple
@@ -74,6 +77,7 @@ CLOCK = layout(
     last_s="f8",
     gap_s="f8",
     rates=("f8", len(RATE_SPANS)),
+    unheard=("f8", len(RATE_SPANS)),  # the share of each span that lies before the first record
     changed_at_once="f8",
     since_change="f8",
     between_changes="f8",
@@ -95,6 +99,7 @@ class Plan(NamedTuple):
     echo_fields: Array
     tracks: Array
     usual_values: Array
+    counts_from_start: bool
 
 
 class State(NamedTuple):
@@ -141,13 +146,20 @@ def _kind_key(device_key: int, record: Array, kind_fields: Array) -> int:
 
 
 @subkernel
-def _tick(clock: Struct, time_s: float, typical_gap_s: float, rates: Array) -> float:
+def _tick(clock: Struct, time_s: float, plan: Plan, rates: Array) -> float:
     """Count a record in a scope's decaying rates, copy them out, and return the seconds since its last record."""
     first = clock.rates[0] == 0
     gap_s = 0.0 if first else max(time_s - clock.last_s, 0.0)
     for span in range(len(RATE_SPANS)):
-        clock.rates[span] = 1 + clock.rates[span] / (1 + gap_s / (typical_gap_s * RATE_SPANS[span]))
-        rates[span] = clock.rates[span]
+        decay = 1 + gap_s / (plan.typical_gap_s * RATE_SPANS[span])
+        clock.rates[span] = 1 + clock.rates[span] / decay
+        unheard = 1.0 if first else clock.unheard[span] / decay
+        # Nothing is left of it in the end, and arithmetic on subnormal numbers is slow.
+        clock.unheard[span] = unheard if unheard > 1e-12 else 0.0
+        if plan.counts_from_start:
+            rates[span] = clock.rates[span]
+        else:
+            rates[span] = (clock.rates[span] - unheard) / (1 - unheard) if unheard < 1 else np.nan
     clock.last_s = time_s
     return np.nan if first else gap_s
 
@@ -228,6 +240,8 @@ def _add_tracks(record: Array, plan: Plan, state: State, own: int, alike: int, r
         if not np.isnan(value):
             # Clipped so that differences of differences stay finite.
             changed = _observe(past, min(max(value, -_LARGEST), _LARGEST))
+            if past.readings == 1 and not plan.counts_from_start:
+                past.outputs[_STEADY] = NEVER
             if changed or past.readings == 1:
                 _compare_with_usual(past, track, plan.usual_values, value)
             steady_seen += track.steady
@@ -243,6 +257,8 @@ def _add_tracks(record: Array, plan: Plan, state: State, own: int, alike: int, r
             own_out[output] = past.outputs[output]
 
     clock = state.clocks[own]
+    if not clock.since_change and not plan.counts_from_start:
+        clock.since_change = NEVER
     if steady_seen:
         clock.changed_at_once = steady_changed
     if steady_changed:
@@ -270,10 +286,10 @@ def add_context(values: Array, times_s: Array, devices: Array, plan: Plan, state
 
         rhythm = out[row, len(record) :]
         rhythm[_OWN_GAP_BEFORE] = clocks[own].gap_s
-        clocks[own].gap_s = _tick(clocks[own], times_s[row], plan.typical_gap_s, rhythm[_OWN_RATES:])
+        clocks[own].gap_s = _tick(clocks[own], times_s[row], plan, rhythm[_OWN_RATES:])
         rhythm[_OWN_GAP] = clocks[own].gap_s
-        rhythm[_ALIKE_GAP] = _tick(clocks[alike], times_s[row], plan.typical_gap_s, rhythm[_ALIKE_RATES:])
-        rhythm[_ANY_GAP] = _tick(clocks[_EVERYONE], times_s[row], plan.typical_gap_s, rhythm[_ANY_RATES:])
+        rhythm[_ALIKE_GAP] = _tick(clocks[alike], times_s[row], plan, rhythm[_ALIKE_RATES:])
+        rhythm[_ANY_GAP] = _tick(clocks[_EVERYONE], times_s[row], plan, rhythm[_ANY_RATES:])
 
         echoes = rhythm[_RHYTHMS:]
         for echo, field in enumerate(plan.echo_fields):

@@ -16,7 +16,8 @@ from coilwarden.classifiers.features.profile import Profile
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.reasons import usual_values
 from coilwarden.classifiers.training.calibration import fit_decision
-from coilwarden.classifiers.training.spec import Spec, TreeSettings
+from coilwarden.classifiers.training.extra import FOR_NETWORKS, require
+from coilwarden.classifiers.training.spec import BASELINE, Spec, TreeSettings
 from coilwarden.classifiers.training.task import Task
 from coilwarden.tables.schema import UNLABELLED, Table
 
@@ -53,7 +54,8 @@ def _task(table: Table, rows: Array | None, seed: int, scattered: bool) -> Task:
     used = np.flatnonzero(labels[order] != UNLABELLED)
     order = order[: used[-1] + 1] if table.ordered else order[used]  # earlier rows are context; later ones are nothing
     labels = np.where(labels[order] == UNLABELLED, UNLABELLED, np.searchsorted(present, labels[order]))
-    return Task(table.records[order], labels, names, normal_count, table.ordered, scattered, seed)
+    counts = None if rows is None else np.bincount(rows, minlength=len(table))[order]
+    return Task(table.records[order], labels, names, normal_count, table.ordered, scattered, seed, counts)
 
 
 def fit_model(
@@ -66,13 +68,16 @@ def fit_model(
     false_alarm_rate: float | None = None,
     for_saving: bool = True,
 ) -> Model[Any]:
-    """Fit on the labels of `rows` alone. The model has only the classes that those rows have."""
+    """Fit on the labels of `rows` alone, each as often as it is named. The model has only their classes."""
+    if spec.name == BASELINE:
+        raise InputError("A baseline is no classifier: it learns from normal rows alone. Use coilwarden.Baseline.")
     task = _task(table, rows, check_seed(seed), scattered)
     if isinstance(spec.settings, TreeSettings):
         from coilwarden.classifiers.training.hybrid import fit_hybrid
 
         fitted = fit_hybrid(spec, task)
     else:
+        require(*FOR_NETWORKS)
         from coilwarden.classifiers.training.recipe import fit_recipe
 
         fitted = fit_recipe(spec, task, for_saving=for_saving)

@@ -25,7 +25,9 @@ MIN_GAIN = 0.02  # the share of the validation loss that the network must remove
 def fit_hybrid(spec: Spec, task: Task) -> Fitted:
     settings, rows = spec.settings, task.labelled
     assert isinstance(settings, TreeSettings)
-    plan = ContextPlan.fit(task.records[rows]) if task.ordered and settings.context else None
+    # Neighbours share their context, so among scattered rows it would lead a model to its neighbours' labels.
+    has_context = task.ordered and settings.context and not task.scattered
+    plan = ContextPlan.fit(task.records[np.unique(rows)]) if has_context else None
     features = Context(plan).extend(task.records) if plan else task.records.values
     forest, margins = fit_forest(features, task, settings)
     scores = floored_scores(margins)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 import math
 import time
@@ -14,7 +13,6 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
 from torch import nn
 
 from coilwarden.base.arrays import Array
@@ -32,6 +30,7 @@ from coilwarden.classifiers.training.descent import (
     training_device,
 )
 from coilwarden.classifiers.training.networks import export, row_network
+from coilwarden.classifiers.training.own import build, explaining_failure, needs_no_labels
 from coilwarden.classifiers.training.smote_enn import SmoteEnn
 from coilwarden.classifiers.training.spec import NetworkSettings, Spec
 from coilwarden.classifiers.training.splits import validation_split
@@ -54,14 +53,8 @@ class InMemory(Scorer):
 
 
 def fit_recipe(spec: Spec, task: Task, *, for_saving: bool) -> Fitted:
-    try:
-        with seeded(task.seed):
-            return _fit(spec, task, for_saving)
-    except Exception as error:
-        if spec.factory is None or isinstance(error, InputError):
-            raise
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"The detector {spec.text} failed with {type(error).__name__}: {cause}") from error
+    with explaining_failure(spec), seeded(task.seed):
+        return _fit(spec, task, for_saving)
 
 
 def _fit(spec: Spec, task: Task, for_saving: bool) -> Fitted:
@@ -98,24 +91,22 @@ def _fit(spec: Spec, task: Task, for_saving: bool) -> Fitted:
 
 
 def _build(spec: Spec, fields: int, task: Task) -> Any:
-    assert spec.factory
-    needed = [p for p in inspect.signature(spec.factory).parameters.values() if p.default is p.empty]
-    sized = any(p.kind != p.VAR_KEYWORD and p.name not in spec.arguments for p in needed)
-    learner = spec.factory(*((fields, task.classes) if sized else ()), **spec.arguments)
-    if not isinstance(learner, nn.Module) and not hasattr(learner, "fit"):
-        raise InputError(f"{spec.name} must return a PyTorch module or a scikit-learn classifier, not {learner!r}.")
-    if isinstance(learner, BaseEstimator):
-        unseeded = [
-            name for name, value in learner.get_params().items() if name.endswith("random_state") and value is None
-        ]
-        learner.set_params(**dict.fromkeys(unseeded, task.seed))
+    learner = build(spec, task.seed, fields, task.classes)
+    if needs_no_labels(learner):
+        raise InputError(
+            f"{spec.text} learns from normal rows alone. Only evaluate takes such a detector, "
+            "from a function that needs no arguments."
+        )
     return learner
 
 
 def _estimate(estimator: Any, classes: int, rows: Array) -> Array:
     if hasattr(estimator, "predict_proba"):
         return np.asarray(estimator.predict_proba(rows))
-    return np.eye(classes)[estimator.predict(rows)]
+    labels = np.asarray(estimator.predict(rows))
+    if not np.isin(labels, np.arange(classes)).all():
+        raise InputError(f"{type(estimator).__name__} predicts values that are not among the labels that it was given.")
+    return np.eye(classes)[labels.astype(np.int64)]
 
 
 def _resample(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -57,9 +56,7 @@ def fit_across_features(
 
 def _windowings(task: Task, plan: ContextPlan, features: Array, forest: Forest, train: Array) -> Iterator[Windowing]:
     """Several devices may be separate plants or one network that an attack disturbs as a whole, so both are tried."""
-    gain = np.zeros(features.shape[1])
-    for tree in json.loads(forest.xgboost_json)["learner"]["gradient_booster"]["model"]["trees"]:
-        np.add.at(gain, tree["split_indices"], np.where(np.array(tree["left_children"]) < 0, 0, tree["loss_changes"]))
+    gain = forest.gains(features.shape[1])
     aspects = [aspect for _, aspect in plan.outputs()]
     strongest = np.argsort(-gain, kind="stable").tolist()
     # Given a field's level, or many features, the network learns the training period by heart.

@@ -56,30 +56,33 @@ class Spec:
     settings: NetworkSettings | TreeSettings
     factory: Callable[..., Any] | None = None  # builds the user's own module or estimator
     arguments: dict[str, Any] = field(default_factory=dict)  # settings that are the factory's, not ours
+    chosen: frozenset[str] = frozenset()  # those of ours that the user set for their own detector
 
 
-def parse_spec(detector: Any, epochs: int | None = None) -> Spec:
-    """From text, a scikit-learn estimator, a PyTorch module, or a function that builds either."""
+def parse_spec(detector: Any, epochs: int | None = None, **overrides: Any) -> Spec:
+    """From text, a scikit-learn estimator, a PyTorch module, or a function that builds either.
+
+    `overrides` are settings that win over those in the text.
+    """
     if isinstance(detector, Spec):
         return detector
     given: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
     if not isinstance(detector, str):
-        require(*FOR_NETWORKS)
         ready = not isinstance(detector, type) and (hasattr(detector, "fit") or hasattr(detector, "forward"))
         name = getattr(detector, "__name__", type(detector).__name__)
-        return _own(name, name, _Copier(detector) if ready else detector, given)
+        return _own(name, name, _Copier(detector) if ready else detector, given | overrides)
     name, *pairs = (part.strip() for part in detector.split(","))
     for pair in filter(None, pairs):
         key, equals, value = pair.partition("=")
         if not equals:
             raise InputError(f"--detector {detector}: write settings as name=value, not {pair!r}.")
         given[key.strip().replace("-", "_")] = value.strip()
+    given |= overrides
     if name == BASELINE:
         if pairs:
             raise InputError(f"--detector {detector}: a baseline has no settings.")
         return Spec(name, name, TreeSettings())
     if ".py:" in name:
-        require(*FOR_NETWORKS)
         return _own(detector, name, _load_factory(name), given)
     if name not in _BUILT_IN:
         choices = ", ".join([*_BUILT_IN, BASELINE])
@@ -115,11 +118,12 @@ def _settings(text: str, kind: Any, given: dict[str, Any]) -> Any:
 
 def _own(text: str, name: str, factory: Callable[..., Any], given: dict[str, Any]) -> Spec:
     ours = {setting.name for setting in fields(NetworkSettings)} - {"kernel", "attention"}
-    settings = {"scaling": "rank", "resample": "none"} | {key: given.pop(key) for key in ours & set(given)}
+    chosen = frozenset(ours & set(given))
+    settings = {"scaling": "rank", "resample": "none"} | {key: given.pop(key) for key in chosen}
     for key, value in given.items():
         with suppress(ValueError, SyntaxError):
             given[key] = ast.literal_eval(value)
-    return Spec(text, name, _settings(text, NetworkSettings, settings), factory, given)
+    return Spec(text, name, _settings(text, NetworkSettings, settings), factory, given, chosen)
 
 
 def _load_factory(name: str) -> Callable[..., Any]:

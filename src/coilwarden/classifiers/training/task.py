@@ -22,6 +22,7 @@ class Task:
     ordered: bool
     scattered: bool  # the rows to be judged lie between the training rows, so validation rows should too
     seed: int
+    repeats: Array | None = None  # how often each row counts, if rows have weights
 
     @property
     def classes(self) -> int:
@@ -29,7 +30,8 @@ class Task:
 
     @property
     def labelled(self) -> Array:
-        return np.flatnonzero(self.labels != UNLABELLED)
+        rows = np.flatnonzero(self.labels != UNLABELLED)
+        return rows if self.repeats is None else np.repeat(rows, self.repeats[rows])
 
 
 @dataclass
