@@ -33,7 +33,7 @@ bench: $(INSTALLED) .venv-peers/.installed
 	$(BIN)/python benchmarks/bench.py --data $(DATA) $(PARTS)
 
 fuzz: $(INSTALLED)
-	for target in container packets modbus dnp3 iec104 s7comm; do $(BIN)/python tests/fuzzing.py $$target $(FUZZ_S) || exit; done
+	$(BIN)/python tests/fuzzing.py all $(FUZZ_S)
 
 # The programs that benchmarks/ compares with. They are no dependency of the product.
 peers: .venv-peers/.installed

@@ -204,7 +204,8 @@ def fuzz(target, seconds=None, seed=0, rounds=None):
 TARGETS = ("container", "packets", *BY_NAME)
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[1] not in TARGETS:
-        sys.exit(f"{__doc__}\nTargets: {', '.join(TARGETS)}")
-    frames, kinds = fuzz(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 0)
-    print(f"{sys.argv[1]}: {frames:,} frames, {kinds:,} kinds of record, no failure")
+    if len(sys.argv) < 3 or sys.argv[1] not in (*TARGETS, "all"):
+        sys.exit(f"{__doc__}\nTargets: all, {', '.join(TARGETS)}")
+    for target in TARGETS if sys.argv[1] == "all" else sys.argv[1:2]:
+        frames, kinds = fuzz(target, float(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 0)
+        print(f"{target}: {frames:,} frames, {kinds:,} kinds of record, no failure", flush=True)

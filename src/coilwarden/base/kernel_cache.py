@@ -34,6 +34,7 @@ _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "compiled"  # in a wheel that `make bundle` built
 PORTABLE_PROCESSOR = "generic"
 KEEP_UNUSED_S = 30 * 86_400
+ON_COMPILING: set[Callable[[], None]] = set()  # called before each kernel that has to be compiled
 CACHES: list[KernelCache] = []  # of every kernel that has been declared
 _DIGEST_DIGITS = 24
 _LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
@@ -157,6 +158,8 @@ class KernelCache(caching.NullCache):
         from filelock import FileLock
 
         _announce()
+        for call in ON_COMPILING:
+            call()
         log.debug("Compiling %s", self.name)
         self._lock = FileLock(path.with_name(f"{path.name}.lock"))
         with suppress(OSError):  # without the lock, work is only done twice
