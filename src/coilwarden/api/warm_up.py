@@ -29,7 +29,9 @@ def warm_up(flows: bool = True) -> None:
     """Simulated traffic passes through the learner and all the checks. Protocols come from their registry."""
     frames = list(simulate_frames(40, attack_every_s=4))
     capture = pcap.file_header() + b"".join(pcap.record(frame.time_us, frame.data) for frame in frames)
-    capture += b"".join(pcap.record(frames[-1].time_us, frame) for frame in _rare_frames())
+    modbus = Connection("192.0.2.1", CONTROLLER, 502)
+    capture += b"".join(pcap.record(frames[-1].time_us, frame) for frame in _rare_frames(modbus))
+    unlearned = b"".join(pcap.record(frames[-1].time_us, frame) for frame in _forged_frames(modbus))
     learner = Learner()
     tags = _tags_with_a_limit()
     packaged = [open_model(PACKAGED)] if flows else []
@@ -40,10 +42,13 @@ def warm_up(flows: bool = True) -> None:
             learner.feed(batch)
             monitor.use_checks(CheckSet([("", learner.baseline([], [])), *packaged], tags, None))
         monitor.take(batch)
+    for batch in monitor.tap.feed(unlearned):
+        monitor.take(batch)
     for batch in monitor.tap.finish():
         monitor.take(batch)
     monitor.finish()
     monitor.incident_log.incidents()
+    Learner(learner.baseline([], []))  # as accepting a change does
 
     # As a classifier of messages does.
     records = Records.of(np.eye(4), time_s=np.arange(4.0))
@@ -65,31 +70,34 @@ def _warm_up_process_model() -> None:
     baseline.start().feed(attacked)
 
 
-def _rare_frames() -> list[bytes]:
+def _rare_frames(modbus: Connection) -> list[bytes]:
     """For the checks whose kernels load only when traffic needs them."""
     clears_counters = modbus_frame(1, UNIT, bytes.fromhex("08000a0000"))
     has_wrong_length = modbus_frame(2, UNIT, bytes.fromhex("0300"))
     tests_link = bytes.fromhex("680443000000")  # in IEC-104, whose values have a quality
     # GOOSE block "A", with a time to live, a state, a sequence number and one value.
     publishes = "010ccd010001 020000000001 88b8 0001001b00000000 6111 800141 81017f 850101 860100 ab03830100"
-    modbus, iec104 = (Connection("192.0.2.1", CONTROLLER, port) for port in (502, 2404))
+    iec104 = Connection("192.0.2.2", "192.0.2.3", 2404)
     return [
         *modbus.open(),
         *(modbus.segment(True, request) for request in (clears_counters, *[has_wrong_length] * LEAST_HABIT)),
-        iec104.segment(True, tests_link),
+        _with_vlan_tag(iec104.segment(True, tests_link)),
         bytes.fromhex(publishes),
-        *_forged_frames(modbus),
     ]
 
 
 def _forged_frames(connection: Connection) -> list[bytes]:
-    """A write under the client's address from another card, while the client goes on; and a frame with a VLAN tag."""
+    """A write under the client's address from another card, while the client goes on."""
     first, second, third = (
         connection.segment(True, modbus_frame(3, UNIT, bytes.fromhex("0600010002"))) for _ in range(3)
     )
     other_card = bytes.fromhex("020000000002")
     forged = [frame[:6] + other_card + frame[12:] for frame in (first, third)]
-    return [forged[0], second[:12] + bytes.fromhex("81000001") + second[12:], forged[1]]
+    return [forged[0], second, forged[1]]
+
+
+def _with_vlan_tag(frame: bytes) -> bytes:
+    return frame[:12] + bytes.fromhex("81000001") + frame[12:]
 
 
 def _tags_with_a_limit() -> Tags:
