@@ -20,6 +20,7 @@ from coilwarden.classifiers.decision import Judgement
 from coilwarden.engine.check_set import CheckSet, Named
 from coilwarden.engine.coverage import joined_coverage
 from coilwarden.engine.monitor import Monitor
+from coilwarden.engine.precompile import compile_on_other_cores
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.incidents.allow import Allowance, unmatched_remarks
 from coilwarden.models.table_baseline import CLASS_NAMES
@@ -55,6 +56,7 @@ def judge_captures(
     cluster: str | None,
     with_permissions: bool,
 ) -> Detection:
+    compile_on_other_cores()
     jobs = [
         _Job(own, models, allowances, rules, tags, ports, writer and writer.branch(), with_permissions)
         for own in sensors_of(sources)

@@ -15,6 +15,7 @@ from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.exclusions import Exclusions
 from coilwarden.engine.monitor import Monitor
+from coilwarden.engine.precompile import compile_on_other_cores
 from coilwarden.incidents.formats import headline
 from coilwarden.incidents.incident import Incident
 from coilwarden.tables.sources import Source
@@ -42,6 +43,7 @@ def survey_captures(sources: list[Source], tally: Tally, learner: Learner) -> Pl
 def learn_captures(
     sources: list[Source], tally: Tally, learner: Learner, exclusions: Exclusions, labels: CaptureLabels | None
 ) -> PlantBaseline:
+    compile_on_other_cores()
     incidents = []
     for sensor in sensors_of(sources):
         index = labels.index if labels else FrameIndex()

@@ -8,11 +8,11 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
-from coilwarden.base.kernel_cache import ON_COMPILING
 from coilwarden.assets.census import CensusLearner
 from coilwarden.base.cores import core_count
+from coilwarden.base.kernel_cache import ON_COMPILING
 from coilwarden.checks.registry import BUILT_IN
 from coilwarden.incidents.runs import RunFinder
 from coilwarden.traffic.hits import plain_hits
@@ -32,7 +32,7 @@ def _stages() -> list[Callable[[], object]]:
     empty, ports = Traffic.of(0), port_map()
     return [
         lambda: CensusLearner(None).feed(empty),
-        *(lambda check=check: check().feed(empty) for check in reversed(BUILT_IN)),  # type: ignore[misc]
+        *(partial(check().feed, empty) for check in reversed(BUILT_IN)),
         lambda: SenderTracker(Cells(), 0).track(empty.data, empty.packets),
         lambda: ConversationMeter(ports, 0).measure(empty.data, empty.packets, empty.messages, empty.spans),
         lambda: ConnectionTracker(ports, 0).track(empty.data, empty.packets),

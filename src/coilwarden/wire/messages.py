@@ -1,7 +1,5 @@
 """For protocol modules: adding messages, pairing responses with requests, and keeping what a session set up."""
 
-from typing import Any
-
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct, slicer, subkernel, subroutine
@@ -128,19 +126,6 @@ def end_message(stream: Struct, message: Struct, exchange: int, out: Struct) -> 
     message.values = out.value_count - message.first_value
     if exchange != ABSENT and message.request:
         _remember(hash_table.mixed(stream.identity, exchange), message, out)
-
-
-@subkernel
-def read_message(pdu: Array, packet: Struct, stream: Struct, out: Struct, describe: Any, read_points: Any) -> None:
-    """All the steps for one message.
-
-    `describe(pdu, message)` fills in its header, and gives the number that a request shares with its response, or
-    ABSENT. `read_points(pdu, message, asked, out)` adds its points.
-    """
-    message = add_message(stream, packet, len(pdu), 0, out)
-    exchange = describe(pdu, message)
-    read_points(pdu, message, request_of(stream, message, exchange, out), out)
-    end_message(stream, message, exchange, out)
 
 
 @subroutine
