@@ -4,6 +4,7 @@ import random
 
 import pytest
 import samples
+from forging import timed_frames
 from samples import DEVICE, MASTER, Connection, at, conversation, merged, polling, saved, udp
 
 import coilwarden
@@ -162,3 +163,23 @@ def test_a_stranger_is_no_standby(redundant, tmp_path):
 def test_a_master_that_reconnects(young, tmp_path):
     spells = [poll(25, start_s=30 * number, client_port=50_000 + number) for number in range(4)]
     assert not alerts(tmp_path, merged(*spells, poll(120, server=OTHER_DEVICE)), young)
+
+
+def test_a_standby_that_takes_over_in_a_real_capture(captures, tmp_path):
+    """The master's frames get other addresses: for one round of polling in the baseline, and later for good."""
+    swaps = {
+        bytes.fromhex("000c29eeb784"): bytes.fromhex("000c29000099"),
+        bytes([192, 168, 1, 100]): bytes([192, 168, 1, 99]),
+    }
+
+    def with_standby(start_s, end_s):
+        frames = timed_frames(captures / "labelled" / "normal.pcap")
+        for place, (time_s, _) in enumerate(frames):
+            for old, new in swaps.items() if start_s <= time_s < end_s else ():
+                frames[place] = time_s, frames[place][1].replace(old, new)
+        return saved(tmp_path, frames)
+
+    baseline = coilwarden.learn(with_standby(0, 1))
+    detection = coilwarden.detect(with_standby(105, 1000), baseline)
+    assert [each.sentence for each in detection.alerts] == []
+    assert "takeover" in [event.kind for each in detection.incidents for event in each.events]
