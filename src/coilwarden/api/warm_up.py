@@ -8,8 +8,10 @@ import numpy as np
 
 from coilwarden.assets.faults import LEAST_HABIT
 from coilwarden.assets.tags import Tags
+from coilwarden.baseline.access.lateral import LinkMeter
 from coilwarden.baseline.plant import Learner
 from coilwarden.captures.reading import FrameIndex
+from coilwarden.checks.rules import Rule
 from coilwarden.classifiers.features.context import Context, ContextPlan
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
@@ -21,6 +23,7 @@ from coilwarden.simulator.network import Connection, modbus_frame
 from coilwarden.simulator.tank import SPOOFED_STATE, TankReading, simulate_tank
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Classes, Column, Schema, Table
+from coilwarden.traffic.hits import HIT
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
 
@@ -34,13 +37,14 @@ def warm_up(flows: bool = True) -> None:
     unlearned = b"".join(pcap.record(frames[-1].time_us, frame) for frame in _forged_frames(modbus))
     learner = Learner()
     tags = _tags_with_a_limit()
+    rules = [Rule({"message": "A write", "operation": "write"})]
     packaged = [open_model(PACKAGED)] if flows else []
     monitor = Monitor(CheckSet(packaged, Tags(), None), [], FrameIndex([""], [0]))
     monitor.tap.load_protocols()
     for batch in monitor.tap.feed(capture):
         if isinstance(batch, Traffic):
             learner.feed(batch)
-            monitor.use_checks(CheckSet([("", learner.baseline([], [])), *packaged], tags, None))
+            monitor.use_checks(CheckSet([("", learner.baseline([], [])), *packaged], tags, None, rules=rules))
         monitor.take(batch)
     for batch in monitor.tap.feed(unlearned):
         monitor.take(batch)
@@ -48,6 +52,7 @@ def warm_up(flows: bool = True) -> None:
         monitor.take(batch)
     monitor.finish()
     monitor.incident_log.incidents()
+    LinkMeter().measure(np.zeros(1, HIT), Traffic.of(0).transfers)  # as after an alert about a new link
     Learner(learner.baseline([], []))  # as accepting a change does
 
     # As a classifier of messages does.
