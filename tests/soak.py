@@ -4,6 +4,7 @@ It passes if every attack that the sensor read reaches every receiver, nothing e
 faults, and memory and store level off. To keep it to minutes the plant is sparse: two PLCs, each polled every 30 s.
 """
 
+import ctypes
 import gc
 import logging
 import math
@@ -31,6 +32,7 @@ ATTACKERS = [f"10.0.9.{host}" for host in range(1, 41)]
 FAULTS = ("kill", "stop", "clock step", "outage", "capture dies", "full disk", "slow receiver", "receiver down")
 KILL_FREE_SHARE = 1 / 3  # at the end, so that memory is that of one long run
 MAX_MEMORY_GROWTH_MB, MAX_STORE_GROWTH = 10, 1.3  # in that time
+_MMAP_THRESHOLD = -3
 # The faults that may explain each kind of alert. A dead mirror looks to a baseline like a plant that has stopped.
 REPORTS = {
     "sensor-stopped": {"stop"},
@@ -77,6 +79,7 @@ class Plant:
 
 def _resident_mb():
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
@@ -91,7 +94,9 @@ class Soak:
         self.unread = 0
         self.unstorable = set()  # attacks that were only in memory when the sensor ended, as the disk was full
         self.false_alerts = []
-        self.marks = []  # of memory and of the store, in MB
+        self.kinds = Counter()  # of alerts
+        self.repeated = 0  # alerts that were sent twice
+        self.marks = []  # of memory and of the store, in MB, and of its incidents
         self._ticks = round(days * DAY_S / TICK_S)
         self._fault_share = max(1 / 36, 30 / self._ticks)  # of the ticks
         self._rng = random.Random(seed)
@@ -99,8 +104,9 @@ class Soak:
         self._learn_for_s = min(2 * DAY_S, days * DAY_S / 5)
         self._ends = {}  # the tick at which each fault ends, or ended
         self._unstored = []
-        self._judged = 0
+        self._sent = set()
         self.rig = Rig(folder, self._learn_for_s, keep_s=days * DAY_S / 6, receivers=3)
+        self.missed = [set() for _ in self.rig.receivers]  # attacks, so far
 
     def run(self):
         for tick in range(self._ticks):
@@ -108,8 +114,10 @@ class Soak:
                 self._begin(self._rng.choice(FAULTS), tick)
             self._tick(tick)
             if (tick + 1) % (self._ticks // 12) == 0:
-                self.marks.append((_resident_mb(), self.rig.path.stat().st_size / 1e6))
+                self.marks.append((_resident_mb(), self.rig.path.stat().st_size / 1e6, self.rig.store.search()[1]))
+        self._ends["stop"] = self._ticks
         self.rig.stop()
+        self._read_alerts(self._ticks)
 
     def _has(self, fault, tick):
         return tick < self._ends.get(fault, 0)
@@ -144,6 +152,8 @@ class Soak:
         if rig.sensor and not rig.capture.is_running:
             rig.step_at(start_s)
         is_heard = bool(rig.sensor and rig.capture.is_running) and not self._has("outage", tick)
+        if not is_heard and self._ends.get("clock step", -1) >= tick:  # packets show it only when they come again
+            self._ends["clock step"] = tick + 1
         frames = self._plant.frames(start_s)
         if start_s > self._learn_for_s / 2 and self._rng.random() < self._fault_share * 2:
             frames += self._attack(start_s + 290, tick, is_heard)
@@ -152,7 +162,7 @@ class Soak:
         rig.step_at(start_s + TICK_S)
         if rig.sensor and not rig.writer.waiting_incidents:
             self._unstored.clear()
-        self._judge_alerts(tick)
+        self._read_alerts(tick)
         if tick % 72 == 0 and rig.sensor and not self._has("full disk", tick):  # an operator comes by
             for row in rig.store.search(state=OPEN)[0]:
                 rig.store.set_state(row.id, ACKNOWLEDGED)
@@ -166,31 +176,40 @@ class Soak:
         frames = at(time_s, conversation([(True, payload)], port, source, PLCS[0], client_port=2000 + tick))
         self.read.append(Attack(source, START_US + round(1e6 * (frames[-1][0] + self.rig.clocks.offset_s))))
         self._unstored.append(self.read[-1])
+        for missed in self.missed:
+            missed.add(self.read[-1])
         return frames
 
-    def _judge_alerts(self, tick):
+    def _read_alerts(self, tick):
+        """And forget them, so that they are not counted as the sensor's memory."""
+        for alert in self.rig.receivers[0].alerts:
+            self._judge(alert, tick)
+        for receiver, missed in zip(self.rig.receivers, self.missed, strict=True):
+            for event in (event for alert in receiver.alerts for event in alert.events if event.is_command):
+                own = [attack for attack in missed if attack.source == event.source]
+                missed.difference_update(
+                    each for each in own if event.first_us - 10 <= each.time_us <= event.last_us + 10
+                )
+            receiver.alerts.clear()
+
+    def _judge(self, alert, tick):
+        if (alert.id, alert.revision) in self._sent:  # as may be after a kill
+            self.repeated += 1
+            return
+        self._sent.add((alert.id, alert.revision))
+        self.kinds[alert.kind] += 1
         lately = {fault for fault, end in self._ends.items() if tick <= end + 2}
-        alerts = self.rig.receivers[0].alerts
-        for alert in alerts[self._judged :]:
-            for event in alert.events:
-                is_news = event.is_alert and event.revision == alert.revision
-                if is_news and event.source not in ATTACKERS and not REPORTS.get(event.kind, set()) & lately:
-                    self.false_alerts.append(f"tick {tick}: {event.kind}: {event.line}")
-        self._judged = len(alerts)
-
-    def missed_by(self, receiver):
-        events = [event for alert in receiver.alerts for event in alert.events if event.is_command]
-
-        def is_told(attack):
-            own = (event for event in events if event.source == attack.source)
-            return any(event.first_us - 10 <= attack.time_us <= event.last_us + 10 for event in own)
-
-        return {attack for attack in self.read if not is_told(attack)}
+        for event in alert.events:
+            is_news = event.is_alert and event.revision == alert.revision
+            if is_news and event.source not in ATTACKERS and not REPORTS.get(event.kind, set()) & lately:
+                self.false_alerts.append(f"tick {tick}: {event.kind}: {event.line}")
 
 
 def main(days=30, seed=1):
     logging.disable(logging.WARNING)
     evidence.MAX_KEPT_BATCHES = 50  # a real link fills the usual number in minutes, and this one would take weeks
+    # A restart here is no new process. Without this, glibc would keep the large tables of every sensor that has ended.
+    ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 128 << 10)
     started_s = time.process_time()
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(Path(folder), days, seed)
@@ -198,20 +217,20 @@ def main(days=30, seed=1):
             soak.run()
         finally:
             _limit_files(resource.RLIM_INFINITY)
-    missed = [soak.missed_by(receiver) for receiver in soak.rig.receivers]
+    missed = soak.missed
     unexplained = set().union(*missed) - soak.unstorable
-    memory_mb, store_mb = zip(*soak.marks, strict=True)
+    memory_mb, store_mb, incidents = zip(*soak.marks, strict=True)
     settled = round(len(soak.marks) * (1 - KILL_FREE_SHARE))
-    alerts = soak.rig.receivers[0].alerts
     print(f"{days:g} simulated days, seed {seed}, {time.process_time() - started_s:.0f} CPU seconds")
     print(f"Faults: {soak.faults.total()} {dict(soak.faults)}")
     print(f"Attacks: {len(soak.read)} read, {soak.unread} while blind")
     print(f"Missed by the sound, the slow and the absent receiver: {[len(each) for each in missed]}")
     print(f"  of which lost with a sensor that ended on a full disk: {len(set().union(*missed) & soak.unstorable)}")
-    print(f"Alerts: {len(alerts)} {dict(Counter(alert.kind for alert in alerts))}")
+    print(f"Alerts: {soak.kinds.total()} {dict(soak.kinds)}, and {soak.repeated} sent twice")
     print(f"False alerts: {len(soak.false_alerts)}", *soak.false_alerts[:20], sep="\n  ")
     print("Memory in MB:", *(f"{each:.0f}" for each in memory_mb))
     print("Store in MB:", *(f"{each:.2f}" for each in store_mb))
+    print("Incidents stored:", *incidents)
     levels_off = memory_mb[-1] - memory_mb[settled] <= MAX_MEMORY_GROWTH_MB
     levels_off &= days < 10 or store_mb[-1] <= MAX_STORE_GROWTH * store_mb[settled]
     return bool(soak.read) and not unexplained and not soak.false_alerts and levels_off

@@ -151,7 +151,7 @@ def test_a_burst_is_one_mail(tmp_path):
 def test_a_webhook_is_tried_again_and_its_secrets_are_told_nowhere(alert, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(notify, "QUIET_S", 0)
     monkeypatch.setattr(notify, "FIRST_RETRY_S", 0)
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.DEBUG)
     lesser = replace(alert, severity="medium", sentence="Something lesser")
     with webhook([500]) as (url, posts):
         (sink,) = notify_sinks([url], None, HIGH, 3600)

@@ -204,11 +204,12 @@ def _start_learning(
 ) -> LiveLearner | None:
     """What learns, if anything is left to learn. Its baseline is added to `models`."""
     exclusions = Exclusions.parse(exclude)
+    # Only warnings, because a configuration file may share this option with `learn`.
     if exclusions.windows_us:
-        raise InputError("watch --exclude takes addresses. To leave out a time, stop the sensor for it.")
+        log.warning("watch --exclude leaves out addresses, and no times. To leave out a time, stop the sensor for it.")
     if learn_for is None:
-        if exclusions:
-            raise InputError("--exclude keeps hosts out of --learn-for. To silence a host, use --allow.")
+        if exclusions.hosts:
+            log.warning("--exclude keeps hosts out of --learn-for. To silence a host, use --allow.")
         return None
     duration_s = parse_duration_s(learn_for, "--learn-for")
     path, is_finished = baseline_to_learn(models, fallback)
@@ -217,7 +218,7 @@ def _start_learning(
     if is_finished:
         log.info("%s is a finished baseline, so nothing is learned. To learn anew, name another file with -m.", path)
         return None
-    return LiveLearner(path, duration_s, port_settings(port), exclusions)
+    return LiveLearner(path, duration_s, port_settings(port), Exclusions(hosts=exclusions.hosts))
 
 
 def _store_files(store: str | Path | None) -> list[str]:

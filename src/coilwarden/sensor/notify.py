@@ -27,6 +27,7 @@ FIRST_RETRY_S, LONGEST_RETRY_S = 2, 60  # mail servers lock out those who keep t
 MAX_TITLE_LETTERS = 150
 _UNLIMITED_LETTERS = 32_768  # what Apprise declares for a service that has no limit
 _TYPES = ("info", "warning", "failure", "failure")  # by severity
+_LOGGERS_OF_URLS = ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib3.poolmanager")
 
 
 def notify_sinks(urls: Sequence[str], file: str | Path | None, least_level: int, digest_s: float) -> list[Sink]:
@@ -50,7 +51,8 @@ def notify_sinks(urls: Sequence[str], file: str | Path | None, least_level: int,
 def _service(url: str, place: str) -> Any:
     import apprise  # slow to import
 
-    logging.getLogger("apprise").disabled = True  # it logs URLs, and what servers answer
+    for name in _LOGGERS_OF_URLS:  # for the whole process, because Apprise sends from threads of its own
+        logging.getLogger(name).disabled = True
     asset = apprise.AppriseAsset(app_id=PRODUCT, app_desc=PRODUCT, async_mode=False, image_url_mask="")
     if (service := apprise.Apprise.instantiate(url, asset)) is None:
         raise InputError(
