@@ -24,7 +24,7 @@ from samples import MASTER, START_US, Connection, at, conversation
 
 from coilwarden import InputError
 from coilwarden.sensor import evidence
-from coilwarden.sensor.store import ACKNOWLEDGED, OPEN
+from coilwarden.sensor.history import ACKNOWLEDGED, OPEN
 
 TICK_S, POLL_S, WRITE_S = 300, 30, 600
 PLCS = ("10.0.0.2", "10.0.0.3")

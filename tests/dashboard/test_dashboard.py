@@ -47,7 +47,7 @@ def test_an_operators_round(browser, tmp_path):
         press(browser, "acknowledge")
         eventually(lambda: "is acknowledged" in text_of(browser, "incident-state"))
         press(browser, "expect")
-        eventually(lambda: f"stop from {STRANGER} to {samples.DEVICE}" in text_of(browser, "preview"))
+        eventually(lambda: f"Stop command from {STRANGER} to {samples.DEVICE}" in text_of(browser, "preview"))
         press(browser, "save")
         eventually(lambda: "is expected" in text_of(browser, "incident-state"))
         (entry,) = tomllib.loads(sensor.fetch("allow.toml")[1])["allow"]

@@ -77,7 +77,7 @@ def test_entries_are_shown_first_and_only_the_chosen_are_saved(detect, tmp_path)
             return served.fetch(f"incident/{incident.id}/{action}", body=urlencode(fields).encode())[1]
 
         preview = post("expect", reason="asked with no choice")
-        assert "unit 1, area coil, block 0, address 3" in preview
+        assert "unit 1, coil 3" in preview
         assert not re.search(r"checked>[^<]*SSH", preview)
         assert "Choose at least one" in post("expect", save="yes", event="none")
         assert store.expectations() == []

@@ -15,7 +15,8 @@ from samples import STRANGER, at, polling, saved
 import coilwarden
 from coilwarden.assets.inventory import Inventory
 from coilwarden.sensor import writer
-from coilwarden.sensor.store import ACKNOWLEDGED, Store
+from coilwarden.sensor.history import ACKNOWLEDGED
+from coilwarden.sensor.store import Store
 
 YEAR_S = 365 * DAY_S
 

@@ -17,8 +17,9 @@ from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.incidents.formats import FORMATS, alert_lines
 from coilwarden.sensor import publisher, store
+from coilwarden.sensor.history import ACKNOWLEDGED, OPEN
 from coilwarden.sensor.publisher import Publisher
-from coilwarden.sensor.store import ACKNOWLEDGED, OPEN, Store
+from coilwarden.sensor.store import Store
 from coilwarden.sensor.writer import StoreWriter
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap

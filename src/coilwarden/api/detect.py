@@ -11,7 +11,7 @@ from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import STANDARD_OUTPUT, emit, write_text
-from coilwarden.base.wording import listed
+from coilwarden.base.wording import listed, moment_text
 from coilwarden.checks.rules import read_rules
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.engine.results import Detection
@@ -26,6 +26,22 @@ from coilwarden.traffic.hits import parse_severity
 from coilwarden.wire.services import Ports
 
 log = logging.getLogger("coilwarden")
+
+
+def _report_facts(detection: Detection, inputs: list[str]) -> dict[str, str]:
+    coverage = detection.coverage
+    checks = [result.model for result in detection.results if not result.declined]
+    if detection.inventory is not None:
+        checks.insert(0, "the built-in checks")
+    facts = {
+        "Period": f"{moment_text(coverage.first_us)} to {moment_text(coverage.last_us)} UTC"
+        if coverage.last_us
+        else "",
+        "Input": listed(inputs, 5),
+        "Judged by": listed(checks, len(checks)) or "nothing",
+        "Messages": ", ".join(f"{count:,} {name}" for name, count in detection.message_counts.most_common() if count),
+    }
+    return {name: fact for name, fact in facts.items() if fact}
 
 
 def detect(
@@ -105,11 +121,11 @@ def detect(
         text = "".join(f"{line}\n" for each in chosen for line in alert_lines(each, form))
         emit(sys.stdout, text) if Path(alerts) == STANDARD_OUTPUT else write_text(Path(alerts), text)
     if report:
-        from coilwarden.report.incident_pages import write_incidents
+        from coilwarden.report.incident_pages import incident_report
 
-        facts = {"Input": listed([source.name for source in sources], 5)}
-        facts["Models"] = ", ".join(result.model for result in detection.results if not result.declined) or "none"
-        write_incidents(
-            Path(report), detection.incidents, detection.inventory, detection.headline(), detection.remarks(), facts
+        facts = _report_facts(detection, [source.name for source in sources])
+        page = incident_report(
+            detection.incidents, detection.inventory, detection.headline(), detection.remarks(), facts
         )
+        write_text(Path(report), page)
     return detection

@@ -25,8 +25,10 @@ def packed_address(device: str) -> bytes:
     return b""
 
 
-def address_order(device: str) -> tuple[bytes, str]:
-    return packed_address(device) or b"\xff" * 17, device
+@lru_cache(_CACHED_DEVICES)
+def address_order(device: str) -> bytes:
+    """Those with no IP address come last."""
+    return (packed_address(device) or b"\xff" * 17) + device.encode(errors="replace")
 
 
 @lru_cache(_CACHED_DEVICES)

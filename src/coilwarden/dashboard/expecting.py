@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from coilwarden.base.wording import moment
+from coilwarden.base.wording import moment, parse_moment_us
 from coilwarden.incidents.incident import Event, Incident
 from coilwarden.incidents.kinds import KINDS
 from coilwarden.report.incident_pages import MAX_SHOWN
@@ -13,7 +13,7 @@ from coilwarden.traffic.kinds import Topic
 from coilwarden.traffic.records import SECOND_US
 
 LASTS_S = {"8 hours": 8 * 3600, "1 week": 7 * 86_400, "30 days": 30 * 86_400, "1 year": 365 * 86_400, "no end": None}
-_WORDED = ("finding", "source", "target", "reason", "until")
+_WORDED = ("finding", "source", "target", "reason", "until", "area", "block", "address", "count")
 
 
 def offered(incident: Incident) -> list[Event]:
@@ -44,8 +44,24 @@ def entries(events: list[Event], reason: str, lasts: str) -> dict[str, dict[str,
     return {event.id: event.allowance | common for event in events if event.allowance}
 
 
+def until_us(entry: dict[str, Any]) -> int | None:
+    return parse_moment_us(entry["until"], "until") if "until" in entry else None
+
+
+def _points_text(entry: dict[str, Any]) -> str:
+    area = f"{entry['area']} (block {entry['block']})" if entry.get("block") else entry["area"]
+    more = f" and the next {entry['count'] - 1:,}" if entry.get("count", 1) > 1 else ""
+    return f"{area} {entry.get('address', '')}{more}".strip()
+
+
 def entry_text(entry: dict[str, Any]) -> str:
-    """Such as "new-command from 10.0.0.9 to 10.0.0.2, protocol modbus, unit 1, area coil, address 2"."""
-    texts = {key: ", ".join(value) if isinstance(value, list) else value for key, value in entry.items()}
-    who = f"{texts['finding']} from {texts['source']} to {texts.get('target', 'any device')}"
-    return ", ".join([who, *(f"{key} {text}" for key, text in texts.items() if key not in _WORDED)])
+    """Such as "Stop command from 10.0.0.9 to 10.0.0.2, protocol s7"."""
+    texts = {key: ", ".join(map(str, value)) if isinstance(value, list) else value for key, value in entry.items()}
+    kinds = ", ".join(KINDS[name].title if name in KINDS else name for name in entry.get("finding", ()))
+    parts = [f"{kinds or 'Anything'} from {texts.get('source', 'any device')} to {texts.get('target', 'any device')}"]
+    parts += [f"{key} {text}" for key, text in texts.items() if key not in _WORDED]
+    if "area" in entry:
+        parts.append(_points_text(entry))
+    elif "address" in entry:
+        parts.append(f"address {entry['address']}")
+    return ", ".join(parts)

@@ -1,22 +1,23 @@
-"""Where things go in the timeline, the map and the plot of a value. The templates turn this into SVG."""
+"""Where things go in timelines, charts and the plot of a value. The templates turn this into SVG."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from coilwarden.assets.inventory import Inventory
 from coilwarden.base.wording import moment, number_text
-from coilwarden.incidents.incident import Incident, ValuePlot
+from coilwarden.incidents.incident import Event, Incident, ValuePlot
 from coilwarden.traffic.hits import SEVERITIES
 from coilwarden.traffic.records import SECOND_US
 
 WIDTH = 1000
-MAX_MAPPED_DEVICES = 60
+MAX_BARS = 60  # more would merge into one, so they are counted in columns
+MAX_COLUMNS = 60
 _TICK_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400, 172_800, 604_800)
-_NODE_WIDTH, _NODE_PITCH = 230, 50
+_COLUMN_STEPS_S = (*_TICK_STEPS_S[:7], 900, *_TICK_STEPS_S[9:])
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,60 @@ def _time_axis(first_us: int, last_us: int, start: float) -> tuple[Scale, list[t
     return scale, [(scale(at_us), moment(at_us).strftime(pattern)) for at_us in ticks_us]
 
 
-def timeline(incidents: list[Incident]) -> dict[str, Any] | None:
-    timed = [incident for incident in incidents if incident.first_us]
-    if not timed:
-        return None
+def _levels(scale: Scale, most: int) -> list[float]:
+    """Round values along a scale."""
+    span = scale.high - scale.low
+    power = 10 ** math.floor(math.log10(span / 4))
+    step = next(power * factor for factor in (1, 2, 5, 10, 20) if span / (power * factor) <= most)
+    return [at * step for at in range(math.ceil(scale.low / step), math.floor(scale.high / step) + 1)]
+
+
+def column_starts_s(first_s: int, last_s: int, least_step_s: int = 1) -> range:
+    """Round times that cut a period into columns."""
+    needed_s = max(least_step_s, (last_s - first_s) / MAX_COLUMNS)
+    step_s = next((step for step in _COLUMN_STEPS_S if step >= needed_s), math.ceil(needed_s / 86_400) * 86_400)
+    return range(first_s // step_s * step_s, last_s + 1, step_s)
+
+
+def columns(starts_s: range, stacks: Mapping[int, Sequence[int]], styles: Sequence[str]) -> dict[str, Any]:
+    """`stacks` has a count for each style, by the start of its column. The last style is at the bottom."""
+    step_s = starts_s.step
+    first_s = min(starts_s[0], starts_s[-1] - MAX_COLUMNS // 3 * step_s)  # so that a few columns are not huge
+    across, ticks = _time_axis(first_s * SECOND_US, (starts_s[-1] + step_s) * SECOND_US, 80)
+    height = Scale(0, max([1, *map(sum, stacks.values())]), 110, 12)
+    bars = []
+    for start_s, counts in stacks.items():
+        x = across(start_s * SECOND_US)
+        width = round(max(1, across((start_s + step_s) * SECOND_US) - x - 2), 1)
+        bottom = height(0)
+        for style, count in reversed(list(zip(styles, counts, strict=True))):
+            if count:
+                tall = round(max(2, height(0) - height(count)), 1)  # one grave incident shows among thousands
+                bottom = round(bottom - tall, 1)
+                bars.append((style, count, start_s, x, bottom, width, tall))
+    levels = [(height(level), number_text(level)) for level in _levels(height, 3) if level % 1 == 0]
+    return {"bars": bars, "ticks": ticks, "levels": levels, "step_s": step_s}
+
+
+def severity_columns(happenings: Sequence[Incident | Event]) -> dict[str, Any]:
+    """By when they began."""
+    times_s = [each.first_us // SECOND_US for each in happenings]
+    starts_s = column_starts_s(min(times_s), max(times_s))
+    stacks: dict[int, list[int]] = defaultdict(lambda: [0] * len(SEVERITIES))
+    for each, time_s in zip(happenings, times_s, strict=True):
+        stacks[time_s - time_s % starts_s.step][each.level] += 1
+    return columns(starts_s, stacks, SEVERITIES)
+
+
+def trend(values: list[float]) -> str:
+    """The points of a line in a box of 120 by 24."""
+    room = 0 if min(values) < max(values) else abs(values[0]) or 1
+    height = Scale(min(values) - room, max(values) + room, 22, 2)
+    across = Scale(0, len(values) - 1, 0, 120)
+    return " ".join(f"{across(at)},{height(value)}" for at, value in enumerate(values))
+
+
+def timeline(timed: Sequence[Incident | Event]) -> dict[str, Any]:
     scale, ticks = _time_axis(min(each.first_us for each in timed), max(each.last_us for each in timed), 80)
     lanes = {
         name: 22 + 30 * at
@@ -80,9 +131,6 @@ def value_plot(plot: ValuePlot, incident: Incident) -> dict[str, Any]:
     last_us = plot.times_us[-1]
     across, ticks = _time_axis(plot.times_us[0], max(last_us, incident.first_us), 80)
     steps = [f"H{across(time_us)}V{height(value)}" for time_us, value in zip(plot.times_us, plot.values, strict=True)]
-    power = 10 ** math.floor(math.log10((height.high - height.low) / 4))
-    step = next(power * factor for factor in (1, 2, 5, 10) if (height.high - height.low) / (power * factor) <= 6)
-    levels = [at * step for at in range(math.ceil(height.low / step), math.floor(height.high / step) + 1)]
     top, bottom = (
         height(math.inf if plot.high is None else plot.high),
         height(-math.inf if plot.low is None else plot.low),
@@ -93,64 +141,8 @@ def value_plot(plot: ValuePlot, incident: Incident) -> dict[str, Any]:
         "predicted": " ".join(f"{x},{height(value)}" for x, value in outline),
         "path": f"M{across(plot.times_us[0])},{height(plot.values[0])}{''.join(steps)}H{across.end}",
         "ticks": ticks,
-        "levels": [(height(level), number_text(level)) for level in levels],
+        "levels": [(height(level), number_text(level)) for level in _levels(height, 6)],
         "band": (top, max(1.5, bottom - top)),
         "flagged": (across(incident.first_us) - 1, across(incident.last_us) - across(incident.first_us) + 2),
         "clipped": min(plot.values) < height.low or max(plot.values) > height.high,
-    }
-
-
-def network_map(inventory: Inventory, incidents: list[Incident]) -> dict[str, Any] | None:
-    """Clients on the left and servers on the right, with the devices of incidents kept first."""
-    alarms = {
-        (event.source, event.target): each for each in reversed(incidents) for event in each.events if event.is_alert
-    }
-    devices = {device.address: device for device in inventory.devices}
-    links = {
-        (link.source, link.target): link.industrial
-        for link in sorted(inventory.links, key=lambda link: link.industrial)
-    }
-    for source, target in alarms:
-        if source and target and (target, source) not in links:
-            links.setdefault((source, target), False)
-    links = {
-        pair: industrial for pair, industrial in links.items() if set(pair) <= devices.keys() and pair[0] != pair[1]
-    }
-    weight, balance = Counter[str](), Counter[str]()
-    for (source, target), industrial in links.items():
-        alarmed = (source, target) in alarms or (target, source) in alarms
-        weight.update(dict.fromkeys((source, target), 10_000 * alarmed + 10 * industrial + 1))
-        balance.update({source: 1 + 10 * industrial, target: -1 - 10 * industrial})
-    shown = {address for address, _ in weight.most_common(MAX_MAPPED_DEVICES)}
-    if not shown:
-        return None
-    columns = [
-        [each for each in devices if each in shown and (balance[each] > 0) == is_client] for is_client in (True, False)
-    ]
-    height = _NODE_PITCH * max(map(len, columns))
-    places = {
-        address: (x, height * (at + 0.5) / len(column))
-        for x, column in zip((70, WIDTH - 70 - _NODE_WIDTH), columns, strict=True)
-        for at, address in enumerate(column)
-    }
-    edges = []
-    for (source, target), industrial in links.items():
-        if source in shown and target in shown:
-            (x1, y1), (x2, y2) = places[source], places[target]
-            x1, x2 = (x + _NODE_WIDTH * (x < WIDTH / 2) for x in (x1, x2))
-            bend = WIDTH / 2 if x1 != x2 else x1 + (90 if x1 < WIDTH / 2 else -90)
-            incident = alarms.get((source, target)) or alarms.get((target, source))
-            style = "alarm" if incident else "industrial" if industrial else "other"
-            edges.append(
-                (style, f"M{x1},{y1:.0f}C{bend},{y1:.0f} {bend},{y2:.0f} {x2},{y2:.0f}", f"{source} to {target}")
-            )
-    culprits = {source for source, _ in alarms}
-    nodes = [(devices[address], x, round(y), address in culprits) for address, (x, y) in places.items()]
-    edges.sort(key=lambda edge: ("other", "industrial", "alarm").index(edge[0]))
-    return {
-        "nodes": nodes,
-        "edges": edges,
-        "height": height,
-        "node_width": _NODE_WIDTH,
-        "left_out": len(weight) - len(shown),
     }

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from coilwarden.assets.searching import address_order
 from coilwarden.base.wording import duration_text, listed, number_text
 from coilwarden.report.tables import TextTable
 from coilwarden.traffic.records import AREAS, NAMED_POINT
 
 if TYPE_CHECKING:
-    from coilwarden.assets.inventory import Inventory
+    from coilwarden.assets.inventory import Inventory, Link, Permission
 
 
 def _table(title: str, header: list[str], rows: list[list[str]], total: int, text_columns: int) -> TextTable:
@@ -42,14 +44,25 @@ def devices(inventory: Inventory, most: int) -> TextTable:
     return _table("Devices", header, rows, len(inventory.devices), len(header))
 
 
+def ordered_links(links: Sequence[Link]) -> list[Link]:
+    return sorted(links, key=lambda link: (not link.industrial, address_order(link.source), address_order(link.target)))
+
+
 def links(inventory: Inventory, most: int) -> TextTable:
-    ordered = sorted(inventory.links, key=lambda link: (not link.industrial, link.source, link.target))
+    ordered = ordered_links(inventory.links)
     rows = [[each.source, each.target, each.service, f"{each.connections:,}"] for each in ordered[:most]]
     return _table("Who talks to whom", ["Client", "Server", "Service", "Connections"], rows, len(ordered), 3)
 
 
+def commands_first(permissions: Sequence[Permission]) -> list[Permission]:
+    return sorted(permissions, key=lambda each: each.operation in ("read", "other"))
+
+
 def permissions(inventory: Inventory, most: int) -> TextTable:
-    commands_first = sorted(inventory.permissions, key=lambda each: each.operation in ("read", "other"))
+    return permission_rows(commands_first(inventory.permissions), most)
+
+
+def permission_rows(ordered: Sequence[Permission], most: int) -> TextTable:
     rows = [
         [
             *(each.master, each.device, each.protocol, "" if each.unit is None else str(each.unit), each.operation),
@@ -57,10 +70,10 @@ def permissions(inventory: Inventory, most: int) -> TextTable:
             f"{each.requests:,}",
             duration_text(each.every_s) if each.every_s and each.operation == "read" else "",
         ]
-        for each in commands_first[:most]
+        for each in ordered[:most]
     ]
     header = ["Master", "Device", "Protocol", "Unit", "Operation", "Points or functions", "Requests", "A request every"]
-    return _table("Who does what", header, rows, len(commands_first), 6)
+    return _table("Who does what", header, rows, len(ordered), 6)
 
 
 def points(table: Any, most: int) -> TextTable:

@@ -26,6 +26,7 @@ class Health:
     connections: int = 0
     backlog_bytes: int = 0
     learning_left_s: float | None = None
+    learning_s: float | None = None  # in all
     messages: dict[str, int] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     evicted: dict[str, int] = field(default_factory=dict)
@@ -40,6 +41,10 @@ class Health:
     capture_trouble: str = ""  # while the capture program cannot be started again
 
     @property
+    def age_s(self) -> float:
+        return abs(time.time() - self.updated_s)  # the clock may have stepped back since a sensor died
+
+    @property
     def totals(self) -> dict[str, int]:
         return {"packets": self.packets, "dropped": sum(self.dropped.values()), "alerts": sum(self.alerts.values())}
 
@@ -48,9 +53,8 @@ def trouble_of(health: Health | None) -> str | None:
     """Why the sensor is not watching, if it is not."""
     if not health or not health.running:
         return "Capture has stopped"
-    age_s = abs(time.time() - health.updated_s)  # the clock may have stepped back since a sensor died
-    if age_s > STALE_S:
-        return f"Capture has stopped: no word from the sensor for {duration_text(age_s)}"
+    if health.age_s > STALE_S:
+        return f"Capture has stopped: no word from the sensor for {duration_text(health.age_s)}"
     if health.capture_trouble:
         return f"Capture has stopped: {health.capture_trouble}"
     return None if health.silent_s is None else f"No packet on {health.source} for {duration_text(health.silent_s)}"

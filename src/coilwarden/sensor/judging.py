@@ -10,12 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from coilwarden.base.errors import InputError
+from coilwarden.baseline.plant import PlantBaseline
 from coilwarden.baseline.review import changes
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.engine.monitor import Monitor
 from coilwarden.incidents.allow import Allowance
 from coilwarden.models.file import load_model, save_model
 from coilwarden.sensor import accepting
+from coilwarden.sensor.edited_tags import TagEdit, with_edits
 from coilwarden.sensor.learning import LiveLearner
 from coilwarden.sensor.setup import Setup
 from coilwarden.sensor.store import DONE, FAILED, WAITING, Change, Expectation
@@ -41,7 +43,12 @@ class Judging:
         self._reloading: Future[Setup] | None = None
         self._reload_trouble = ""
         self._expectations: list[Expectation] = []
+        self._tag_edits: list[TagEdit] = []
         self._last_change = 0
+
+    @property
+    def baseline(self) -> PlantBaseline | None:
+        return self._setup.baseline
 
     @property
     def is_reloading(self) -> bool:
@@ -89,7 +96,7 @@ class Judging:
         return replace(setup, baseline=self.learner.to_judge_with()) if self.learner else setup
 
     def _use(self, setup: Setup) -> None:
-        self.monitor.use_checks(setup.check_set())
+        self.monitor.use_checks(replace(setup, tags=with_edits(setup.tags, self._tag_edits)).check_set())
         self._setup = setup
         self._allow()
 
@@ -116,6 +123,9 @@ class Judging:
     def follow_operators(self) -> None:
         """Take up what was decided on the dashboard."""
         self._take_expectations(self.writer.store.expectations())
+        if (edits := self.writer.store.tag_edits()) != self._tag_edits:
+            self._tag_edits = edits
+            self._use(self._setup)
         if self.is_reloading or (self.learner and self.learner.finished):  # the baseline's file may be out of date
             return
         for change in self.writer.store.baseline_changes(WAITING):

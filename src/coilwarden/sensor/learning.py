@@ -78,6 +78,10 @@ class LiveLearner:
         log.info("Learning %s for %s%s.", path, duration_text(self.left_s), " more" if earlier else "")
 
     @property
+    def duration_s(self) -> float:
+        return self._end_us / SECOND_US
+
+    @property
     def left_s(self) -> float:
         return max(0, self._end_us - self._time.elapsed_us) / SECOND_US
 

@@ -20,6 +20,7 @@ from coilwarden.sensor.feed import Feed
 from coilwarden.sensor.health import Health
 from coilwarden.sensor.inventory import accumulated
 from coilwarden.sensor.judging import Judging
+from coilwarden.sensor.plant_facts import PlantFacts
 from coilwarden.sensor.publisher import Publisher
 from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.records import SECOND_US, Flows, Traffic
@@ -60,6 +61,7 @@ class Sensor:
         self._publisher = Publisher(self.monitor.incident_log, self._writer, settings.least_level)
         self._faults = Faults(self.monitor.incident_log, self._now_us)
         self.health = Health("", self._clocks.read().system_s, version=version("coilwarden"))
+        self._plant_facts = PlantFacts(self._writer)
         self._lister = ThreadPoolExecutor(1)
         self._listing: Future[Inventory] | None = None
         self._earlier_inventory = self._store.fact("inventory", Inventory)
@@ -179,6 +181,8 @@ class Sensor:
             self._faults.report_anew(TEST, MEDIUM)
         self._publish(now_s)
         self._keep_inventory(now_s)
+        self._plant_facts.count(self.monitor.tap.packets, self.monitor.tap.clock_us)
+        self._plant_facts.keep(self._judging.baseline, self.monitor.check_set, now_s)
         if self._is_due("close", now_s) and clock_us:
             self._publisher.keep_within_limits(clock_us)
         if self._is_due("prune", now_s):
@@ -233,6 +237,7 @@ class Sensor:
             connections=tap.open_connections,
             backlog_bytes=self._feed.backlog_bytes,
             learning_left_s=learner.left_s if learner and not learner.finished else None,
+            learning_s=learner.duration_s if learner else None,
             messages=tap.message_counts(),
             dropped=dict(self._faults.dropped),
             evicted=dict(tap.evictions() + self.monitor.counters()),
@@ -271,6 +276,7 @@ class Sensor:
             self._judging.finish()
             self._count_drops()
             self._writer.set_fact("inventory", self._start_listing().result())
+            self._plant_facts.finish(self._judging.baseline, self.monitor.check_set)
         finally:
             self._publish(self._clocks.steady_s(), everything=True)
             self._say_last_words(failure)

@@ -67,12 +67,13 @@ def _add_events(database: sqlite3.Connection) -> None:
 
 
 def _add_history(database: sqlite3.Connection) -> None:
-    """With the indexes that keep the dashboard's pages quick."""
+    """With the tags that were edited, and the indexes that keep the dashboard's pages quick."""
     script = """
     CREATE TABLE history (
         number INTEGER PRIMARY KEY AUTOINCREMENT, time_s REAL, who TEXT, action TEXT, incident TEXT, detail TEXT
     );
     CREATE INDEX history_by_incident ON history (incident);
+    CREATE TABLE tags (key TEXT PRIMARY KEY, body TEXT);
     ALTER TABLE incidents ADD COLUMN news INTEGER DEFAULT 0;
     CREATE INDEX by_state ON incidents (state, level, last_us);
     CREATE TABLE involved (

@@ -13,27 +13,18 @@ import msgspec
 
 from coilwarden.incidents.incident import Event, Incident, by_time
 from coilwarden.sensor.clocks import REAL_CLOCKS, Clocks, Reading
-from coilwarden.sensor.database import Database
+from coilwarden.sensor.edited_tags import EditedTags
+from coilwarden.sensor.history import EXPECTED, OPEN, History
 from coilwarden.sensor.searching import conditions, note_devices
+from coilwarden.sensor.summaries import Row, Summaries
 from coilwarden.traffic.hits import HIGH
 
 MAX_INCIDENTS = 200_000
 MAX_SEARCHED_SENTENCES = 100  # of an incident's events; all their devices are searched
-OPEN, ACKNOWLEDGED, EXPECTED = STATES = ("open", "acknowledged", "expected")
 Fact = TypeVar("Fact")
 WAITING, DONE, FAILED = "waiting", "done", "failed"
 _MOST_SORTED = 5000  # more results than these are quicker to read in the order of an index
 _IS_URGENT = f"(state = '{OPEN}' AND level >= {HIGH})"
-
-
-class Row(NamedTuple):
-    id: str
-    level: int
-    last_us: int
-    count: int  # type: ignore[assignment]
-    state: str
-    sentence: str
-    news: int  # how often it has had any
 
 
 @dataclass(frozen=True)
@@ -121,7 +112,7 @@ def _encoded(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-class Store(Database):
+class Store(History, Summaries, EditedTags):
     def __init__(self, path: str | Path, create: bool = False, clocks: Clocks = REAL_CLOCKS) -> None:
         super().__init__(path, create)
         self.clocks = clocks
@@ -256,8 +247,8 @@ class Store(Database):
             database.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, _encoded(fact)))
 
     def fact(self, name: str, kind: type[Fact]) -> Fact | None:
-        body = self._value("SELECT body FROM facts WHERE name = ?", name)
-        return body and msgspec.json.decode(body, type=kind)
+        body = self.fact_text(name)
+        return msgspec.json.decode(body, type=kind) if body else None
 
     def ask_to_accept(self, identity: str, events: Sequence[str] = ()) -> int:
         """Have the sensor add these events, or all that it can, to its baseline. Returns the change's number."""

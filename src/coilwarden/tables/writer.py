@@ -43,6 +43,12 @@ def _write_text(
         write(_as_plain_text(frame).write_csv(include_header=header and not number, **options).encode())
 
 
+def csv_bytes(frame: pl.DataFrame) -> bytes:
+    parts: list[bytes] = []
+    _write_text([frame], parts.append, ",")
+    return b"".join(parts)
+
+
 def _is_parquet(path: Path) -> bool:
     return path.name.lower().endswith((".parquet", ".pq"))
 

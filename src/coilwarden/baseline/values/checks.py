@@ -26,7 +26,7 @@ from coilwarden.baseline.values.readings import (
     start_value_hit,
     values_of,
 )
-from coilwarden.baseline.values.recent import RECENT, histories, note_change
+from coilwarden.baseline.values.recent import RECENT, histories, latest_changes, note_change
 from coilwarden.baseline.values.rules import RuleArrays, ValueRules, values_key, with_value
 from coilwarden.baseline.values.steps import steps_off
 from coilwarden.traffic.hits import LOW, MEDIUM, mark_ended
@@ -282,6 +282,9 @@ class ValueCheck(ReadingCheck):
 
     def histories(self, channels: list[int]) -> list[Array]:
         return histories(self._memory.recents[0], channels)
+
+    def latest_changes(self, most: int) -> Array:
+        return latest_changes(self._memory.recents[0], most)
 
 
 def sampled_excess(rules: ValueRules, evidence: ValueEvidence) -> Array:

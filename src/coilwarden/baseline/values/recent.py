@@ -27,3 +27,9 @@ def histories(recent: Struct, channels: list[int]) -> list[Array]:
     changes = changes[np.roll(chosen, -oldest)]
     changes = changes[np.argsort(changes["time_us"], kind="stable")]
     return [changes[changes["channel"] == channel][["time_us", "value"]] for channel in channels]
+
+
+def latest_changes(recent: Struct, most: int) -> Array:
+    """A copy, of all channels, oldest first."""
+    count = int(recent["count"])
+    return recent["changes"][np.arange(max(0, count - min(most, RECENT_VALUES)), count) % RECENT_VALUES]
