@@ -89,6 +89,13 @@ def test_an_outage_is_no_step_of_the_clock(baseline, tmp_path):
         assert [gap.cause for gap in detection.coverage.gaps] == ["pause"]
 
 
+def test_each_event_of_an_outage_names_its_device(baseline, tmp_path):
+    (incident,) = coilwarden.detect(saved(tmp_path, plant(30) + plant(30, 2400)), baseline).incidents
+    assert {event.values for event in incident.events} == {
+        f"nothing to or from {device}" for device in (DEVICE, OTHER_DEVICE)
+    }
+
+
 @pytest.mark.parametrize("background", [[], broadcasts(4400)], ids=["dead", "broadcasts only"])
 def test_an_outage_while_learning_is_not_the_plants_pause(background, tmp_path):
     learned = coilwarden.learn(saved(tmp_path, merged(plant(400), plant(400, 4000), background)))

@@ -120,7 +120,7 @@ class Describer:
             first_value=first_value,
             worst_value=worst_value,
             last_value=last_value,
-            values=wording.values_text(),
+            values=wording.values_text() or words.detail,
             technique=words.technique,
             protocol=protocol_name(wording.hit["protocol"]) or None,
             is_command=event.is_command,

@@ -82,6 +82,7 @@ class Words(NamedTuple):
     expected: str = ""
     seen: str = ""
     technique: str | None = None  # where the facts fit a finer one than the kind's
+    detail: str = ""  # tells apart the events that share a sentence
 
 
 def template(sentence: str, expected: str = "", seen: str = "") -> Callable[[Facts], Words]:

@@ -106,10 +106,10 @@ def _silence(facts: Facts) -> Words:
 
 
 def _all_silent(facts: Facts) -> Words:
+    sentence = "All industrial traffic stopped: the plant, the network or the tap is down"
     if facts.has_ended:
-        length = _length(facts)
-        return _quiet(f"All industrial traffic stopped for {length}: the plant, the network or the tap was down", facts)
-    return _quiet("All industrial traffic stopped: the plant, the network or the tap is down", facts)
+        sentence = f"All industrial traffic stopped for {_length(facts)}: the plant, the network or the tap was down"
+    return _quiet(sentence, facts)._replace(detail=f"nothing to or from {facts.target}")
 
 
 NEW_LINK = Kind(
