@@ -180,6 +180,18 @@ def test_a_device_that_was_taken_away_is_accepted(tmp_path):
     assert rig.kinds() == []
 
 
+def test_a_silence_that_spans_a_change_of_the_baseline_still_ends(tmp_path):
+    rig = Rig(tmp_path, 400)
+    poll(rig, 500, polling(500, lambda _: [1], 0, 10, server="10.0.0.3"))
+    request(rig, STRANGER, READ)
+    (stranger,) = rig.news()
+    poll(rig, 200)
+    (silence,) = rig.news()
+    settled(rig, rig.store.ask_to_accept(stranger.id))
+    poll(rig, 30, polling(30, lambda _: [1], 0, 10, server="10.0.0.3"))
+    assert [(alert.id, bool(alert.ended_us)) for alert in rig.news()] == [(silence.id, True)]
+
+
 def test_a_dangerous_command_cannot_be_accepted(rig):
     poll(rig, 20, at(5, conversation([(True, samples.modbus("0800010000"))])))
     (alert,) = rig.news()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import product
 
 from coilwarden.assets.asset_list import with_identities
 from coilwarden.assets.census import MAX_ROWS, Census, CensusLearner
@@ -40,9 +41,14 @@ class Monitor:
         self._census = CensusLearner(None, census_rows) if census_rows else None
         self._coverage = CoverageMeter(self.tap)
         self._scores = MessageScores()
-        self.use_checks(check_set)
+        self._use(check_set)
 
     def use_checks(self, check_set: CheckSet) -> None:
+        for check, earlier in product(check_set.checks, self.check_set.checks):
+            check.go_on_from(earlier)
+        self._use(check_set)
+
+    def _use(self, check_set: CheckSet) -> None:
         self.check_set = check_set
         self.incident_log.describer.tags = check_set.tags
         self._checks = [*self._built_in, *check_set.checks]

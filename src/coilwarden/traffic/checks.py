@@ -27,6 +27,9 @@ class Check:
     def interrupt(self) -> None:
         """Learn that traffic was missed, so that the pause is not the plant's."""
 
+    def go_on_from(self, earlier: Check) -> None:
+        """Take over what a check that it replaces has raised and not yet ended, if that is of its own sort."""
+
     def finish(self) -> list[Array]:
         """The hits that still wait when the input ends."""
         return []

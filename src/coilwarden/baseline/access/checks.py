@@ -127,6 +127,10 @@ class AccessCheck(Check):
     def interrupt(self) -> None:
         self._paces.interrupt()
 
+    def go_on_from(self, earlier: Check) -> None:
+        if isinstance(earlier, AccessCheck):
+            self._paces.keep_silences(earlier._paces)
+
     def checks_off(self) -> list[str]:
         sentences = [
             f"The baseline was learned before {protocol_title(code)} was decoded, so its requests were not judged."

@@ -207,6 +207,7 @@ class Paces:
         _, _, timing_keys = row_keys(Census(census.links[:0], census.requests[:0], timings, 0))
         _, distinct = np.unique(keys.add_keys(table, timing_keys), return_index=True)
         timings = timings[distinct]
+        self._keys = timing_keys[distinct]
         steady = is_steady(timings, census)
         self.has_steady_polls = bool(steady.any())
         self._paces = np.zeros(len(timings), _PACE)
@@ -221,6 +222,15 @@ class Paces:
 
     def interrupt(self) -> None:
         self._watch["heard_us"] = self._watch["due_us"] = 0
+
+    def keep_silences(self, earlier: Paces) -> None:
+        """So that they end when their polls return. A poll that is no longer expected has none."""
+        _, own, theirs = np.intersect1d(self._keys, earlier._keys, return_indices=True)
+        goes_on = earlier._paces["silent"][theirs] & (self._paces["patience_us"][own] > 0)
+        own, theirs = own[goes_on], theirs[goes_on]
+        for name in ("last_us", "silent", "reported"):
+            self._paces[name][own] = earlier._paces[name][theirs]
+        self._silences[own] = earlier._silences[theirs]
 
     def still_silent(self, now_us: int) -> Array:
         """Hits that say how long each silence has lasted."""
