@@ -176,6 +176,20 @@ def test_a_change_of_export_precision_is_no_attack(learned, later):
     assert flags(attacked.with_columns(later), model)[500:].mean() > 0.95
 
 
+def test_a_steady_column_that_loses_its_last_decimal_is_not_stuck():
+    steady = 120.4 + np.random.default_rng(0).normal(0, 0.01, 3000)
+    table = linked(3000).with_columns(steady=steady).with_columns(_decimals(2))
+    model = coilwarden.learn(table[:2000])
+    assert coilwarden.detect(table[2000:].with_columns(_decimals(1)), model).alerts == []
+
+
+def test_a_fault_that_now_and_then_leaves_the_range_is_one_incident(linked_model):
+    rows = np.arange(1000)
+    table = shifted(linked(3000)[2000:], "total", 0.3 * (rows >= 100) + 9 * (rows % 200 == 150))
+    (incident,) = coilwarden.detect(table, linked_model).alerts
+    assert [event.kind for event in incident.events].count("out-of-range") == 5
+
+
 def test_one_column_that_gains_digits_is_still_off_its_step():
     table = linked(3000).with_columns(_decimals(2))
     later = shifted(table[2000:], "noise", 0.004 * (np.arange(1000) >= 500))

@@ -21,6 +21,7 @@ _BLANKS, _TARGET, _SOURCE, _POSED_AS, _POINT = 2, 3, 6, 9, 12  # where each part
 CAUSE = slice(0, _BLANKS)
 TARGET = slice(_TARGET, _SOURCE)
 SOURCE = slice(_SOURCE, _POSED_AS)
+SUBJECT = slice(_BLANKS, KEY_WORDS)  # all but the cause
 OTHER_TARGETS, OTHER_SOURCES, OTHER_POINTS = 1, 2, 4  # which parts are blank
 _PART_STARTS = np.array([_TARGET, _SOURCE, _POINT, KEY_WORDS])
 

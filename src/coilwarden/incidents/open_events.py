@@ -86,6 +86,10 @@ class OpenEvent:
         return self.key[keys.CAUSE]
 
     @property
+    def subject(self) -> tuple[int, ...]:
+        return self.key[keys.SUBJECT]
+
+    @property
     def blanks(self) -> int:
         return keys.blanks_of(self.key)
 

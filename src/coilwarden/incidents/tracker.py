@@ -10,7 +10,8 @@ from coilwarden.incidents.incident import short_digest
 from coilwarden.incidents.open_events import OpenEvent, OpenIncident
 from coilwarden.incidents.runs import RETURN_US
 from coilwarden.traffic.devices import NOBODY, DeviceKey
-from coilwarden.traffic.kinds import Origin
+from coilwarden.traffic.hits import LOW
+from coilwarden.traffic.kinds import Origin, Topic
 from coilwarden.traffic.records import SECOND_US
 
 QUIET_US = 3600 * SECOND_US  # a longer pause ends an incident
@@ -32,6 +33,10 @@ def _belongs(event: OpenEvent, family: Hashable, incident: OpenIncident) -> bool
     return incident.family == family or (is_nearby and incident.family is None and event.kind.takes_lead_up)
 
 
+def _is_value_alarm(event: OpenEvent) -> bool:
+    return event.kind.topic is Topic.VALUE and event.first.hit["severity"] > LOW and not event.is_command
+
+
 class Tracker:
     def __init__(self, quiet_us: int = QUIET_US) -> None:
         self.incidents: dict[str, OpenIncident] = {}
@@ -41,6 +46,7 @@ class Tracker:
         self._quiet_us = quiet_us
         self._joinable: dict[DeviceKey, list[OpenIncident]] = {}
         self._latest: dict[tuple[int, ...], Member] = {}
+        self._alarmed_points: dict[tuple[int, ...], Member] = {}  # by subject, the alarm that was raised last
         self._crowds = Crowds()
 
     def add(self, run: OpenEvent) -> OpenEvent | None:
@@ -53,7 +59,7 @@ class Tracker:
             if not run.count or gap_us <= pause_us:
                 earlier.extend(run)
                 incident.count_in(earlier, run.count - run.withdrawn)
-                self.changed[incident.id] = incident
+                self._note_change(earlier, incident)
                 return earlier
             if gap_us <= self._quiet_us and len(incident.events) < MAX_EVENTS:
                 run.returns = earlier.returns + 1
@@ -61,8 +67,19 @@ class Tracker:
                 return run
         if not run.count:
             return None
-        self._place(run)
+        if about_its_point := self._incident_about_point(run):
+            self._append(run, about_its_point)
+        else:
+            self._place(run)
         return run
+
+    def _incident_about_point(self, event: OpenEvent) -> OpenIncident | None:
+        """While one check still finds a point wrong, what another finds there is the same trouble."""
+        if not _is_value_alarm(event) or event.subject not in self._alarmed_points:
+            return None
+        alarm, incident = self._alarmed_points[event.subject]
+        is_meanwhile = alarm.first_us <= event.first_us <= alarm.last_us + self.pause_us
+        return incident if is_meanwhile and len(incident.events) < MAX_EVENTS else None
 
     def _place(self, event: OpenEvent) -> None:
         successions = self._crowds.successions(event)
@@ -120,7 +137,14 @@ class Tracker:
     def _append(self, event: OpenEvent, incident: OpenIncident) -> None:
         incident.append(event)
         self._latest[event.key] = event, incident
+        self._note_change(event, incident)
+
+    def _note_change(self, event: OpenEvent, incident: OpenIncident) -> None:
         self.changed[incident.id] = incident
+        if _is_value_alarm(event):
+            latest, _ = self._alarmed_points.get(event.subject, (event, incident))
+            if event.last_us >= latest.last_us:
+                self._alarmed_points[event.subject] = event, incident
 
     def resume(self, incident: OpenIncident, events: Iterable[OpenEvent]) -> None:
         """Take up an incident from before a restart, so that its cause goes on in it."""
@@ -134,8 +158,9 @@ class Tracker:
     def end_events(self, events: Iterable[OpenEvent]) -> None:
         """So that their causes are news if they come again."""
         for event in events:
-            if event.key in self._latest and self._latest[event.key][0] is event:
-                del self._latest[event.key]
+            for members, key in ((self._latest, event.key), (self._alarmed_points, event.subject)):
+                if key in members and members[key][0] is event:
+                    del members[key]
 
     def close(self, incident: OpenIncident) -> None:
         """Forget it, so that its cause makes a new incident if it comes again."""

@@ -128,8 +128,8 @@ class PrecisionMatcher:
     def _lost(self, columns: Array | slice, decimals: Array, digits: Array, kept: Array) -> Array:
         """Half the last digit that the export keeps of each value, if more were learned. Columns come first."""
         whole_digits = digits - decimals
-        # An export keeps a number of decimals, or a number of digits.
-        places = np.minimum(kept[0], kept[1] - whole_digits)
+        # An export keeps a number of decimals, or a number of digits. A column may show more digits than any voter.
+        places = np.minimum(kept[0], np.maximum(kept[1], digits) - whole_digits)
         learned_places = np.minimum(self._decimals[columns, None], self._digits[columns, None] - whole_digits)
         is_lost = (decimals > _SILENT) & (decimals <= places) & (places < learned_places) & (kept[1] < _DIGITS)
         lost = np.zeros(places.shape)
