@@ -4,6 +4,7 @@ import json
 
 import pytest
 import samples
+from protocol_examples import goose
 from samples import DEVICE, MASTER, STRANGER, at, conversation, merged, polling, saved
 
 import coilwarden
@@ -58,11 +59,25 @@ def test_an_alert_about_other_hosts_finds_nothing(baseline, tmp_path):
     assert scored(tmp_path, baseline, frames, WINDOWS.format(MASTER))["attacks"]["found"] == 0
 
 
+def test_an_alarm_that_was_already_going_finds_nothing(baseline, tmp_path):
+    frames = polling(40, lambda _: [1], client=STRANGER)
+    attacks = scored(tmp_path, baseline, frames, WINDOWS.format(DEVICE))["attacks"]
+    assert attacks["found"] == 0
+    assert len(attacks["false_alerts"]) == 1
+
+
 def test_labels_by_frame(baseline, tmp_path):
     frames = merged(write(1), polling(9, lambda _: [1], start_s=2))
     attacks = scored(tmp_path, baseline, frames, "frame,label\n1,write\n4,write\n9,other\n")["attacks"]
     assert attacks["by_label"]["write"] == {"total": 1, "found": 1}
     assert attacks["total"] == 2
+
+
+def test_a_capture_with_goose(baseline, tmp_path):
+    frames = merged(polling(12, lambda _: [1]), [(10.5, goose.frame(5)), (11, goose.frame(500))])
+    summary = scored(tmp_path, baseline, frames, "start,end,label\n2026-01-01 00:00:11,2026-01-01 00:00:11,leap\n")
+    assert summary["attacks"]["found"] == 1
+    assert summary["results"][0]["attack_recall"] == 1
 
 
 def test_a_capture_with_no_industrial_messages(baseline, tmp_path):

@@ -16,13 +16,13 @@ from coilwarden.tables.reader import read_as, read_table
 from coilwarden.tables.schema import CaptureOrigin, Classes, ColumnOptions, Schema, Table
 from coilwarden.tables.sources import Source
 from coilwarden.tables.tally import Tally
-from coilwarden.traffic.records import ABSENT, Flows, Traffic
+from coilwarden.traffic.records import ABSENT, ETHERNET, Flows, Traffic
 from coilwarden.wire.flows.columns import CORRECTED, check_dialect
 from coilwarden.wire.services import Ports, port_settings
 from coilwarden.wire.tap import Tap
 
 LABEL = "Label"
-_BYTES = ("data", "packets")
+_LEFT_OUT = ("data", "packets", "sightings", "senders")
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,18 @@ class CaptureOptions:
 
 
 def _kept(batch: Traffic) -> Traffic:
-    """A copy, without the bytes and the packets that point into them."""
-    rows = {name: value.copy() for name, value in vars(batch).items() if name not in _BYTES and hasattr(value, "dtype")}
-    return replace(batch, **rows, **{name: getattr(batch, name)[:0].copy() for name in _BYTES})
+    """A copy without the bytes, or what points into them. Only messages on an EtherType keep theirs."""
+    arrays = {name: value for name, value in vars(batch).items() if hasattr(value, "dtype")}
+    rows = {name: (value[:0] if name in _LEFT_OUT else value).copy() for name, value in arrays.items()}
+    on_link = batch.messages["number"][batch.messages["ends"]["transport"] == ETHERNET]
+    packets = batch.packets[np.isin(batch.packets["number"], on_link)]
+    sizes = packets["captured_bytes"]
+    starts = np.cumsum(sizes) - sizes
+    rows["data"] = batch.data[np.repeat(packets["payload_at"] - starts, sizes) + np.arange(sizes.sum())]
+    packets["payload_at"] = starts
+    packets["ethernet_at"] = ABSENT
+    rows["packets"] = packets
+    return replace(batch, **rows)
 
 
 def _joined(batches: list[Traffic]) -> Traffic:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,16 @@ class _Run:
         self.alarms.append(alarms[list(_ALARM.names or ())].astype(_ALARM))
 
 
+def _begun_in(attacks: list[Attack], alerts: list[Incident]) -> list[tuple[Event, Incident]]:
+    """An event that began in normal traffic is a false alarm, however many attacks it goes on through."""
+    events = [(event, alert) for alert in alerts for event in alert.events if event.is_alert and not _is_silence(event)]
+    starts_us = np.array([event.first_us for event, _ in events], np.int64)
+    is_inside = np.zeros(len(events), bool)
+    for attack in attacks:
+        is_inside |= attack.holds(starts_us)
+    return list(compress(events, is_inside))
+
+
 def _match(attack: Attack, alarms: Array, events: dict[int, list[tuple[Event, Incident]]]) -> None:
     """`alarms` are in order of time, and `events` go by kind."""
     first, last = np.searchsorted(alarms["time_us"], [attack.start_us - SLACK_US, attack.end_us + SLACK_US + 1])
@@ -151,10 +162,8 @@ def score_attacks(sources: list[Source], models: list[Named], labels: CaptureLab
     alarms = np.concatenate(run.alarms, dtype=_ALARM)
     alarms = alarms[np.argsort(alarms["time_us"], kind="stable")]
     events = defaultdict(list)
-    for incident in run.alerts:
-        for event in incident.events:
-            if event.is_alert and not _is_silence(event):
-                events[KINDS[event.kind].signature].append((event, incident))
+    for event, incident in _begun_in(attacks, run.alerts):
+        events[KINDS[event.kind].signature].append((event, incident))
     for attack in attacks:
         _match(attack, alarms, events)
     return _summary(attacks, run)
