@@ -33,12 +33,13 @@ def test_a_baseline_is_no_classifier():
         Classifier("baseline").fit([[0], [1]], [0, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", [None, "time"])
 def test_weights_decide_where_the_features_cannot(time):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"noise": rng.integers(3, size=600), **({time: 1.7e9 + np.arange(600)} if time else {})})
     labels = rng.integers(2, size=600)
-    classifier = Classifier("trees,rounds=4,depth=2", time=time).fit(frame, labels, np.where(labels, 0.45, 0.05))
+    classifier = Classifier(rounds=4, depth=2, epochs=1, time=time).fit(frame, labels, np.where(labels, 0.45, 0.05))
     assert classifier.predict_proba(frame)[:, 1].mean() == pytest.approx(0.9, abs=0.06)
 
 
@@ -55,6 +56,6 @@ def test_a_grid_search_reaches_the_settings():
     assert search.fit(values, values.prod(1) > 0).best_params_ == {"depth": 5}
 
 
-@parametrize_with_checks([Classifier("trees,rounds=8")])
+@parametrize_with_checks([Classifier(rounds=8)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

@@ -13,6 +13,7 @@ from coilwarden.base.errors import InputError
 from coilwarden.captures.labelled import CaptureOptions, read_capture_table
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.classifiers.model import Model
+from coilwarden.classifiers.training.extra import FOR_NETWORKS, require
 from coilwarden.classifiers.training.fit import fit_model
 from coilwarden.classifiers.training.spec import BASELINE, DEFAULT_DETECTOR, factory_file, parse_spec
 from coilwarden.evaluation.second_labels import without_second_labels
@@ -58,6 +59,8 @@ def train(
 ) -> Model[Any]:
     """Train a detector and, given `output`, save it. `columns` are the fields of `ColumnOptions`."""
     check_outputs([output], [*as_list(data), labels, factory_file(detector)])
+    if factory_file(detector):  # said before anything is read; only evaluate has own detectors that need no PyTorch
+        require(*FOR_NETWORKS)
     spec = parse_spec(detector, epochs)
     if spec.name == BASELINE:
         return learn(data, output, labels=labels, port=port, **columns)

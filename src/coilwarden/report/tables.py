@@ -89,7 +89,8 @@ def cautions(summary: Summary) -> Iterator[str]:
     if not summary["results"]:
         return
     split = summary["split"]
-    if split["classes_training_lacks"]:
+    names_classes = not all(result["folds"][0].get("two_classes") for result in summary["results"])
+    if split["classes_training_lacks"] and names_classes:
         yield f"Training lacks these classes, so they cannot be named: {', '.join(split['classes_training_lacks'])}."
     if split.get("detect_would_decline"):
         yield f"detect would decline this data. {split['detect_would_decline']}"
