@@ -1,7 +1,7 @@
 import pytest
 from protocol_examples import frames
 from protocol_examples.profinet import UDP_TURNS, dcp
-from samples import DEVICE, MASTER, capture, messages_of, saved, udp
+from samples import DEVICE, MASTER, capture, messages_of, polling, saved, udp
 from tshark import fields_by_frame, rows_by_frame
 
 import coilwarden
@@ -68,4 +68,11 @@ def test_functions_and_states_equal_tsharks(name, captures):
 def test_a_real_change_of_address_says_which(captures):
     (found,) = coilwarden.detect(captures / "protocols" / "profinet_set_ip.pcap").incidents
     assert found.kind == "address-change"
-    assert "192.168.0.10" in found.sentence
+    assert found.sentence.endswith("X208-BORD (08:00:06:93:cf:32): 192.168.0.10")
+
+
+@pytest.mark.parametrize(("blocks", "kinds"), [({0x0202: b"switch4"}, []), ({0xFFFF: b""}, ["new-master"])])
+def test_a_search_for_one_station_is_no_alert_but_one_for_all_is(blocks, kinds, tmp_path):
+    baseline = coilwarden.learn(saved(tmp_path, polling(3, lambda _: [1])))
+    search = bytes.fromhex("010ecf000000" + "001b1b000001" + "8892") + dcp(5, blocks)
+    assert [each.kind for each in coilwarden.detect(saved(tmp_path, [search]), baseline).alerts] == kinds

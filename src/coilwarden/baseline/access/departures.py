@@ -30,7 +30,7 @@ from coilwarden.baseline.access.lateral import concern_about, have_spoken, is_co
 from coilwarden.baseline.access.written import was_written
 from coilwarden.traffic.devices import targets_group
 from coilwarden.traffic.hits import HIGH, LOW, MEDIUM, set_points, start_hit, start_message_hit
-from coilwarden.traffic.records import ESTABLISHED, NO_EFFECT, OTHER, READ, WRITE
+from coilwarden.traffic.records import ESTABLISHED, ETHERNET, NO_EFFECT, OTHER, READ, WRITE
 from coilwarden.wire.services import SHARED_PORTS, UNDECODED
 
 
@@ -95,6 +95,8 @@ def _departure(
     commands = _commands(message)
     if operation == OTHER and targets_group(message.ends) and _is(known, keys.DEVICE, master, 0):
         return NEW_REQUEST, LOW, NEW_FUNCTION  # as when a device looks for its peers
+    if operation == READ and message.spans and message.ends.transport == ETHERNET and targets_group(message.ends):
+        return NEW_REQUEST, LOW, NEW_FUNCTION  # it asks who has one name, as ARP asks who has an address
     if not is_master(known, master):
         return (NEW_COMMAND, HIGH, STRANGER) if commands else (NEW_MASTER, MEDIUM, STRANGER)
     if commands and not _is(known, keys.MAY, master, operation):
