@@ -57,13 +57,21 @@ class Place(NamedTuple):
     type: str | None = None  # that the spelling implies; "word" and "double word" give only a size
     word_order: str | None = None
 
+    @property
+    def width(self) -> int:
+        """How many addresses its value takes."""
+        if not self.type:
+            return 1
+        words = 1 if self.type in ("word", "int16", "uint16") else 2
+        return words if self.area in _MODBUS_AREAS.values() else 2 * words
+
 
 def places_of(address: str, area: int | None, block: int) -> list[Place]:
     """Where there are several, the first is meant if the traffic holds it."""
     if area == NAMED_POINT:
         return [Place(area, 0, address_of(address))]
     text = _plain(address)
-    places = [*_on_the_wire(text, area, block), *_modbus(text), *_modicon(text), *_s7(text, block)]
+    places = [*_on_the_wire(text, area, block), *modbus_places(text), *_modicon(text), *_s7(text, block)]
     if area is None and re.search(r"[^\W\d]", text) and not (places and text[0] in "%0134"):
         return [*places, Place(NAMED_POINT, 0, address_of(address))]
     fitting = [place for place in places if area in (None, place.area)]
@@ -102,7 +110,7 @@ def _on_the_wire(text: str, area: int | None, block: int) -> list[Place]:
     return [] if area is None or number > last else [Place(area, block, number)]
 
 
-def _modbus(text: str) -> list[Place]:
+def modbus_places(text: str) -> list[Place]:
     """The first digit is the area, and the rest counts from 1."""
     reference = re.fullmatch(r"([0134])(?:[X:](\d{1,5})|(\d{4,5}))", text)
     if not reference:

@@ -8,18 +8,18 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, date, time, timedelta, tzinfo
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
+from coilwarden.assets.addresses import Place, modbus_places, places_of
 from coilwarden.assets.directory import Directory
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError, suggestion
 from coilwarden.base.wording import moment, parse_moment_us
 from coilwarden.traffic.commands import COMMAND_OF_EFFECT
 from coilwarden.traffic.devices import Network
-from coilwarden.traffic.point_names import address_of
 from coilwarden.traffic.records import AREAS, ETHERNET, ICMP, OPERATIONS, SECOND_US, TCP, UDP
 from coilwarden.wire.protocols.registry import PROTOCOLS
 
@@ -108,6 +108,23 @@ def _minutes_of(hours: str) -> tuple[int, int]:
     return start, (end - start) % _DAY_MINUTES or _DAY_MINUTES
 
 
+class _Points(NamedTuple):
+    start: int
+    length: int
+    place: Place | None = None  # if the address says its area and block
+
+    def hold(self, hits: Array, partly: bool) -> Array:
+        stop = self.start + self.length
+        first = hits["address"]
+        last = first + np.maximum(hits["count"].astype(np.int64) - 1, 0) * hits["step"]
+        fits = (last >= self.start) & (first < stop) if partly else (first >= self.start) & (last < stop)
+        if self.place:
+            fits &= hits["area"] == self.place.area
+            if self.place.block:
+                fits &= hits["block"] == self.place.block
+        return fits
+
+
 class Matcher:
     """All of an entry's keys must fit. Its caller reads `own_keys`, and says what its operations mean."""
 
@@ -129,7 +146,7 @@ class Matcher:
             "area": codes_of(texts_of(entry, "area"), {name: code for code, name in enumerate(AREAS)}, "an area"),
             **{key: [_whole(entry, key)] for key in ("function", "subfunction", "unit", "block") if key in entry},
         }
-        self._addresses = _addresses_of(entry)
+        self._points = _points_of(entry, self._fields["area"])
         self._schedule = _Schedule(entry)
 
     def places(self, hits: Array, partly: bool = False, directory: Directory | None = None) -> Array:
@@ -153,11 +170,8 @@ class Matcher:
             fits &= np.isin(hits["ends"]["transport"], self._transports)
         if self.port is not None:
             fits &= hits["ends"]["target_port"] == self.port
-        if self._addresses:
-            start, stop = self._addresses
-            first = hits["address"]
-            last = first + np.maximum(hits["count"].astype(np.int64) - 1, 0) * hits["step"]
-            fits &= (last >= start) & (first < stop) if partly else (first >= start) & (last < stop)
+        if self._points:
+            fits &= np.logical_or.reduce([points.hold(hits, partly) for points in self._points])
         return at[fits]
 
 
@@ -180,16 +194,22 @@ def _transports_of(entry: Mapping[str, Any]) -> list[int]:
     return codes_of(texts_of(entry, "transport"), TRANSPORTS, "a transport")
 
 
-def _addresses_of(entry: Mapping[str, Any]) -> tuple[int, int] | None:
-    """The first, and the one after the last."""
+def _points_of(entry: Mapping[str, Any], areas: list[int]) -> list[_Points]:
+    """All that its address can mean. A number with an area is as on the wire, so an entry made for an event is exact."""
     if "address" not in entry:
         if "count" in entry:
             raise InputError("a count needs an address.")
-        return None
+        return []
     given = entry["address"]
-    is_name = isinstance(given, str) and not given.strip().isdecimal()
-    start = address_of(given) if is_name else _whole(entry, "address")
-    return start, start + (_whole(entry, "count") if "count" in entry else 1)
+    count = _whole(entry, "count") if "count" in entry else None
+    if isinstance(given, str):
+        block = _whole(entry, "block") if "block" in entry else 0
+        places = [place for area in areas or [None] for place in places_of(given, area, block)]
+        on_the_wire = []
+    else:
+        on_the_wire = [_Points(_whole(entry, "address"), 1 if count is None else count)]
+        places = [] if areas else modbus_places(str(given))
+    return on_the_wire + [_Points(place.address, place.width if count is None else count, place) for place in places]
 
 
 def read_entries(path: str | Path, header: str, make: Callable[[dict[str, Any], str], Entry]) -> list[Entry]:

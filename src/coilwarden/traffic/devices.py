@@ -24,7 +24,9 @@ MAC_MASK = (1 << MAC_BITS) - 1
 _VLAN_MASK = 0xFFF << MAC_BITS
 _GROUP_MAC = 1 << 40
 _HALF = (1 << 64) - 1
-_MAC = re.compile(r"(?<![\w:])[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}[0-9a-f]{2}(?![\w:])", re.IGNORECASE)
+_MAC_IN_PAIRS = r"[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}[0-9a-f]{2}"
+_MAC_IN_FOURS = r"[0-9a-f]{4}(?:[.-][0-9a-f]{4}){2}"  # as switches print it
+_MAC = re.compile(rf"(?<![\w:])(?:{_MAC_IN_PAIRS}|{_MAC_IN_FOURS})(?![\w:])", re.IGNORECASE)
 _VLAN = re.compile(r"\bvlan\s*(\d{1,4})\b", re.IGNORECASE)
 _PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "fc00::/6")
 
@@ -87,7 +89,7 @@ def _parts(text: str) -> tuple[IPv4Network | IPv6Network | None, int]:
     """The addresses and the link that a text names. Raises ValueError if it names neither."""
     link = 0
     if mac := _MAC.search(text):
-        link = int(mac[0].replace(mac[1], ""), 16)
+        link = int(re.sub(r"\W", "", mac[0]), 16)
         text = text.replace(mac[0], "", 1)
     if (vlan := _VLAN.search(text)) and 0 < int(vlan[1]) < 4095:
         link |= int(vlan[1]) << MAC_BITS
