@@ -140,3 +140,14 @@ def test_a_tag_that_matches_nothing_is_told(tmp_path):
         f"The tag in row 2 (flow) matched nothing, so its limit was not checked: holding register 7 of {DEVICE} "
         "was not seen."
     ]
+
+
+def test_a_second_row_for_a_point_does_not_take_its_limit_away(tmp_path, caplog):
+    assert detect(tmp_path, polls(100), f"{DEVICE},,40101,level,600", f"{DEVICE},,4x0101,level again,").alerts
+    assert "rows 1 and 2 are one point" in caplog.text
+
+
+def test_a_row_left_as_exported_does_not_hide_a_limit_for_any_unit(tmp_path):
+    rows = [f"{DEVICE},1,holding register,100,", f"{DEVICE},,,40101,600"]
+    tags = tags_file(tmp_path, *rows, header="device,unit,area,address,high")
+    assert coilwarden.detect(samples.saved(tmp_path, polls(100)), tags=tags).alerts

@@ -30,6 +30,7 @@ COLUMNS = {
     "low": ("min", "minimum"),
     "high": ("max", "maximum"),
 }
+_FILLED_IN = ("name", "type", "scale", "units", "low", "high")
 _NUMBERS = ("unit", "block", "scale", "low", "high")
 _AREAS = {spelling: at for at, name in enumerate(AREAS) for spelling in (name, f"{name}s") if at != COLUMN}
 _AREAS |= {"holding": HOLDING_REGISTER, **dict.fromkeys(("tag", "node", "topic"), NAMED_POINT)}
@@ -98,11 +99,23 @@ class Tags:
             raise InputError("the scale cannot be 0, nor the low limit above the high one.")
         for choice, place in enumerate(places_of(_undefused(row["address"]), area, _whole(row["block"] or 0))):
             view = _view(row["type"] or _implied_type(place, row), row["word_order"] or place.word_order)
+            if not view and all(row[column] in (None, "") for column in _FILLED_IN):
+                continue  # a row that was left as exported must not hide one for any unit
             scale = row["scale"] or 1.0
             tag = Tag(name, view, scale, row["units"], row["low"], row["high"], number, row["address"], choice > 0)
             point = (device, unit, place.area, place.block, place.address)
-            if not tag.is_second_reading or point not in self.points:
-                self.points[point] = tag
+            self._put(point, tag)
+
+    def _put(self, point: Point, tag: Tag) -> None:
+        """Of two rows for one point the later counts, but none takes a limit away unannounced."""
+        earlier = self.points.get(point)
+        if earlier and tag.is_second_reading:
+            return
+        if earlier and earlier.has_limit and not earlier.is_second_reading:
+            counts = tag if tag.has_limit else earlier
+            log.warning("The tags in rows %d and %d are one point. Row %d counts.", earlier.row, tag.row, counts.row)
+            tag = counts
+        self.points[point] = tag
 
     def of(self, device: str, unit: int, area: int, block: int, address: int) -> Tag:
         of_any_unit = self.points.get((device, ABSENT, area, block, address), Tag())
