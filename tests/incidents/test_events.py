@@ -298,3 +298,18 @@ def test_a_wild_value_is_an_alert_on_every_unit_that_reaches_the_device(unit, tm
     )
     (incident,) = coilwarden.detect(saved(tmp_path, sends(modbus("060007ffff", unit=unit), MASTER)), baseline).alerts
     assert "to 65,535" in incident.sentence
+
+
+def test_seconds_from_a_start_are_no_date_in_1970(tmp_path):
+    def table(name, pressures):
+        rows = [f"{row + 0.5},{pressure}" for row, pressure in enumerate(pressures)]
+        (tmp_path / name).write_text("\n".join(["time,pressure", *rows]))
+        return tmp_path / name
+
+    normal = [50 + row % 7 for row in range(600)]
+    baseline = coilwarden.learn(table("normal.csv", normal))
+    alert, *_ = coilwarden.detect(table("today.csv", [*normal[:50], 555, *normal[51:99]]), baseline).alerts
+    assert alert.first is None
+    assert alert.period.startswith("50.5 s")
+    assert [form for form in FORMATS if "1970-" in alert_lines(alert, form)[0]] == []
+    assert "rt=50500 " not in alert_lines(alert, "cef")[0]

@@ -111,7 +111,9 @@ def _event_fields(event: Event) -> dict[str, Any]:
     )
     fields = {name: getattr(event, name) for name in (*names, "first_value", "worst_value", "last_value")}
     times_us = {"first": event.first_us, "last": event.last_us, "ended": event.ended_us}
-    return _without_blanks(fields | {name: iso_time(time_us) for name, time_us in times_us.items() if time_us})
+    return _without_blanks(
+        fields | {name: iso_time(time_us) for name, time_us in times_us.items() if event.date_us(time_us)}
+    )
 
 
 def _event_lines(incident: Incident) -> str:
@@ -135,8 +137,9 @@ def as_text(incident: Incident) -> str:
 def as_eve(incident: Incident) -> str:
     facts, (source, target) = KINDS[incident.kind], _ends(incident)
     metadata = {"incident_id": incident.id, "description": incident.sentence, **_details(incident)}
-    metadata |= {"last_seen": incident.last_us and _eve_time(incident.last_us), "revision": incident.revision}
-    metadata["ended"] = incident.ended_us and _eve_time(incident.ended_us)
+    metadata["last_seen"] = incident.date_us(incident.last_us) and _eve_time(incident.last_us)
+    metadata["revision"] = incident.revision
+    metadata["ended"] = incident.date_us(incident.ended_us) and _eve_time(incident.ended_us)
     metadata["events"] = [event.line for event in incident.events]
     if incident.technique:
         name, tactic, _ = TECHNIQUES[incident.technique]
@@ -155,7 +158,7 @@ def as_eve(incident: Incident) -> str:
     }
     return _json(
         {
-            "timestamp": _eve_time(incident.first_us),
+            "timestamp": _eve_time(incident.date_us(incident.first_us)),
             "flow_id": int(incident.id, 16),
             "pcap_cnt": next(iter(incident.frames), None),
             "event_type": "alert",
@@ -198,8 +201,8 @@ def as_ecs(incident: Incident) -> str:
         "severity": RISK_SCORES[incident.level],
         "risk_score": float(RISK_SCORES[incident.level]),
         "reason": incident.sentence,
-        "start": iso_time(incident.first_us),
-        "end": iso_time(incident.last_us or incident.first_us),
+        "start": iso_time(incident.date_us(incident.first_us)),
+        "end": iso_time(incident.date_us(incident.last_us or incident.first_us)),
         "duration": 1000 * (incident.last_us - incident.first_us),
     }
     network = {
@@ -210,7 +213,7 @@ def as_ecs(incident: Incident) -> str:
     }
     own = {
         "attack_version": incident.technique and ATTACK_VERSION,
-        "ended": iso_time(incident.ended_us) if incident.ended_us else None,
+        "ended": iso_time(incident.ended_us) if incident.ended else None,
         "events": [_event_fields(each) for each in incident.events],
     }
     return _json(
@@ -246,11 +249,11 @@ def _cef_address(address: str | None, ipv4_key: str, ipv6_key: str, label: str) 
 
 
 def as_cef(incident: Incident) -> str:
-    facts, first_ms = KINDS[incident.kind], (incident.first_us or _now_us()) // 1000
+    facts, first_ms = KINDS[incident.kind], (incident.date_us(incident.first_us) or _now_us()) // 1000
     extension = {
         "rt": first_ms,
         "start": first_ms,
-        "end": incident.last_us // 1000 or first_ms,
+        "end": incident.date_us(incident.last_us) // 1000 or first_ms,
         "externalId": incident.id,
     }
     source, target = _ends(incident)

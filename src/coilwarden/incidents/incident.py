@@ -64,16 +64,25 @@ class _Happening:
         return self.level >= MEDIUM
 
     @property
+    def is_dated(self) -> bool:
+        """A table may have no times, or only seconds from a start."""
+        return self.first_us != 0 and not (self.rows and self.first_us < _EARLIEST_DATE_US)
+
+    def date_us(self, time_us: int) -> int:
+        """One of its times, or 0 if they are no dates."""
+        return time_us if self.is_dated else 0
+
+    @property
     def first(self) -> datetime | None:
-        return moment(self.first_us) if self.first_us else None
+        return moment(self.first_us) if self.is_dated else None
 
     @property
     def last(self) -> datetime | None:
-        return moment(self.last_us) if self.last_us else None
+        return moment(self.last_us) if self.is_dated else None
 
     @property
     def ended(self) -> datetime | None:
-        return moment(self.ended_us) if self.ended_us else None
+        return moment(self.ended_us) if self.ended_us and self.is_dated else None
 
     def time_text(self, time_us: int) -> str:
         is_from_start = self.rows and time_us < _EARLIEST_DATE_US
