@@ -112,6 +112,22 @@ def test_a_machine_that_passes_on_local_traffic_and_is_no_router(baseline, tmp_p
     assert (alert.kind, alert.source) == ("relayed", INTRUDER)
 
 
+def test_an_odd_hop_limit_does_not_hide_one_write_from_another_machine(baseline, tmp_path):
+    write = by_intruder(conversation([(True, samples.write_register(7, 1))], client_port=50_001))
+    odd = [changed(frame, ttl=100) if source_of(frame) == MASTER else frame for frame in write]
+    (alert,) = alerts_of(tmp_path, merged(steady(20), at(10.5, odd)), baseline)
+    assert (alert.kind, alert.source) == ("relayed", INTRUDER)
+
+
+def test_a_switchover_of_redundant_controllers_is_quiet_once_learned(tmp_path):
+    spare = "10.0.0.3"
+    before = at(0, [arp(DEVICE, MASTER), arp(spare, MASTER)])
+    swap = at(10.5, [arp(DEVICE, DEVICE, mac(spare)), arp(spare, spare, mac(DEVICE))])
+    after = [(time_s, frame.replace(mac(DEVICE), mac(spare))) for time_s, frame in steady(10, 11, client_port=50_001)]
+    frames = merged(before, steady(10), swap, after)
+    assert alerts_of(tmp_path, frames, coilwarden.learn(saved(tmp_path, frames))) == []
+
+
 def test_a_sweep_is_questions_about_addresses_that_nobody_has(tmp_path):
     hosts = [f"10.0.1.{host}" for host in range(1, 101)]
     questions = [arp(STRANGER, host) for host in hosts]

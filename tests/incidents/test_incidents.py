@@ -71,7 +71,7 @@ def test_floods(tmp_path):
 @pytest.mark.parametrize(
     "requests",
     [
-        [modbus(f"{code:02x}00000001", code) for code in range(1, 127)],
+        [modbus(f"{code:02x}00000001", code) for code in range(1, 125)],  # 125 and 126 load a program
         [samples.read_registers(0, 1, unit, unit) for unit in range(1, 248)],
         [samples.read_registers(address, 1, address) for address in range(4000)],
     ],

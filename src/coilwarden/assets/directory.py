@@ -88,6 +88,12 @@ def _claim_to_hold(use: Use) -> tuple[bool, bool, int]:
     return not use.is_local, use.has_left, -use.last_us if use.is_learned else 0
 
 
+def _is_given_up(use: Use, users: dict[int, Use]) -> bool:
+    """A redundant pair of controllers swaps its two addresses at each switchover, so both keep both."""
+    partners = [each.machine for each in users.values() if each is not use]
+    return use.has_left and not any(other.address in each.own for each in partners for other in use.others())
+
+
 def as_text(letters: bytes) -> str:
     return " ".join(letters.decode(errors="replace").replace("\0", " ").split())[:MAX_TEXT_LETTERS]
 
@@ -265,7 +271,7 @@ class Directory:
         """With `only_seen`, less what it knows from a baseline alone."""
         self._update_times()
         rows = [
-            (address, use.machine.mac, use.first_us, use.last_us, use.vlan, use.traits, use.has_left)
+            (address, use.machine.mac, use.first_us, use.last_us, use.vlan, use.traits, _is_given_up(use, users))
             for address, users in self.uses.items()
             for use in users.values()
             if use.machine.is_seen or not only_seen

@@ -195,7 +195,7 @@ def _transports_of(entry: Mapping[str, Any]) -> list[int]:
 
 
 def _points_of(entry: Mapping[str, Any], areas: list[int]) -> list[_Points]:
-    """All that its address can mean. A number with an area is as on the wire, so an entry made for an event is exact."""
+    """All that its address can mean. A number with an area is as on the wire, to keep an event's entry exact."""
     if "address" not in entry:
         if "count" in entry:
             raise InputError("a count needs an address.")

@@ -124,7 +124,10 @@ class Owners:
             return []
         if not owner.is_learned and use.first_us - owner.first_us < SETTLED_US:
             return []
-        return self._accuse(use, owner, RELAYED, sighting, sighting.target) if self._keeps_on(use, sighting) else []
+        # One request can be a whole attack, and any odd hop limit makes it look passed on.
+        if self._keeps_on(use, sighting) or (owner.is_learned and sighting.traits & MASTER):
+            return self._accuse(use, owner, RELAYED, sighting, sighting.target)
+        return []
 
     def _keeps_on(self, use: Use, sighting: Sighting) -> bool:
         """A host that forwards by mistake passes on a stray copy now and then, beside the owner's own packets."""
