@@ -1,5 +1,6 @@
 """What was not judged is part of the verdict."""
 
+import bz2
 import gzip
 import struct
 
@@ -199,13 +200,14 @@ WHOLE = capture(plant(20))
         (WHOLE, 0, 0),
         (WHOLE[:-10], 0, 0),
         (gzip.compress(WHOLE)[:-30], 0, 0),
+        (bz2.compress(WHOLE[:2000]) + bz2.compress(WHOLE[2000:])[:-30], 0, 3),
         (WHOLE[:500] + b"\xff" * 200 + WHOLE[700:], 0, 3),
         (capture(link_frames(0x88A4)), 3, 3),
         (capture([]), 0, 3),
         (capture(datagrams(9600, 1)), 0, 3),
         (capture(datagrams(9600, 1) + STOP), 0, 1),
     ],
-    ids=["whole", "cut off", "cut archive", "damaged", "none judged", "empty", "blind spot", "found"],
+    ids=["whole", "cut off", "cut archive", "cut block", "damaged", "none judged", "empty", "blind spot", "found"],
 )
 def test_the_exit_status(content, plain, with_fail_on, tmp_path):
     path = saved(tmp_path, content)

@@ -18,6 +18,7 @@ _MAGICS = {
     "lzma": rb"\xfd7zXZ\x00",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
 }
+_IN_BLOCKS = (_ZSTANDARD, "bz2")  # a cut takes thousands of packets or rows with it, so it is damage
 _ENDINGS = {".gz": "gzip", ".zst": _ZSTANDARD, ".zstd": _ZSTANDARD, ".xz": "lzma", ".bz2": "bz2"}
 
 
@@ -41,6 +42,7 @@ class Unpacked(io.BufferedIOBase):
     """Each library has errors of its own for damage. Here they are one."""
 
     def __init__(self, compression: str, open_packed: Callable[[], IO[bytes]]) -> None:
+        self._has_blocks = compression in _IN_BLOCKS
         self._packed = open_packed()
         self._stream = import_module(compression).open(self._packed)
 
@@ -53,11 +55,12 @@ class Unpacked(io.BufferedIOBase):
     def read1(self, size: int = -1) -> bytes:
         return self._unpack(self._stream.read1, size)
 
-    @staticmethod
-    def _unpack(read: Callable[[Any], bytes], size: int | None) -> bytes:
+    def _unpack(self, read: Callable[[Any], bytes], size: int | None) -> bytes:
         try:
             return read(size)
         except Exception as error:
+            if self._has_blocks and isinstance(error, EOFError):
+                raise UnpackingError("its last block is not whole") from None
             raise UnpackingError(str(error) or "it asks for too much memory") from error
 
     def close(self) -> None:
