@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, time, timedelta, tzinfo
 from pathlib import Path
@@ -204,7 +204,8 @@ def _points_of(entry: Mapping[str, Any], areas: list[int]) -> list[_Points]:
     count = _whole(entry, "count") if "count" in entry else None
     if isinstance(given, str):
         block = _whole(entry, "block") if "block" in entry else 0
-        places = [place for area in areas or [None] for place in places_of(given, area, block)]
+        possible: Sequence[int | None] = areas or (None,)
+        places = [place for area in possible for place in places_of(given, area, block)]
         on_the_wire = []
     else:
         on_the_wire = [_Points(_whole(entry, "address"), 1 if count is None else count)]

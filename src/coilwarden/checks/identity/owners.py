@@ -25,6 +25,7 @@ MAX_IMPOSTORS = MAX_LEASES = MAX_WAITING = 4096
 MAX_VICTIMS = 256  # of one impostor
 SETTLED_US = 60 * SECOND_US  # a router's copies of an address's packets turn up within this of the address itself
 RELAYED_SIGHTINGS = 3
+COPY_US = SECOND_US // 4  # a stray copy of a packet follows it within this
 RECENT_US = 600 * SECOND_US
 PROXY_WAIT_US = 2 * SECOND_US  # for a machine that answers for another to show that it is a router
 ADOPTION_US = 86_400 * SECOND_US  # after which a new card that nobody contests owns its address, unless one is learned
@@ -125,7 +126,8 @@ class Owners:
         if not owner.is_learned and use.first_us - owner.first_us < SETTLED_US:
             return []
         # One request can be a whole attack, and any odd hop limit makes it look passed on.
-        if self._keeps_on(use, sighting) or (owner.is_learned and sighting.traits & MASTER):
+        is_no_copy = sighting.other_mac == owner.machine.mac and sighting.time_us - sighting.other_us > COPY_US
+        if self._keeps_on(use, sighting) or (owner.is_learned and sighting.traits & MASTER and is_no_copy):
             return self._accuse(use, owner, RELAYED, sighting, sighting.target)
         return []
 
