@@ -69,6 +69,9 @@ class Tracker:
             return None
         if about_its_point := self._incident_about_point(run):
             self._append(run, about_its_point)
+            joinable = self._joinable.setdefault(about_its_point.source, [])
+            if about_its_point not in joinable:
+                joinable.append(about_its_point)
         else:
             self._place(run)
         return run
