@@ -183,6 +183,22 @@ def test_a_steady_column_that_loses_its_last_decimal_is_not_stuck():
     assert coilwarden.detect(table[2000:].with_columns(_decimals(1)), model).alerts == []
 
 
+def test_a_small_value_that_is_rounded_to_zero_is_in_range():
+    table = linked(3000).with_columns(small=pl.col("noise") / 200).with_columns(_decimals(4))
+    model = coilwarden.learn(table[:2000])
+    assert coilwarden.detect(table[2000:].with_columns(_decimals(1)), model).alerts == []
+
+
+@pytest.mark.parametrize(("learned_every", "every"), [(1, 2), (1, 4), (2, 1), (4, 1)])
+def test_an_export_with_another_interval_is_no_attack(learned_every, every):
+    swing = np.sin(np.arange(3000) / 3) + np.random.default_rng(1).normal(0, 0.01, 3000)
+    table = linked(3000).with_columns(swing=swing)
+    model = coilwarden.learn(table[:2000].gather_every(learned_every))
+    later = table[2000:2400].gather_every(every)
+    assert not flags(later, model).any()
+    assert flags(shifted(later, "total", np.full(len(later), 0.6)), model).mean() > 0.9
+
+
 def test_a_fault_that_now_and_then_leaves_the_range_is_one_incident(linked_model):
     rows = np.arange(1000)
     table = shifted(linked(3000)[2000:], "total", 0.3 * (rows >= 100) + 9 * (rows % 200 == 150))

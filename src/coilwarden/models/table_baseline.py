@@ -101,6 +101,9 @@ class _TableDetector(Detector):
     def origins(self) -> list[Origin]:
         return [check.origin for check in self._checks]
 
+    def counters(self) -> dict[str, int]:
+        return {cause: count for check in self._checks for cause, count in check.counters().items()}
+
     def hits(self) -> Array:
         hits = self._hits
         self._hits = hits[:0]

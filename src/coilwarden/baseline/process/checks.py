@@ -118,6 +118,9 @@ class ProcessCheck(ReadingCheck):
         _score_readings(self._model.points, self._targets, _NO_EXCESS, _NO_SNAPSHOTS, readings, ranges, memory)
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
+    def counters(self) -> dict[str, int]:
+        return {"readings further apart than those learned, so judged without their past": self._taker.slow_cycles}
+
     def _remember(self, chunk: _Chunk) -> None:
         while self._recent and self._recent_snapshots - len(self._recent[0].snapshots.heads) >= PLOTTED_SNAPSHOTS:
             self._recent_snapshots -= len(self._recent.popleft().snapshots.heads)

@@ -25,6 +25,7 @@ from coilwarden.traffic.views import FLOAT, view_points, viewed, word_points
 CHUNK_SNAPSHOTS = 256
 CHUNK_VALUES = 1 << 17  # so that a chunk stays in the processor's cache
 LONGEST_PAUSE = 5  # in cycles. After a longer one, the past says nothing about the present
+PACE_GAPS = 6  # so many long or short gaps in a row are another pace than was learned, and no jitter
 
 # Points stand in the order of their areas, and within one, of their addresses.
 POINT = layout(
@@ -48,7 +49,18 @@ SNAPSHOT = layout(
     after_pause="?",
 )
 _LATEST = layout(value="f8", cycle="i8", first_us="i8", number="i8")
-_CLOCK = layout(cycle="i8", ended_us="i8", read_us="i8", number="i8", changed="?", paused="?")
+_CLOCK = layout(
+    cycle="i8",
+    ended_us="i8",
+    read_us="i8",
+    number="i8",
+    paced_us="i8",  # when the pacer was last read
+    long_gaps="i8",  # in a row, between any readings
+    short_gaps="i8",  # in a row, between the pacer's
+    slow_cycles="i8",
+    changed="?",
+    paused="?",
+)
 _RANGE = layout(first="i4", end="i4")
 
 
@@ -168,11 +180,26 @@ def _end_cycle(state: _State, row: int, out: Snapshots, count: int) -> int:
 
 @subkernel
 def _comes_round(state: _State, own: Struct, time_us: int) -> bool:
+    clock = state.clocks[0]
     for number in range(own.first, own.end):
-        if state.latest[number].cycle == state.clocks[0].cycle:
-            cycles = 1.5 if state.points[number].fast else 0.75
+        if state.latest[number].cycle == clock.cycle:
+            cycles = 1.5 if state.points[number].fast or clock.short_gaps > PACE_GAPS else 0.75
             return time_us - state.latest[number].first_us >= cycles * state.cycle_us
     return False
+
+
+@subkernel
+def _pacer_ends_cycle(state: _State, time_us: int) -> bool:
+    """At a faster pace, only the reading nearest to the end of a whole cycle does."""
+    clock = state.clocks[0]
+    gap_us = abs(time_us - clock.paced_us)
+    if 3 * gap_us < 2 * state.cycle_us:
+        clock.short_gaps += gap_us > 0
+    elif clock.paced_us:
+        clock.short_gaps = 0
+    clock.paced_us = time_us
+    early_us = gap_us if clock.short_gaps > PACE_GAPS else state.cycle_us
+    return abs(time_us - clock.ended_us) >= state.cycle_us - early_us / 2
 
 
 @kernel
@@ -185,17 +212,25 @@ def _take(state: _State, readings: Readings, ranges: Array, start: int, out: Sna
         head = readings.heads[row]
         if own.first == own.end:
             continue
-        cycles = abs(head.time_us - clock.read_us) // state.cycle_us
-        paused = cycles > LONGEST_PAUSE or not clock.cycle
+        gap_us = abs(head.time_us - clock.read_us)
+        cycles = gap_us // state.cycle_us
+        is_long = clock.cycle > 0 and 2 * gap_us > 3 * state.cycle_us
+        is_slow = is_long and clock.long_gaps >= PACE_GAPS
+        paused = cycles > LONGEST_PAUSE or is_slow or not clock.cycle
         if count + 2 > len(out.heads) or (paused and count):
             return row, count
+        clock.slow_cycles += is_long and clock.long_gaps > PACE_GAPS
+        if is_long:
+            clock.long_gaps += 1
+        elif 2 * gap_us >= state.cycle_us and clock.cycle:
+            clock.long_gaps = 0
         if paused:
             clock.cycle += 1 + (cycles if clock.cycle else 0)
             clock.ended_us = head.time_us - state.cycle_us
             clock.paused = True
         elif _comes_round(state, own, head.time_us):
             count = _end_cycle(state, row, out, count)
-        if _read(state, readings, head, own) and 2 * abs(head.time_us - clock.ended_us) >= state.cycle_us:
+        if _read(state, readings, head, own) and _pacer_ends_cycle(state, head.time_us):
             count = _end_cycle(state, row, out, count)
     return len(ranges), count
 
@@ -206,8 +241,14 @@ class SnapshotTaker:
     def __init__(self, points: Array, pacer: int, cycle_us: int) -> None:
         latest = np.zeros(len(points), _LATEST)
         latest["value"] = np.nan
-        self._state = _State(points, latest, np.zeros(1, _CLOCK), pacer, cycle_us)
+        clocks = np.zeros(1, _CLOCK)
+        clocks["long_gaps"] = clocks["short_gaps"] = PACE_GAPS  # the input may have another pace from its start
+        self._state = _State(points, latest, clocks, pacer, cycle_us)
         self.index = PointIndex(points)
+
+    @property
+    def slow_cycles(self) -> int:
+        return int(self._state.clocks["slow_cycles"][0])
 
     def take(self, readings: Readings, ranges: Array) -> Iterator[Snapshots]:
         """In chunks with no pause inside. `ranges` are what the index gives for the readings."""

@@ -134,4 +134,6 @@ class PrecisionMatcher:
         is_lost = (decimals > _SILENT) & (decimals <= places) & (places < learned_places) & (kept[1] < _DIGITS)
         lost = np.zeros(places.shape)
         lost[is_lost] = 10.0 ** -places[is_lost].astype(np.float64) / 2
-        return lost
+        # A zero has no digits to tell by, and may be any value that is too small for the decimals kept.
+        is_rounded_away = (decimals == _SILENT) & (kept[0] > _SILENT) & (kept[0] < self._decimals[columns, None])
+        return np.where(is_rounded_away & is_lost.any(0), 10.0 ** -kept[0].astype(np.float64) / 2, lost)
