@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-import timeit
 import urllib.request
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,12 +17,21 @@ import numpy as np
 from inputs import real_captures, rounds
 
 import coilwarden
+from coilwarden.assets.inventory import Device, Inventory, Link
+from coilwarden.dashboard.app import dashboard_app
+from coilwarden.dashboard.serving import open_listener, serving
 from coilwarden.sensor.health import Health
+from coilwarden.sensor.plant_facts import Learned
 from coilwarden.sensor.store import Store, Update
 from coilwarden.simulator.network import Connection, modbus_frame
 from coilwarden.wire import pcap
 
 ALERTS = 200
+PAGES = (
+    *("", "?severity=critical", "?page=1500", "?text=10.0.0.9", "?text=10.0.3.0/24", "?text=10.0.0.0/8"),
+    *("?text=nothing", "?text=told", "overview", "incident/000000000007", "inventory", "inventory?text=10.0.3.0/24"),
+    *("device/10.0.0.9", "baseline", "history", "metrics"),
+)
 
 
 @contextmanager
@@ -106,26 +114,46 @@ def endurance(bench, packets=50_000_000):
     print(f"Resident MB after each tenth: {marks}; {store.search()[1]:,} incidents stored")
 
 
-def dashboard(bench, incidents=100_000):
+def _full_store(bench, incidents, devices):
+    """Real incidents, copied onto a made-up plant in which each device has two links."""
     found = coilwarden.detect(bench.data / "captures" / "ordinary" / "dnp3_zeek.pcap").incidents
-    copies = (replace(found[at % len(found)], id=f"{at:012x}", last_us=at * 10**6) for at in range(incidents))
-    Store(path := bench.scratch / "full.db", create=True).put(map(Update, copies))
+    addresses = [f"10.0.{at // 250}.{at % 250 + 1}" for at in range(devices)]
+
+    def copy(at):
+        incident = found[at % len(found)]
+        target = addresses[at % devices]
+        events = [replace(event, target=target) for event in incident.events]
+        return replace(incident, id=f"{at:012x}", last_us=(at + 1) * 10**6, targets=[target], events=events)
+
+    store = Store(bench.scratch / "full.db", create=True)
+    store.put(Update(copy(at)) for at in range(incidents))
+    links = [
+        Link(addresses[at // 100 * 100 + master], address, "Modbus (TCP 502)", 1, True)
+        for at, address in enumerate(addresses)
+        for master in range(2)
+    ]
+    inventory = Inventory([Device(address, roles=["Modbus device"], first_us=10**6) for address in addresses], links)
+    store.set_fact("learned", Learned({"watched for": "1 day"}, [], inventory))
+    return store, inventory
+
+
+def dashboard(bench, incidents=100_000, devices=5000):
+    """CPU time of server and client. The inventory changes before each request, so no page finds it decoded."""
+    store, inventory = _full_store(bench, incidents, devices)
+    listener = open_listener("127.0.0.1:0", None)
+    guard, query = listener.guard(store.path)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with started(b"http://", "dashboard", path, "--listen", "0") as process:
-        address, _, token = process.said.split()[-1].partition("?token=")
-        opener.addheaders = [("Authorization", f"Bearer {token}")]
-        for page in (
-            "",
-            "?severity=critical",
-            "?text=10.0.0.9",
-            "?text=nothing",
-            "?page=1500",
-            "incident/000000000007",
-            "metrics",
-        ):
-            url = address + page
-            took_s = np.median(timeit.repeat(lambda url=url: opener.open(url).read(), number=1, repeat=7))
-            print(f"{incidents:,} incidents, /{page}: {1000 * took_s:.0f} ms")
+    opener.addheaders = [("Authorization", f"Bearer {query.partition('=')[2]}")]
+    with listener.socket, serving(dashboard_app(store, guard), listener.socket) as address:
+        for page in PAGES:
+            took_s = []
+            for _ in range(7):
+                inventory.devices[0].last_us += 1
+                store.set_fact("inventory", inventory)
+                start_s = time.process_time()
+                opener.open(address + page).read()
+                took_s.append(time.process_time() - start_s)
+            print(f"{incidents:,} incidents, {devices:,} devices, /{page}: {1000 * np.median(took_s):.0f} ms")
 
 
 PARTS = [delay, endurance, dashboard]
