@@ -2,17 +2,16 @@
 
 import os
 import tomllib
-from dataclasses import replace
 
 import pytest
 import samples
-from live import eventually, fetch, running, stop_command, watching
+from live import eventually, fetch, free_port, running, stop_command, watching
 from prometheus_client.parser import text_string_to_metric_families
-from samples import MASTER, STRANGER, saved
+from samples import MASTER, STRANGER
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
+from stored import incident, visiting
 
-import coilwarden
 from coilwarden.sensor.store import Store, Update
 
 TOKEN = "a-token-of-enough-letters"
@@ -93,8 +92,7 @@ def test_an_operators_round(browser, tmp_path):
 
 @pytest.fixture
 def stored(tmp_path):
-    (incident,) = coilwarden.detect(saved(tmp_path, stop_command(STRANGER))).incidents
-    rows = (Update(replace(incident, id=f"i{number}", last_us=incident.last_us + number)) for number in range(120))
+    rows = (Update(incident(number)) for number in range(120))
     Store(tmp_path / "store.db", create=True).put(rows)
     return tmp_path
 
@@ -123,6 +121,28 @@ def test_a_token(stored, browser):
         eventually(lambda: "120 incidents" in text_of(browser, "list"))
         assert (TOKEN in served.said, browser.execute_script("return document.cookie")) == (False, "")
         browser.get("about:blank")
+
+
+@pytest.mark.slow
+def test_choosing_by_keyboard_outlasts_a_refresh_and_a_restart_asks_to_sign_in(browser, tmp_path):
+    store = Store(tmp_path / "store.db", create=True)
+    store.put(Update(incident(number)) for number in range(3))
+    listen = f"127.0.0.1:{free_port()}"
+    with visiting(store, listen) as first:
+        browser.get(f"{first.url}/?state=any&token={first.token}")
+        ActionChains(browser).send_keys("jxjjx").perform()
+        store.put([Update(incident(3))])
+        eventually(lambda: "4 incidents" in text_of(browser, "list"))
+        press(browser, "bulk-acknowledge")
+        eventually(lambda: "acknowledged" in text_of(browser, "list"))
+        assert {row.id for row in store.search(state="acknowledged")[0]} == {"i0", "i2"}
+    eventually(lambda: browser.find_element(By.ID, "offline").is_displayed())
+    assert not browser.find_element(By.ID, "health").is_displayed()
+    with visiting(store, listen):
+        eventually(lambda: browser.find_elements(By.ID, "token"))[0].send_keys(first.token + Keys.ENTER)
+        eventually(lambda: "4 incidents" in text_of(browser, "list"))
+        browser.get("about:blank")
+    browser.get_log("browser")
 
 
 def test_the_live_demo(browser, tmp_path):

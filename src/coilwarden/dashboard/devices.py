@@ -24,10 +24,10 @@ from coilwarden.tables.writer import csv_bytes
 from coilwarden.traffic.commands import ACTION_OF_EFFECT, COMMAND_OF_EFFECT
 from coilwarden.traffic.devices import parse_device
 
-DEVICE_ROWS = 200
+DEVICE_ROWS = 100
 LINK_ROWS = 600
 POINT_ROWS = 100
-MAX_TOLD = 25  # of a device's incidents, and of its engineering actions
+MAX_TOLD = 10  # of a device's incidents, and of its engineering actions
 MAX_MARKED_INCIDENTS = 500
 MAX_MARKED_LINKS = 2000
 _ENGINEERING = {kind.name for kind in (COMMAND_OF_EFFECT | ACTION_OF_EFFECT).values()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import secrets
@@ -111,9 +112,11 @@ def serving(app: Any, listener: socket.socket) -> Iterator[str]:
     server = uvicorn.Server(config)
     host, port, *_ = listener.getsockname()
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    gc.freeze()  # or a page of a large plant sets off collections that walk every library, and takes twice as long
     thread.start()
     try:
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}/"
     finally:
         server.should_exit = True
         thread.join(5)
+        gc.unfreeze()

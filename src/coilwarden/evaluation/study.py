@@ -27,6 +27,7 @@ from coilwarden.models.table_baseline import CLASS_NAMES
 from coilwarden.tables.schema import Table
 
 log = logging.getLogger("coilwarden")
+_COMPARED = ("accuracy", "macro_f1", "errors", "always_normal_accuracy", "spread", "folds")
 _LIBRARIES = (
     "coilwarden",
     "numpy",
@@ -106,6 +107,12 @@ def summarise(table: Table, outcomes: dict[str, list[Outcome]], split: dict[str,
         )
 
     results = [measure(name, *fairly(each)) | recall_by_class(table, each) for name, each in outcomes.items()]
+    if baseline := next((each for each in outcomes.values() if each[0].two_classes), None):
+        for result, (name, each) in zip(results, outcomes.items(), strict=True):
+            if not each[0].two_classes:
+                common_table, own, _ = fairly(each, baseline)
+                measures = measure(name, common_table, own)
+                result["in_two_classes"] = {key: measures[key] for key in _COMPARED}
     pairs = itertools.combinations(outcomes, 2)
     summary = {
         "results": results,

@@ -105,14 +105,14 @@ def trend(values: list[float]) -> str:
     return " ".join(f"{across(at)},{height(value)}" for at, value in enumerate(values))
 
 
-def timeline(timed: Sequence[Incident | Event]) -> dict[str, Any]:
-    scale, ticks = _time_axis(min(each.first_us for each in timed), max(each.last_us for each in timed), 80)
-    lanes = {
-        name: 22 + 30 * at
-        for at, name in enumerate(name for name in reversed(SEVERITIES) if any(each.severity == name for each in timed))
-    }
+def timeline(timed: Sequence[Incident | Event], lanes_by: str) -> dict[str, Any]:
+    """With a lane for each "severity" or each "kind", the gravest first."""
+    names = dict.fromkeys(getattr(each, lanes_by) for each in sorted(timed, key=lambda each: -each.level))
+    lanes = {name: 22 + 30 * at for at, name in enumerate(names)}
+    left = 30 + 11 * max(map(len, names))
+    scale, ticks = _time_axis(min(each.first_us for each in timed), max(each.last_us for each in timed), left)
     bars = [
-        (each, scale(each.first_us) - 3, scale(each.last_us) - scale(each.first_us) + 6, lanes[each.severity])
+        (each, scale(each.first_us) - 3, scale(each.last_us) - scale(each.first_us) + 6, lanes[getattr(each, lanes_by)])
         for each in timed
     ]
     return {"lanes": lanes, "ticks": ticks, "bars": bars, "bottom": 12 + 30 * len(lanes)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
+from coilwarden.assets.searching import address_order
 from coilwarden.base.wording import listed
 from coilwarden.incidents.incident import Incident
 from coilwarden.report.tables import TextTable
@@ -16,7 +17,7 @@ MAX_SUMMED_DEVICES = 10
 def _gravest_first(groups: Mapping[str, list[Incident]]) -> list[tuple[str, str, list[Incident]]]:
     """Each with its highest severity."""
     levels = {name: max(each.level for each in incidents) for name, incidents in groups.items()}
-    names = sorted(groups, key=lambda name: (-levels[name], -len(groups[name]), name))
+    names = sorted(groups, key=lambda name: (-levels[name], -len(groups[name]), address_order(name)))
     return [(name, SEVERITIES[levels[name]], groups[name]) for name in names]
 
 

@@ -14,7 +14,7 @@ from coilwarden.incidents.incident import Incident
 from coilwarden.report.drawings import WIDTH
 
 MAX_DETAILED_DEVICES = 30  # with more, devices are small, and only an incident's links are drawn one by one
-MAX_MAPPED_DEVICES = 600
+MAX_MAPPED_DEVICES = 500
 MAX_ALARMED_DEVICES = 5000  # those of incidents are drawn even past the usual limit
 GROUPINGS: dict[str, Callable[[Device], str]] = {
     "network": lambda device: network_of(device.address) or "No IP address",
@@ -61,8 +61,12 @@ def alarms_of(incidents: Iterable[Incident]) -> list[Alarm]:
 
 
 def _styled_links(inventory: Inventory, alarms: list[Alarm]) -> dict[Pair, str]:
-    links = {(link.source, link.target): "other" for link in inventory.links}
-    links |= {(link.source, link.target): "industrial" for link in inventory.links if link.industrial}
+    links: dict[Pair, str] = {}
+    for link in inventory.links:
+        if link.industrial:
+            links[link.source, link.target] = "industrial"
+        else:
+            links.setdefault((link.source, link.target), "other")
     for source, target in alarms:
         if source and target:
             is_reversed = (target, source) in links and (source, target) not in links

@@ -45,37 +45,33 @@ class Section:
 
 
 def _details(title: str, name: str, result: Summary) -> Section:
-    figures = [
-        Plot(
-            f"{name}-confusion",
-            "Confusion matrix. Shading is the share of each true class.",
-            plots.confusion_matrix(result),
-        ),
-        Plot(
-            f"{name}-roc",
-            "ROC curves, each class against the rest, with their areas.",
-            plots.class_curves(result, "roc"),
-        ),
-        Plot(
-            f"{name}-precision-recall",
-            "Precision against recall, with average precision.",
-            plots.class_curves(result, "precision_recall"),
-        ),
-    ]
-    if any("history" in fold for fold in result["folds"]):
+    is_wide = len(result["confusion"]["classes"]) > plots.MANY_CLASSES
+    caption = "Confusion matrix. Shading is the share of each true class."
+    figures = [Plot(f"{name}-confusion", caption, plots.confusion_matrix(result), is_wide)]
+    points = []
+    if any(measures["curves"] for measures in result["per_class"].values()):
+        caption = "ROC curves, each class against the rest, with their areas."
+        figures.append(Plot(f"{name}-roc", caption, plots.class_curves(result, "roc"), is_wide))
+        caption = "Precision against recall, with average precision."
         figures.append(
-            Plot(
-                f"{name}-training",
-                "Training of the network, a line for each fold.",
-                plots.training_curves(result),
-                True,
-            )
+            Plot(f"{name}-precision-recall", caption, plots.class_curves(result, "precision_recall"), is_wide)
         )
-    return Section(title, [tables.per_class(result)], figures)
+    else:
+        points.append("The test rows are all of one class, so there are no curves to draw.")
+    epochs = max(len(fold.get("history", ())) for fold in result["folds"])
+    if epochs > 1:
+        caption = "Training of the network, a line for each fold."
+        figures.append(Plot(f"{name}-training", caption, plots.training_curves(result), True))
+    elif epochs:
+        points.append("The network trained for one epoch, so there is no training curve to draw.")
+    return Section(title, [tables.per_class(result)], figures, points)
 
 
 def _comparison(name: str, results: list[Summary]) -> list[Plot]:
     caption = "Diamonds are all test rows together, and dots single folds."
+    if tables.are_mixed(results):
+        caption += " Only attack or normal counts, for every detector."
+        results = list(map(tables.in_two_classes, results))
     return [Plot(name, caption, plots.comparison(results), True)] if len(results) > 1 else []
 
 

@@ -63,23 +63,39 @@ def verdict(summary: Summary) -> list[str]:
     return by_attack + (_row_verdict(summary) if summary["results"] else [])
 
 
+def are_mixed(results: list[Summary]) -> bool:
+    """Whether some name classes and others only tell attack from normal."""
+    return any("in_two_classes" in result for result in results)
+
+
+def in_two_classes(result: Summary) -> Summary:
+    return result | result.get("in_two_classes", {})
+
+
+def _lead(pair: Summary, name: str) -> str:
+    """Of the detector with this name, over the pair's other."""
+    other = pair["second" if pair["first"] == name else "first"]
+    gap = pair["accuracy"]
+    task = " at telling attack from normal" if pair["two_classes"] else ""
+    points = 100 * (gap["difference"] if pair["first"] == name else -gap["difference"])
+    if not points:
+        return f"It is level with {other}{task}."
+    amount = f"{abs(points):.2f}" if abs(points) >= 0.005 else "less than 0.01"
+    doubt = "" if gap["low"] > 0 or gap["high"] < 0 else ", which could be chance"
+    return f"It is {amount} points {'ahead of' if points > 0 else 'behind'} {other}{task}{doubt}."
+
+
 def _row_verdict(summary: Summary) -> list[str]:
-    best = max(summary["results"], key=lambda result: result["accuracy"])
+    best = max(map(in_two_classes, summary["results"]), key=lambda result: result["accuracy"])
     name, alarms = best["detector"], best["false_alarm_rate"]
     lines = [
         f"{name} is right on {best['accuracy']:.2%} of {best['rows']:,} test rows, with macro-F1 {best['macro_f1']:.3f}"
         + ("." if alarms is None else f" and false alarms on {alarms:.2%} of the normal ones.")
         + f' Always answering "normal" scores {best["always_normal_accuracy"]:.2%}.'
     ]
-    for pair in summary["comparisons"]:
-        if name in (pair["first"], pair["second"]):
-            other, gap = pair["second" if pair["first"] == name else "first"], pair["accuracy"]
-            clear = gap["low"] > 0 or gap["high"] < 0
-            lines.append(
-                f"It is {100 * abs(gap['difference']):.2f} points ahead of {other}"
-                + " at telling attack from normal" * pair["two_classes"]
-                + ("." if clear else ", which could be chance.")
-            )
+    lines += [_lead(pair, name) for pair in summary["comparisons"] if name in (pair["first"], pair["second"])]
+    if are_mixed(summary["results"]):
+        lines.append("Beside a detector of anomalies, only attack or normal counts.")
     if (seeds := len(summary["split"]["seeds"])) > 1:
         lines.append(f"Counts are means over {seeds} seeds.")
     return [*lines, f"Split: {summary['split']['description']}."]
@@ -126,9 +142,12 @@ def overview(results: list[Summary], title: str = "Results") -> TextTable:
             _show(result["false_alarm_rate"], ".2%"),
             count_text(result["errors"]),
         ]
-        for result in results
+        for result in map(in_two_classes, results)
     ]
     notes = ["± is the standard deviation over folds and seeds."] * any(len(result["folds"]) > 1 for result in results)
+    if are_mixed(results):
+        naming = [f"{each['detector']} {each['accuracy']:.2%}" for each in results if "in_two_classes" in each]
+        notes.append(f"Only attack or normal counts here. Accuracy at naming the class: {', '.join(naming)}.")
     notes += [
         f"Look-ahead of {result['detector']}: {result['look_ahead']}."
         for result in results

@@ -121,6 +121,7 @@ class Sensor:
     def _take(self, batch: Traffic | Flows) -> None:
         if isinstance(batch, Traffic):
             self._publisher.packets.add(batch)
+            self._plant_facts.count(batch.frames["time_us"])
         self._judging.take(batch)
 
     def _restart_capture(self) -> bool:
@@ -181,7 +182,6 @@ class Sensor:
             self._faults.report_anew(TEST, MEDIUM)
         self._publish(now_s)
         self._keep_inventory(now_s)
-        self._plant_facts.count(self.monitor.tap.packets, self.monitor.tap.clock_us)
         self._plant_facts.keep(self._judging.baseline, self.monitor.check_set, now_s)
         if self._is_due("close", now_s) and clock_us:
             self._publisher.keep_within_limits(clock_us)

@@ -91,20 +91,18 @@ class PlantFacts:
     def __init__(self, writer: StoreWriter) -> None:
         self._writer = writer
         self._activity = writer.store.fact("activity", dict[int, int]) or {}  # packets, by the start of each step
-        self._counted_packets = 0
         self._worker = ThreadPoolExecutor(1)
         self._working: dict[str, Future[Any]] = {}
         self._described: CheckSet | None = None
         self._due_s = 0.0
 
-    def count(self, packets: int, clock_us: int) -> None:
-        if not clock_us:
-            return
-        start_s = clock_us // SECOND_US // ACTIVITY_STEP_S * ACTIVITY_STEP_S
-        self._activity[start_s] = self._activity.get(start_s, 0) + packets - self._counted_packets
-        self._counted_packets = packets
-        if len(self._activity) > MAX_ACTIVITY_STEPS:
-            del self._activity[next(iter(self._activity))]
+    def count(self, times_us: Array) -> None:
+        """Of packets."""
+        steps, counts = np.unique(times_us // (ACTIVITY_STEP_S * SECOND_US), return_counts=True)
+        for start_s, count in zip((steps * ACTIVITY_STEP_S).tolist(), counts.tolist(), strict=True):
+            self._activity[start_s] = self._activity.get(start_s, 0) + count
+            if len(self._activity) > MAX_ACTIVITY_STEPS:
+                del self._activity[next(iter(self._activity))]
 
     def keep(self, baseline: PlantBaseline | None, check_set: CheckSet, now_s: float) -> None:
         for name in [name for name, work in self._working.items() if work.done()]:

@@ -16,10 +16,12 @@ def note_devices(database: sqlite3.Connection, incident: str, devices: Iterable[
 
 def conditions(least_level: int, state: str | None, text: str, device: str | None) -> tuple[str, list[Any]]:
     """With their values. All the words of `text` must fit."""
-    clauses = ["level >= ?"]
+    # A plus keeps SQLite from a column's index. The devices' index, or one pass over the table, is far quicker.
+    plus = "+" if text or device else ""
+    clauses = [f"{plus}level >= ?"]
     values: list[Any] = [least_level]
     if state:
-        clauses.append("state = ?")
+        clauses.append(f"{plus}state = ?")
         values.append(state)
     if device:
         clauses.append("id IN (SELECT incident FROM involved WHERE device = ?)")

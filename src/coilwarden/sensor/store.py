@@ -201,8 +201,7 @@ class Store(History, Summaries, EditedTags):
     ) -> tuple[list[Row], int]:
         """The latest first, and how many there are in all."""
         where, values = conditions(least_level, state, text, device)
-        # With words, one pass over the table is far quicker than a visit to each row from an index.
-        table = "incidents NOT INDEXED" if "instr" in where and "involved" not in where else "incidents"
+        table = "incidents"
         total = self._value(f"SELECT count(*) FROM {table} WHERE {where}", *values)
         if total <= skip:
             return [], total
