@@ -96,7 +96,7 @@ def class_curves(result: Result, kind: str) -> Figure:
     drawn = {name: measures for name, measures in result["per_class"].items() if measures["curves"]}
     if len(drawn) > MANY_CLASSES:
         figure, axes = _figure(9, max(3.8, 0.18 * math.ceil(len(drawn) / 2)))
-        place = {"loc": "outside right upper", "ncols": 2}
+        place: Any = {"loc": "outside right upper", "ncols": 2}
     else:
         figure, axes = _figure(3.8, 3.2 + 0.18 * len(drawn))
         place = {"loc": "outside lower center"}
