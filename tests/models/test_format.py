@@ -4,15 +4,17 @@ import io
 import json
 import tracemalloc
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
+import samples
 from conftest import ROOT
 from numpy.lib import format as npy
 
 import coilwarden
 from coilwarden import InputError
+from coilwarden.assets.identities import Identities
 from coilwarden.base.arrays import Array, layout
 from coilwarden.models import archive
 from coilwarden.models.encoding import decode, encode
@@ -114,3 +116,10 @@ def test_a_bad_model_is_refused_before_it_takes_memory(name, change, message, tm
         assert tracemalloc.get_traced_memory()[1] < 100 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_baseline_that_heard_an_unanswered_arp_request_opens(tmp_path):
+    identities = Identities(most_unanswered={0x020000000001: 3})
+    learned = coilwarden.learn(samples.saved(tmp_path, samples.polling(30, lambda _: [1])))
+    coilwarden.save_model(replace(learned, identities=identities), tmp_path / "plant.model")
+    assert coilwarden.load_model(tmp_path / "plant.model").identities.most_unanswered == identities.most_unanswered

@@ -56,7 +56,9 @@ def _add_member(content: bytes | Array, path: str, members: dict[str, bytes]) ->
 
 def decode(description: Any, members: dict[str, bytes], kind: Any) -> Any:
     """Fields are matched by name. One that the file lacks has its default."""
-    model = msgspec.convert(_with_members(description, dict(members)), kind, dec_hook=lambda _, array: _as_array(array))
+    plain = _with_members(description, dict(members))
+    # JSON has made text of every key.
+    model = msgspec.convert(plain, kind, str_keys=True, dec_hook=lambda _, array: _as_array(array))
     arrays = list(_declared_arrays(model))
     if sum(getattr(owner, name).size * stored.layout.itemsize for owner, name, stored in arrays) > MAX_UNPACKED_BYTES:
         raise TooLargeError(f"has tables of more than the limit of {MAX_UNPACKED_BYTES >> 20} MB")
