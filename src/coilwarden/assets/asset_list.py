@@ -13,7 +13,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.assets.vendors import vendor_of
 from coilwarden.base.wording import moment_text
 from coilwarden.traffic import records
-from coilwarden.traffic.devices import DeviceKey, device_text, mac_text, parse_device
+from coilwarden.traffic.devices import MAC_MASK, DeviceKey, device_text, mac_text, parse_device
 from coilwarden.traffic.records import PROGRAM
 
 _FIELDS = {
@@ -35,7 +35,7 @@ _FIELD_OF_COLUMN = {"device": "address", "says": "description", "first_seen": "f
 def _role(device: Device, machine: Machine | None, is_programmer: bool) -> str | None:
     if is_programmer:
         return "engineering station"
-    if any(role.endswith(" device") for role in device.roles):
+    if any(role.endswith((" device", " publisher")) for role in device.roles):
         return "controller"
     if device.roles:
         return "HMI or server"
@@ -99,6 +99,9 @@ def with_identities(inventory: Inventory, census: Census, directory: Directory, 
     for machine in directory.machines.values():
         lister.add_machine(machine)
     programmers = set(census.requests["ends"]["source"][census.requests["operation"] == PROGRAM].tolist())
+    for key, device in lister.devices.items():
+        if device.roles and key[2] & MAC_MASK:  # it speaks only GOOSE or PROFINET, and so uses no address
+            lister.machine_of.setdefault(key, Machine(key[2] & MAC_MASK, 0, 0))
     devices = {key: device for key, device in lister.devices.items() if is_address(key) or key in lister.machine_of}
     for key, device in devices.items():
         own_machine, keys = lister.machine_of.get(key), [key, *lister.keys_of.get(key, ())]
