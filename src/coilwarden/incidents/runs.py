@@ -138,7 +138,7 @@ def _in_due_order(parts: list[Array]) -> Array:
 
 
 def _sample(hits: Array, at: int, excess: float, values: Array) -> Sample:
-    hit = hits[at].copy()
+    hit = np.frombuffer(bytearray(hits[at].tobytes()), hits.dtype)[0]  # far quicker than a copy field by field
     start = hit["first_written"]
     written = [] if start == ABSENT else values[start : start + min(hit["count"], MAX_WRITTEN)].tolist()
     return Sample(hit, excess, written)
