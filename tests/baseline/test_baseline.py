@@ -221,7 +221,7 @@ def test_a_gap_between_files_is_no_silence(an_hour, tmp_path):
 COMMANDS = {
     "dnp3": (EXCHANGES["dnp3"][:2], EXCHANGES["dnp3"][2][1], samples.dnp3("c012")),
     "iec104": (EXCHANGES["iec104"][:6], EXCHANGES["iec104"][6][1], samples.iec104(105, 6, "00000001")),
-    "s7comm": (EXCHANGES["s7comm"][:4], samples.s7(7, "0001120411410900", "ff0900020000"), samples.S7_STOP),
+    "s7comm": (EXCHANGES["s7comm"][:4], samples.s7(7, "0001120411411600", "ff0900020000"), samples.S7_STOP),
 }
 
 

@@ -91,7 +91,6 @@ def watch(
     heartbeat_s = parse_duration_s(heartbeat, "--heartbeat")
     receivers = [SyslogSink(url, form) for url in as_list(syslog)]
     notified_level = parse_severity(notify_severity or min_severity, "--notify-severity")
-    notified = notify_sinks(as_list(notify), notify_file, notified_level, parse_duration_s(digest, "--digest"))
     models = [] if model is None else [located(each) for each in as_list(model)]
     models = [Path(each) if isinstance(each, str) else each for each in models]
     learned = Path(store or DEFAULT_STORE).with_suffix(".model")
@@ -100,6 +99,7 @@ def watch(
     inputs = [stream, allow, rules, tags, token_file, notify_file, *(file for each in receivers for file in each.files)]
     inputs += [each for each in models if each != to_learn]
     check_outputs([*_store_files(store), alerts, to_learn], inputs)
+    notified = notify_sinks(as_list(notify), notify_file, notified_level, parse_duration_s(digest, "--digest"))
     requests = Requests(stop or threading.Event())
     with ExitStack() as stack:
         stack.enter_context(_signals(requests))
