@@ -73,7 +73,9 @@ def test_it_watches_and_serves(installed, simulated):
 
 
 def test_it_extracts_and_describes_every_protocol(installed, tmp_path):
-    capture = samples.saved(tmp_path, [frame for name in BY_NAME for frame in frames(name)])
+    # A minute apart, since three of them share their ports.
+    timed = [frame for minute, name in enumerate(BY_NAME) for frame in samples.at(60 * minute, frames(name))]
+    capture = samples.saved(tmp_path, timed)
     said = installed("extract", capture, "--flows", "flows.parquet", "--messages", "messages.csv").stderr
     assert [name for name in BY_NAME if name not in said] == []
     assert samples.DEVICE in installed("info", capture).stdout
