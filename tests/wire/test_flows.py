@@ -121,7 +121,8 @@ def test_a_flood_is_counted_pushes_out_no_working_connection_and_is_one_scan(tmp
     own = [row for batch in [*map(copied, tap.feed(content)), *map(copied, tap.finish())] for row in batch]
     assert own == [7]
     assert (tap.flows, tap.evictions(), tap.message_counts()) == (200_001, {"flows": 190_001}, {"modbus": 3})
-    (incident,) = coilwarden.detect(saved(tmp_path, content)).incidents
+    incident, full_table = coilwarden.detect(saved(tmp_path, content)).incidents
+    assert full_table.kind == "limit-reached"  # a slow scan could have hidden in it
     assert (incident.kind, incident.source, incident.count, incident.technique) == (
         "scan",
         STRANGER,

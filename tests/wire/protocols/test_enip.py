@@ -161,7 +161,7 @@ def test_services_equal_tsharks(name, captures):
         ("mode_change.pcap", ["stop"]),
         ("download.pcap", ["download", "restart", "stop"]),
         ("firmware.pcap.gz", ["firmware", "restart"]),
-        ("pccc.pcap.gz", ["mode-change", "stop"]),
+        ("pccc.pcap.gz", ["force", "mode-change", "stop", "upload"]),
         ("hmi.pcap", []),
     ],
 )
