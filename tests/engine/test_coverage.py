@@ -5,6 +5,7 @@ import gzip
 import struct
 
 import numpy as np
+import polars as pl
 import pytest
 import samples
 from conftest import ROOT, make_blobs
@@ -251,3 +252,13 @@ def test_a_table_has_coverage_too(tmp_path):
     assert coverage.decoded == len(make_blobs())
     assert coverage.complete
     assert "a spare sensor" in coverage.unmatched[0]
+
+
+def test_a_column_with_no_value_is_said_to_be_unjudged():
+    rows = make_blobs().drop("label")
+    baseline = coilwarden.learn(rows)
+    assert coilwarden.detect(rows, baseline).coverage.checks_off == []
+    emptied = rows.with_columns(speed=pl.lit(None, pl.Float64))
+    assert coilwarden.detect(emptied, baseline).coverage.checks_off == [
+        "Not judged, because no row has a value: speed."
+    ]

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from coilwarden.base.wording import listed
 from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.model import Model
 from coilwarden.engine.class_counts import ClassCounter, Scored
-from coilwarden.engine.coverage import Coverage
+from coilwarden.engine.coverage import MAX_TOLD, Coverage
 from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.engine.row_incidents import RowCauses, incidents_of
 from coilwarden.incidents.allow import Allowance, unmatched_remarks
@@ -51,6 +52,7 @@ class _Part:
     causes: list[OpenEvent]
     silenced: Counter[str]
     matched: set[str]  # entries of the allow-list
+    filled: set[int]  # the fields that had a value
     writer: TableWriter | None
 
 
@@ -65,6 +67,7 @@ def judge_tables(
 ) -> Detection:
     detection = Detection([], found)
     matched: set[str] = set()
+    checks_off: list[str] = []
     for name, model in models:
         if cause := model.declines_tables():
             detection.results.append(ModelResult(name, "none", found, declined=cause))
@@ -82,13 +85,21 @@ def judge_tables(
             continue
         _conclude(detection, name, model, parts, Tally(files=found.files, notes=found.notes.copy()), writer)
         matched.update(*(part.matched for part in parts))
-    detection.coverage = _coverage(detection, unmatched_remarks(allowances, matched))
+        if model.is_baseline and detection.tally.rows and (empty := _empty_columns(model, parts)):
+            checks_off.append(f"Not judged, because no row has a value: {listed(empty, MAX_TOLD)}.")
+    detection.coverage = _coverage(detection, checks_off, unmatched_remarks(allowances, matched))
     return detection
 
 
-def _coverage(detection: Detection, unmatched: list[str]) -> Coverage:
+def _empty_columns(model: Model[Any], parts: list[_Part]) -> list[str]:
+    filled = {field for part in parts for field in part.filled}
+    names = (column.name for field, (column, _) in enumerate(model.needs.fields()) if field not in filled)
+    return list(dict.fromkeys(names))
+
+
+def _coverage(detection: Detection, checks_off: list[str], unmatched: list[str]) -> Coverage:
     declined = [result.model for result in detection.results if result.declined]
-    checks_off = [f"Nothing was judged with {name}." for name in declined]
+    checks_off = [*(f"Nothing was judged with {name}." for name in declined), *checks_off]
     if len(declined) == len(detection.results):
         return Coverage("row", not_judged=detection.tally.rows, checks_off=checks_off)
     return Coverage("row", decoded=detection.tally.rows, checks_off=checks_off, unmatched=unmatched)
@@ -158,7 +169,9 @@ def _judge(job: _Job, sort: bool = False) -> _Part:
     for cause, count in run.detector.counters().items():
         tally.note(cause, count)
     allow = run.causes.allow
-    return _Part(tally, run.sample, run.findings, run.causes.finish(), allow.silenced, allow.matched, writer)
+    return _Part(
+        tally, run.sample, run.findings, run.causes.finish(), allow.silenced, allow.matched, run.filled, writer
+    )
 
 
 class _Run:
@@ -166,6 +179,7 @@ class _Run:
         self._model, self._reasons = job.model, job.reasons
         self.detector = job.model.scorer.start()
         self.sample = InputSample()
+        self.filled: set[int] = set()
         self.findings = ClassCounter(job.model.classes)
         self.causes = RowCauses(job.model, self.detector, job.allowances, tally.devices)
 
@@ -173,6 +187,8 @@ class _Run:
         seen = 0
         for records in batches:
             self.sample.add(records)
+            if len(self.filled) < records.values.shape[1]:
+                self.filled.update(np.flatnonzero(~np.isnan(records.values).all(0)).tolist())
             self.causes.expect(records)
             yield self._decide(self.detector.feed(records))
             seen += len(records)
