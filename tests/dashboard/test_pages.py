@@ -249,3 +249,13 @@ def test_a_report_has_what_went_on_in_its_period(store, ada):
 def test_too_long_a_report_is_refused(ada, monkeypatch):
     monkeypatch.setattr(period_report, "MAX_INCIDENTS", 100)
     assert "Choose a shorter period" in ada.get("/report", **{"from": "2024-01-01"}).text
+
+
+@pytest.mark.parametrize("other", ["00:00:23:00:00:01", "fe80::1"])
+def test_a_device_leads_to_the_incidents_of_its_other_addresses(store, ada, other):
+    relay = Device("10.0.0.7", mac="00:00:23:00:00:01", other_addresses=["fe80::1"])
+    store.set_fact("inventory", Inventory([relay]))
+    store.put([Update(incident(500, targets=[other]))])
+    text = ada.get("/device/10.0.0.7").text
+    assert f"1 under its address {other}" in text
+    assert "<p>None.</p>" not in text

@@ -110,6 +110,13 @@ def _chosen_point(visit: Visit, points: list[Point]) -> Point | None:
     return next((point for point in points if _place_text(point) == visit.given("point")), None)
 
 
+def _incidents_elsewhere(store: Store, device: Device, address: str) -> dict[str, int]:
+    """How many name each of the device's other addresses. Those of GOOSE, for one, name its MAC."""
+    addresses = (device.address, *device.other_addresses, device.mac)
+    counts = {other: store.search(most=0, device=other)[1] for other in addresses if other and other != address}
+    return {other: count for other, count in counts.items() if count}
+
+
 def device(visit: Visit) -> Response:
     store = visit.store
     address = visit.request.path_params["address"]
@@ -119,13 +126,15 @@ def device(visit: Visit) -> Response:
     points = _points(store, address)
     if address not in assets.by_address and not (total or around.links or points):
         raise HTTPException(404, "No such device has been seen.")
+    shown = assets.by_address.get(address, Device(address))
     return visit.page(
         "device",
         address=address,
-        device=assets.by_address.get(address, Device(address)),
+        device=shown,
         assets=assets,
         rows=rows,
         total=total,
+        elsewhere=_incidents_elsewhere(store, shown, address),
         engineering=store.done_to(address, _ENGINEERING, MAX_TOLD),
         links=visit.paged(ordered_links(around.links), DEVICE_ROWS, "links"),
         permissions=visit.paged(commands_first(around.permissions), DEVICE_ROWS, "requests"),
