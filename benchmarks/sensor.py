@@ -75,7 +75,7 @@ def delay(bench):
             write_all(process, pcap.file_header())
             sent_s, clock_us = {}, 1_700_000_000_000_000
             for number in range(ALERTS):
-                clock_us += 13_000_000  # far enough apart not to be taken for one event
+                clock_us += 40_000_000  # far enough apart not to be taken for a crowd
                 rogue = Connection(source := f"10.66.{number // 200}.{1 + number % 200}", "192.168.1.102", 502)
                 frames = [*rogue.open(), rogue.segment(True, modbus_frame(1, 1, bytes.fromhex("050002ff00")))]
                 sent_s[source] = time.monotonic()
