@@ -298,10 +298,14 @@ class Directory:
 
 def statements_of(traffic: Traffic) -> list[tuple[Attribute, int, int]]:
     """Each with its frame's number and time."""
+    if not len(traffic.statements):
+        return []
+    rows = np.flatnonzero(np.isin(traffic.messages["number"], traffic.statements["number"]))
+    last_first = traffic.messages[["number", "protocol", "unit"]][rows[::-1]].tolist()
+    speakers = {number: (protocol, unit) for number, protocol, unit in last_first}
     found = []
     for statement in traffic.statements:
-        message = traffic.messages[traffic.messages["number"] == statement["number"]][:1]
-        speaker = message[["protocol", "unit"]].tolist()[0] if len(message) else _SELF
+        speaker = speakers.get(int(statement["number"]), _SELF)
         text = as_text(statement["letters"][: statement["length"]].tobytes())
         attribute = Attribute(statement["device"].item(), int(statement["about"]), text, speaker)
         found.append((attribute, int(statement["number"]), int(statement["time_us"])))
