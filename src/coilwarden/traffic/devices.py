@@ -161,11 +161,6 @@ def same_device(one: Struct, other: Struct) -> bool:
 
 
 @subkernel
-def is_nobody(device: Struct) -> bool:
-    return not (device.high or device.low or device.link)
-
-
-@subkernel
 def set_device(device: Struct, high: int, low: int, link: int) -> None:
     device.high, device.low, device.link = high, low, link
 
