@@ -68,3 +68,17 @@ def test_real_devices_name_themselves(captures, tmp_path):
     assert "6ES7 315-2EH14-0AB0" in rows["order_number"][0]
     (switch,) = devices_of(captures / "protocols" / "lldp.pcap").values()
     assert switch.name
+
+
+@pytest.mark.parametrize(("has_baseline", "listed"), [(True, 0), (False, 2)])
+def test_an_inventory_that_is_not_wanted_is_left_out_only_beside_a_baseline(has_baseline, listed, tmp_path):
+    capture = saved(tmp_path, polling(30, lambda _: [1]))
+    baseline = coilwarden.learn(capture) if has_baseline else None
+    assert len(coilwarden.detect(capture, baseline, keep_inventory=False).inventory.devices) == listed
+
+
+@pytest.mark.parametrize(("port", "is_foreign"), [(502, False), (102, True)])
+def test_a_baseline_that_knows_no_connection_is_questioned(port, is_foreign, tmp_path):
+    baseline = coilwarden.learn(saved(tmp_path, polling(30, lambda _: [1])))
+    detection = coilwarden.detect(saved(tmp_path, conversation([(True, b"x")], port)), baseline, keep_inventory=False)
+    assert any("another network" in remark for remark in detection.remarks()) == is_foreign

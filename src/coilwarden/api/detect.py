@@ -61,12 +61,14 @@ def detect(
     reasons: bool = False,
     cluster: str | None = None,
     keep_scores: bool | None = None,
+    keep_inventory: bool = True,
 ) -> Detection:
     """Judge captures or tables with a model, a model's path or a list of these.
 
     "packaged" names the packaged flow model. With no model given, it judges tables, and gives a capture's scores.
     Unless they go to a file, the scores of a table are kept in memory, and those of a capture are not; `keep_scores`
-    overrides that. `reasons` adds them to the score of every attack row of a table.
+    overrides that. `reasons` adds them to the score of every attack row of a table. Without `keep_inventory`,
+    a capture's inventory is empty if there is a baseline and no report, which saves time and memory.
     """
     check_rate(false_alarm_rate)
     given = as_list(model or [])
@@ -99,8 +101,10 @@ def detect(
 
             if reasons:
                 raise InputError("--reasons is for tables. For a capture, the incidents give the reasons.")
+            has_baseline = any(each.is_baseline and not each.declines_captures() for _, each in models)
+            lists = keep_inventory or bool(report) or not has_baseline
             detection = judge_captures(
-                sources, tally, models, allowances, own_rules, names, port, writer, cluster, bool(report)
+                sources, tally, models, allowances, own_rules, names, port, writer, cluster, lists, bool(report)
             )
         else:
             from coilwarden.engine.tables import judge_tables

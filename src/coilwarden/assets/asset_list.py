@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import polars as pl
 
 from coilwarden.assets.census import Census
 from coilwarden.assets.directory import Directory, Machine, Use, is_address
-from coilwarden.assets.inventory import Device, Inventory
+from coilwarden.assets.identities import Identities
+from coilwarden.assets.inventory import Device, Inventory, Roster, permissions_of
 from coilwarden.assets.tags import Tags
 from coilwarden.assets.vendors import vendor_of
+from coilwarden.base.arrays import Array
 from coilwarden.base.wording import moment_text
 from coilwarden.traffic import records
-from coilwarden.traffic.devices import MAC_MASK, DeviceKey, device_text, mac_text, parse_device
+from coilwarden.traffic.devices import MAC_MASK, DeviceKey, device_text, mac_text
 from coilwarden.traffic.records import PROGRAM
 
 _FIELDS = {
@@ -50,16 +50,12 @@ def _seen(device: Device, first_us: int, last_us: int) -> None:
 
 
 class _Lister:
-    def __init__(self, inventory: Inventory, directory: Directory) -> None:
+    def __init__(self, roster: Roster, directory: Directory) -> None:
         self._directory = directory
-        self.devices = {parse_device(device.address): replace(device) for device in inventory.devices}
+        self._device = roster.device
+        self.devices = roster.devices
         self.keys_of: dict[DeviceKey, list[DeviceKey]] = {}  # the further keys of a device's machine
         self.machine_of: dict[DeviceKey, Machine] = {}
-
-    def _device(self, key: DeviceKey) -> Device:
-        if key not in self.devices:
-            self.devices[key] = Device(device_text(key))
-        return self.devices[key]
 
     def add_remote(self, use: Use) -> None:
         device = self._device(use.address)
@@ -90,9 +86,11 @@ class _Lister:
             _seen(own, use.first_us, use.last_us)
 
 
-def with_identities(inventory: Inventory, census: Census, directory: Directory, tags: Tags, vendors: bool) -> Inventory:
-    """`vendors` is whether to look them up, which takes a tenth of a second."""
-    lister = _Lister(inventory, directory)
+def list_assets(census: Census, identities: Identities, ports: Array, tags: Tags, in_detail: bool = True) -> Inventory:
+    """The detail is the permissions, and the vendors, whose list takes a tenth of a second to load."""
+    roster = Roster(census, ports, tags)
+    directory = Directory(identities)
+    lister = _Lister(roster, directory)
     for holder in filter(None, map(directory.holder_of, directory.uses)):
         if not holder.is_local:
             lister.add_remote(holder)
@@ -107,13 +105,14 @@ def with_identities(inventory: Inventory, census: Census, directory: Directory, 
         own_machine, keys = lister.machine_of.get(key), [key, *lister.keys_of.get(key, ())]
         for about, text in directory.attributes_of(keys).items():
             setattr(device, _FIELDS[about], text)
-        names = (tags.devices.get(device_text(each)) for each in keys)
-        device.name = next(filter(None, names), device.name)
+        if tags.devices:
+            names = (tags.devices.get(device_text(each)) for each in keys)
+            device.name = next(filter(None, names), device.name)
         device.role = _role(device, own_machine, key in programmers)
-        if vendors and own_machine and not device.vendor:
+        if in_detail and own_machine and not device.vendor:
             device.vendor = vendor_of(own_machine.mac)
     order = sorted(devices, key=lambda key: (not key[1], key[0] != 0, key))
-    return replace(inventory, devices=[devices[key] for key in order])
+    return Inventory([devices[key] for key in order], roster.links, permissions_of(census) if in_detail else [])
 
 
 def _cell(device: Device, column: str) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -90,49 +91,71 @@ def _add_once(items: list[str], item: str) -> None:
         items.append(item)
 
 
-def take_inventory(census: Census, ports: Array, tags: Tags, with_permissions: bool = True) -> Inventory:
-    devices: dict[DeviceKey, Device] = {}
+class Roster:
+    """The devices and links of a census. The devices are under their keys, and in no order."""
 
-    def device(address: DeviceKey, mac: int = 0) -> Device:
-        if address not in devices:
-            text = device_text(address)
-            devices[address] = Device(text, tags.devices.get(text))
-        if mac and not devices[address].mac:
-            devices[address].mac = mac_text(mac)
-        return devices[address]
+    def __init__(self, census: Census, ports: Array, tags: Tags) -> None:
+        self.devices: dict[DeviceKey, Device] = {}
+        self.links: list[Link] = []
+        self._tags = tags
+        self._spoken: set[tuple[DeviceKey, DeviceKey]] = set()  # pairs between which a message was decoded
+        self._protocol_on: dict[tuple[DeviceKey, int], int] = {}  # by device and port
+        self._add_polls(census.timings[census.timings["protocol"] > 0])
+        self._add_connections(census.links, ports)
 
-    spoken = set()
-    protocol_on: dict[tuple, int] = {}
-    links = []
-    polls = census.timings[census.timings["protocol"] > 0]
-    for (master, target, _, port, transport), protocol, of in polls[["ends", "protocol", "of"]].tolist():
-        title, is_frame = protocol_title(protocol), transport == ETHERNET
-        is_publisher = is_frame and is_group(*master)
-        for address, role in ((master, "master"), (target, "publisher" if is_publisher else "device")):
-            if not is_group(*address):
-                _add_once(device(address, address[2] & MAC_MASK).roles, f"{title} {role}")
-        spoken |= {(master, target), (target, master)}
-        protocol_on[target, port] = protocol
-        if is_frame and of in (REQUESTS, ANSWERS):  # frames make no connections, so the census has no link for them
-            sender, receiver = (master, target) if of == REQUESTS else (target, master)
-            links.append(Link(device_text(sender), device_text(receiver), title, 0, True))
-    columns = ["ends", "source_mac", "target_mac", "opened", "established"]
-    for ends, source_mac, target_mac, opened, established in census.links[columns].tolist():
-        source, target, _, port, transport = ends
-        client = device(source, source_mac)
-        service = service_name(transport, port, protocol_on.get((target, port)) or assumed_protocol(ports, port))
-        industrial = bool(ports[port])
-        if established:
-            server = device(target, target_mac)
+    def device(self, key: DeviceKey, mac: int = 0) -> Device:
+        device = self.devices.get(key)
+        if device is None:
+            text = device_text(key)
+            device = self.devices[key] = Device(text, self._tags.devices.get(text))
+        if mac and not device.mac:
+            device.mac = mac_text(mac)
+        return device
+
+    def _add_polls(self, polls: Array) -> None:
+        for (master, target, _, port, transport), protocol, of in polls[["ends", "protocol", "of"]].tolist():
+            title = protocol_title(protocol)
+            is_frame = transport == ETHERNET
+            self._spoken.update(((master, target), (target, master)))
+            self._protocol_on[target, port] = protocol
+            is_to_group = is_group(*master)
+            if not is_to_group:
+                _add_once(self.device(master, master[2] & MAC_MASK).roles, f"{title} master")
+            if not is_group(*target):
+                role = "publisher" if is_frame and is_to_group else "device"
+                _add_once(self.device(target, target[2] & MAC_MASK).roles, f"{title} {role}")
+            if is_frame and of in (REQUESTS, ANSWERS):  # frames make no connections, so the census has no link for them
+                sender, receiver = (master, target) if of == REQUESTS else (target, master)
+                self.links.append(Link(device_text(sender), device_text(receiver), title, 0, True))
+
+    def _add_connections(self, links: Array, ports: Array) -> None:
+        @cache
+        def service_on(transport: int, port: int, protocol: int | None) -> tuple[str, bool]:
+            return service_name(transport, port, protocol or assumed_protocol(ports, port)), bool(ports[port])
+
+        columns = ["ends", "source_mac", "target_mac", "opened", "established"]
+        for ends, source_mac, target_mac, opened, established in links[columns].tolist():
+            source, target, _, port, transport = ends
+            client = self.device(source, source_mac)
+            if not established and not is_group(*target):
+                continue
+            service, industrial = service_on(transport, port, self._protocol_on.get((target, port)))
+            self.links.append(Link(client.address, device_text(target), service, opened, industrial))
+            if not established:
+                continue
+            server = self.device(target, target_mac)
             _add_once(server.services, service)
-            if industrial and (source, target) not in spoken:
+            if industrial and (source, target) not in self._spoken:
                 _add_once(server.undecoded, service)
                 _add_once(server.roles, "industrial device")
                 _add_once(client.roles, "industrial client")
-        if established or is_group(*target):
-            links.append(Link(client.address, device_text(target), service, opened, industrial))
-    ordered = [devices[address] for address in sorted(devices, key=lambda address: (address[0] != 0, address))]
-    return Inventory(ordered, links, _permissions(census) if with_permissions else [])
+
+
+def take_inventory(census: Census, ports: Array, tags: Tags) -> Inventory:
+    """By address, where `list_assets` goes by machine."""
+    roster = Roster(census, ports, tags)
+    keys = sorted(roster.devices, key=lambda key: (key[0] != 0, key))
+    return Inventory([roster.devices[key] for key in keys], roster.links, permissions_of(census))
 
 
 def joined(inventories: list[Inventory]) -> Inventory:
@@ -154,7 +177,7 @@ def _ranges(spans: list[tuple[int, int]]) -> str:
     return ", ".join(f"{first}-{end - 1}" if end > first + 1 else str(first) for first, end in merged)
 
 
-def _permissions(census: Census) -> list[Permission]:
+def permissions_of(census: Census) -> list[Permission]:
     polls = census.timings[(census.timings["of"] == REQUESTS) & (census.timings["total"] > 2)]
     intervals_s = polls["active_us"] / SECOND_US / (polls["total"] - 1)
     every_s = dict(zip(pair_texts(polls["ends"]), intervals_s.tolist(), strict=True))
@@ -190,12 +213,14 @@ def _permissions(census: Census) -> list[Permission]:
 
 def rare_commands(census: Census) -> Array:
     """Which requests are the commands of masters that gave few. An intruder during learning would be among them."""
-    requests = census.requests
-    is_command = (requests["operation"] >= WRITE) & ~np.isin(requests["effect"], (HOUSEKEEPING, TIME_SYNC))
-    is_command &= ~IS_DANGEROUS[requests["effect"]]
-    _, masters = np.unique(requests["ends"]["source"], return_inverse=True)
-    totals = np.bincount(masters, requests["requests"] * (is_command & requests["leads"]))
-    return is_command & (totals[masters] < max(RARE_COMMANDS, totals.max(initial=0) / 100))
+    effects = census.requests["effect"]
+    is_rare = (census.requests["operation"] >= WRITE) & ~np.isin(effects, (HOUSEKEEPING, TIME_SYNC))
+    is_rare &= ~IS_DANGEROUS[effects]
+    commands = census.requests[["ends", "requests", "leads"]][is_rare]
+    masters = np.unique(commands["ends"]["source"], return_inverse=True)[1]
+    totals = np.bincount(masters, commands["requests"] * commands["leads"])
+    is_rare[is_rare] = totals[masters] < max(RARE_COMMANDS, totals.max(initial=0) / 100)
+    return is_rare
 
 
 def rare_writers(census: Census) -> list[str]:

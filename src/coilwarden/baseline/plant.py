@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import polars as pl
 
-from coilwarden.assets.asset_list import with_identities
+from coilwarden.assets.asset_list import list_assets
 from coilwarden.assets.census import Census, CensusLearner
-from coilwarden.assets.directory import Directory, DirectoryLearner
+from coilwarden.assets.directory import DirectoryLearner
 from coilwarden.assets.identities import Identities
-from coilwarden.assets.inventory import Inventory, take_inventory
+from coilwarden.assets.inventory import Inventory
 from coilwarden.assets.stacks import StackLearner, Stacks
 from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, moment_text
@@ -117,8 +117,7 @@ class PlantBaseline(AnyModel):
 
     def inventory(self, tags: Tags) -> Inventory:
         self.point_names.intern()
-        inventory = take_inventory(self.census, port_map(self.ports), tags)
-        return with_identities(inventory, self.census, Directory(self.identities), tags, vendors=True)
+        return list_assets(self.census, self.identities, port_map(self.ports), tags)
 
     def describe_period(self) -> dict[str, Any]:
         learning = self.learning

@@ -89,7 +89,7 @@ def detect(
     failing = parse_severity(fail_on, "--fail-on") if fail_on else None
     if format and format.lower() != "text":
         arguments.setdefault("alerts", "-")
-    detection = coilwarden.detect(**arguments, keep_scores=False)
+    detection = coilwarden.detect(**arguments, keep_scores=False, keep_inventory=False)
     taken = "-" in (str(scores), str(arguments.get("alerts")))
     printing.show_detection(detection, taken, parse_severity(min_severity, "--min-severity"))
     if scores and detection.results[0].declined:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from coilwarden.assets.census import MAX_ROWS
 from coilwarden.assets.inventory import Inventory, joined
 from coilwarden.assets.known import knows_links
 from coilwarden.assets.tags import Tags
@@ -28,6 +31,7 @@ from coilwarden.tables.schema import Classes
 from coilwarden.tables.sources import Source
 from coilwarden.tables.tally import Tally
 from coilwarden.tables.writer import TableWriter
+from coilwarden.traffic.records import Flows, Traffic
 from coilwarden.wire.services import Ports
 from coilwarden.wire.tap import LONE_PACKETS
 
@@ -41,7 +45,26 @@ class _Job:
     tags: Tags
     ports: Ports
     writer: TableWriter | None
-    with_permissions: bool
+    with_inventory: bool
+    in_detail: bool
+
+
+class _Strangers:
+    """The baselines that know none of the connections so far."""
+
+    def __init__(self, known: dict[str, Array]) -> None:
+        self._known = known
+        self._has_connections = False
+
+    def feed(self, batch: Traffic | Flows) -> None:
+        if self._known and isinstance(batch, Traffic) and len(batch.contacts):
+            ends = batch.contacts["ends"]
+            self._known = {name: known for name, known in self._known.items() if not knows_links(known, ends).any()}
+            self._has_connections = True
+
+    def remarks(self) -> list[str]:
+        names = self._known if self._has_connections else ()
+        return [f"No connection here is in {name}. Is it the baseline of another network?" for name in names]
 
 
 def judge_captures(
@@ -54,11 +77,12 @@ def judge_captures(
     ports: Ports,
     writer: TableWriter | None,
     cluster: str | None,
-    with_permissions: bool,
+    with_inventory: bool,
+    in_detail: bool,
 ) -> Detection:
     compile_on_other_cores()
     jobs = [
-        _Job(own, models, allowances, rules, tags, ports, writer and writer.branch(), with_permissions)
+        _Job(own, models, allowances, rules, tags, ports, writer and writer.branch(), with_inventory, in_detail)
         for own in sensors_of(sources)
     ]
     parts = in_order(run_tasks(_judge, jobs, cluster, threads=True))
@@ -71,9 +95,16 @@ def judge_captures(
         total.message_counts += part.message_counts
         if writer and scores:
             writer.adopt(scores)
-    total.inventory = joined([part.inventory or Inventory() for part, _ in parts])
+    total._listings = [listing for part, _ in parts for listing in part._listings or ()]
     total.coverage = joined_coverage([part.coverage for part, _ in parts])
     return total
+
+
+def _listing(monitor: Monitor, in_detail: bool) -> Callable[[], Inventory]:
+    listing = monitor.inventory_so_far()
+    if in_detail:  # now, because only this process knows the names of the points
+        return partial(joined, [listing(True)])
+    return partial(listing, False)
 
 
 def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
@@ -92,18 +123,18 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
         none = np.zeros(0, np.int64)  # so that no traffic still gives the columns
         write_scores(none, Judgement(none, none, np.zeros((0, len(classes.names)), np.float32)))
     check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None, job.rules)
-    monitor = Monitor(check_set, job.allowances, index)
+    monitor = Monitor(check_set, job.allowances, index, MAX_ROWS if job.with_inventory else 0)
+    strangers = _Strangers(check_set.known)
     reader = CaptureReader(job.sources, monitor.tap, tally, index)
     for batch in reader:
         monitor.take(batch)
+        strangers.feed(batch)
         monitor.incident_log.draw()
     monitor.finish()
     tally.notes.update(monitor.counters())
     del tally.notes[LONE_PACKETS]  # the scan check does see them
-    inventory = monitor.inventory(job.with_permissions)
-    for name, known in check_set.known.items():
-        if inventory.devices and not knows_links(known, monitor.census().links["ends"]).any():
-            tally.remarks.append(f"No connection here is in {name}. Is it the baseline of another network?")
+    tally.remarks += strangers.remarks()
+    listings = [_listing(monitor, job.in_detail)] if job.with_inventory else []
     results = [
         ModelResult(name, model.look_ahead(), tally, declined=model.declines_captures(), is_baseline=model.is_baseline)
         for name, model in job.models
@@ -113,4 +144,4 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     allow = monitor.incident_log.allow
     coverage.unmatched += unmatched_remarks(job.allowances, allow.matched)
     incidents = monitor.incident_log.incidents()
-    return Detection(results, tally, incidents, allow.silenced, inventory, counts, coverage), job.writer
+    return Detection(results, tally, incidents, allow.silenced, listings, counts, coverage), job.writer

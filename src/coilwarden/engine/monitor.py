@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
-from coilwarden.assets.asset_list import with_identities
+from coilwarden.assets.asset_list import list_assets
 from coilwarden.assets.census import MAX_ROWS, Census, CensusLearner
-from coilwarden.assets.directory import Directory
-from coilwarden.assets.inventory import Inventory, take_inventory
+from coilwarden.assets.inventory import Inventory
 from coilwarden.base.arrays import Array
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.identity.check import IdentityCheck
@@ -95,17 +95,8 @@ class Monitor:
 
     def inventory_so_far(self, most: int | None = None) -> Callable[[bool], Inventory]:
         """The work of listing what has been seen, which another thread may do. It takes whether to give all detail."""
-        census, check_set = self.census(most), self.check_set
         identities = self.directory.identities(only_seen=True)
-
-        def listed(in_detail: bool) -> Inventory:
-            inventory = take_inventory(census, check_set.ports, check_set.tags, in_detail)
-            return with_identities(inventory, census, Directory(identities), check_set.tags, vendors=in_detail)
-
-        return listed
-
-    def inventory(self, in_detail: bool = True) -> Inventory:
-        return self.inventory_so_far()(in_detail)
+        return partial(list_assets, self.census(most), identities, self.check_set.ports, self.check_set.tags)
 
     def coverage(self) -> Coverage:
         return self._coverage.coverage(self.check_set, self.incident_log.allow)

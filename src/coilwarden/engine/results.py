@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from coilwarden.assets.inventory import Inventory
+from coilwarden.assets.inventory import Inventory, joined
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted
@@ -64,7 +66,7 @@ class Detection:
     tally: Tally
     incidents: list[Incident] = field(default_factory=list)  # the most severe first, notes last
     silenced: Counter[str] = field(default_factory=Counter)  # by the allow-list's reasons
-    inventory: Inventory | None = None  # of a capture
+    _listings: list[Callable[[], Inventory]] | None = None  # of a capture: one for each sensor
     message_counts: Counter[str] = field(default_factory=Counter)
     coverage: Coverage = field(default_factory=Coverage)
     _scores: pl.DataFrame | None = None
@@ -79,7 +81,12 @@ class Detection:
 
     def _all_declined(self) -> bool:
         """Of a table. A capture always has the built-in checks."""
-        return self.inventory is None and all(result.declined for result in self.results)
+        return self._listings is None and all(result.declined for result in self.results)
+
+    @cached_property
+    def inventory(self) -> Inventory | None:
+        """Of a capture. It is worked out when it is first asked for."""
+        return None if self._listings is None else joined([listing() for listing in self._listings])
 
     @property
     def alerts(self) -> list[Incident]:

@@ -7,7 +7,7 @@ import json
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import replacing
@@ -16,6 +16,7 @@ MANIFEST = "coilwarden.json"
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_JSON_BYTES = 1 << 27  # of all members
 MAX_JSON_VALUES = 16_000_000  # once parsed, each takes up to 80 bytes
+_PIECE_BYTES = 1 << 18
 _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile unpacks the others whole, whatever they declare
 
 
@@ -71,7 +72,12 @@ def _unpack(packed: zipfile.ZipFile, name: str) -> bytes:
     if entry.compress_type not in _BOUNDED_METHODS:
         raise ValueError(f"{name} is not compressed with deflate")
     with packed.open(entry) as member:
-        return member.read(entry.file_size)
+        if not name.endswith(".npy"):
+            return member.read(entry.file_size)
+        content = bytearray()  # which an array can use as its own memory
+        while piece := member.read(_PIECE_BYTES):
+            content += piece
+        return cast(bytes, content)
 
 
 def read_archive(path: Path, latest_version: int) -> Archive:

@@ -17,6 +17,7 @@ from coilwarden.models.archive import MAX_UNPACKED_BYTES, TooLargeError, check_j
 from coilwarden.traffic.stored import STORED
 
 MEMBER = "$member"  # {MEMBER: name} stands for the content of a member
+_MAX_HEADER_BYTES = 1 << 14
 # Other tools open these, by the names that the manual gives.
 _PUBLISHED_NAMES = {
     "scorer/forest/xgboost_json": "trees.json",
@@ -87,13 +88,14 @@ def _as_array(value: Any) -> Array:
 
 
 def _read_array(content: bytes) -> Array:
-    """NumPy takes the memory that a header declares before it reads, so the header is checked first."""
-    stream = io.BytesIO(content)
+    """It shares the member's memory, if that can be written to."""
+    stream = io.BytesIO(content[:_MAX_HEADER_BYTES])
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, _, layout = read_header(stream)
+    shape, by_columns, layout = read_header(stream)
     if math.prod(shape) * max(1, layout.itemsize) != len(content) - stream.tell():
         raise ValueError(f"a table declares {math.prod(shape):,} rows, which it does not hold")
-    return np.load(io.BytesIO(content), allow_pickle=False)
+    array = np.frombuffer(content, layout, math.prod(shape), stream.tell())  # which refuses objects
+    return np.require(array.reshape(shape, order="F" if by_columns else "C"), requirements=["WRITEABLE", "ALIGNED"])
 
 
 def _declared_arrays(value: Any) -> Any:

@@ -24,6 +24,8 @@ class StoredArray:
             raise ValueError("its tables have the wrong form")
         if not saved.dtype.names:
             return saved.astype(self.layout, copy=False)
+        if saved.dtype == self.layout:
+            return saved.view(self.layout)
         rows = require_fields(saved, self.layout)
         for name, default in self.defaults.items():
             if name not in saved.dtype.names:
