@@ -1,10 +1,14 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from coilwarden.classifiers.training.descent import Adam, Schedule, descend, logits_of, seeded, shuffled_batches
-from coilwarden.classifiers.training.layers import BiLstm, ConvPool, StepNorm
+from coilwarden.classifiers.training.gradients import by_autograd, gradients_of
+from coilwarden.classifiers.training.layers import BiLstm, ConvPool, Dropout, Lstm, StepNorm
+from coilwarden.classifiers.training.matrix_product import multiply
 from coilwarden.classifiers.training.networks import AlongTimeNetwork, export, row_network
 from coilwarden.classifiers.training.spec import NetworkSettings
 
@@ -14,11 +18,31 @@ def outputs_and_gradients(function, tensors):
     return [output, *torch.autograd.grad((output * torch.linspace(-1, 1, output.shape[-1])).sin().sum(), tensors)]
 
 
+@pytest.mark.parametrize("add", [False, True])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 16), (6, 0, 16), (13, 7, 48), (256, 66, 32)])
+def test_the_matrix_product_matches_numpy_and_stays_within_its_matrix(rows, depth, columns, add):
+    rng = np.random.default_rng(0)
+    left = rng.random((depth, rows), np.float32).T
+    right = rng.random((depth, columns), np.float32)
+    around = rng.random((rows + 6, columns + 5), np.float32)
+    expected = around.copy()
+    expected[:rows, :columns] = left @ right + (around[:rows, :columns] if add else 0)
+    multiply(left, right, around[:rows, :columns], add)
+    np.testing.assert_allclose(around, expected, rtol=1e-5)
+
+
+def test_the_matrix_product_refuses_a_part_of_a_tile():
+    square = np.ones((8, 8), np.float32)
+    with pytest.raises(ValueError, match="shapes"):
+        multiply(square, square, square.copy(), False)
+
+
+@pytest.mark.parametrize(("kind", "units"), [(BiLstm, 16), (BiLstm, 20), (Lstm, 3)])
 @pytest.mark.parametrize("every_step", [False, True])
 @pytest.mark.parametrize("shape", [(32, 9, 64), (1, 1, 1), (5, 20, 3)])
-def test_the_lstm_kernels_match_pytorch(shape, every_step):
+def test_the_lstm_kernels_match_pytorch(shape, every_step, kind, units):
     torch.manual_seed(0)
-    layer, x = BiLstm(shape[2], 16, every_step=every_step), (3 * torch.randn(shape)).requires_grad_()
+    layer, x = kind(shape[2], units, every_step=every_step), (3 * torch.randn(shape)).requires_grad_()
     ours = outputs_and_gradients(lambda: layer.train()(x), [x, layer.weights])
     torch.testing.assert_close(
         ours, outputs_and_gradients(lambda: layer.eval()(x), [x, layer.weights]), atol=5e-4, rtol=1e-3
@@ -40,6 +64,30 @@ def test_the_convolution_kernels_match_pytorch(rows, fields, kernel):
     for training in (True, False):
         found = outputs_and_gradients(lambda: layer.train(training)(x), tensors)  # noqa: B023
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("rows", "fields"), [(32, 77), (5, 17)])
+@pytest.mark.parametrize("name", ["paper", "cnn", "bilstm", "mlp", "lstm"])
+def test_tracing_gives_what_pytorchs_operators_and_autograd_give(name, rows, fields):
+    torch.manual_seed(0)
+    ours = row_network(name, fields, 4, NetworkSettings())
+    ours[-2].p = 0  # the two forms draw their dropout in different orders
+    theirs = copy.deepcopy(ours)
+    for layer in theirs:
+        layer.forward = layer.operate
+    inputs, labels = torch.rand(rows, fields).numpy(), np.arange(rows) % 4
+    expected = by_autograd(theirs, list(theirs.parameters()), inputs, labels)
+    torch.testing.assert_close(gradients_of(ours)(inputs, labels), expected, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)
+
+
+def test_traced_dropout_drops_its_share_in_both_directions_and_keeps_the_mean():
+    torch.manual_seed(0)
+    ones = np.ones((1000, 32), np.float32)
+    out, backward = Dropout(0.6).trace(ones)
+    assert np.mean(out == 0) == pytest.approx(0.6, abs=0.01)
+    assert out.mean() == pytest.approx(1, abs=0.03)
+    np.testing.assert_array_equal(backward(ones)[0], out)
 
 
 def test_the_network_has_the_papers_shapes_and_size():
@@ -98,7 +146,7 @@ def test_the_optimiser_matches_pytorchs(clip):
     theirs.load_state_dict(ours.state_dict())
     adam, reference = Adam(ours, 0.1), torch.optim.AdamW(theirs.parameters(), 0.05, eps=1e-7, weight_decay=0.1)
     for _ in range(20):
-        adam.step(ours(x).square().mean(), 0.05, clip)
+        adam.step(list(torch.autograd.grad(ours(x).square().mean(), list(ours.parameters()))), 0.05, clip)
         reference.zero_grad()
         theirs(x).square().mean().backward()
         nn.utils.clip_grad_norm_(theirs.parameters(), 1 if clip else np.inf)

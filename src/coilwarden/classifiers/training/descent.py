@@ -13,7 +13,6 @@ from typing import Any
 
 import numba
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that its threads can be limited)
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
@@ -21,6 +20,7 @@ from torch import Tensor, nn
 from coilwarden.base.arrays import Array
 from coilwarden.base.cores import core_count
 from coilwarden.base.errors import InputError
+from coilwarden.classifiers.training.gradients import gradients_of, mean_loss, trained_parameters
 from coilwarden.tables.schema import UNLABELLED
 
 log = logging.getLogger("coilwarden")
@@ -67,13 +67,12 @@ class Adam:
     """PyTorch's fused AdamW step, without the optimiser class, whose bookkeeping is a tenth of a small step."""
 
     def __init__(self, network: nn.Module, weight_decay: float) -> None:
-        self._weights: list[Tensor] = [weights for weights in network.parameters() if weights.requires_grad]
+        self._weights = trained_parameters(network)
         self._moments = [[torch.zeros_like(weights) for weights in self._weights] for _ in range(2)]
         self._steps = torch.zeros((), device=self._weights[0].device)
         self._constants: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-7, "weight_decay": weight_decay}
 
-    def step(self, loss: Tensor, rate: float, clip: bool = False) -> None:
-        slopes = [slope.contiguous() for slope in torch.autograd.grad(loss, self._weights, materialize_grads=True)]
+    def step(self, slopes: list[Tensor], rate: float, clip: bool = False) -> None:
         scale = nn.utils.get_total_norm(slopes).clamp(min=1) if clip else None
         steps = [self._steps.add_(1)] * len(slopes)
         means, squares = self._moments
@@ -91,16 +90,12 @@ def logits_of(network: nn.Module, inputs: Array) -> Array:
         return torch.cat([network(batch.to(device)).cpu() for batch in batches]).numpy()
 
 
-def _loss(logits: Tensor, labels: Tensor) -> Tensor:
-    return nn.functional.cross_entropy(logits.flatten(0, -2), labels.flatten(), ignore_index=UNLABELLED)
-
-
 def descend(
     network: nn.Module, batches: Batches, validation: tuple[Array, Array], schedule: Schedule
 ) -> dict[str, Any]:
     """Train, leave the network with its best weights on validation, and return the history."""
-    device = training_device()
-    network.to(device)
+    network.to(training_device())
+    gradients = gradients_of(network)
     adam = Adam(network, schedule.weight_decay)
     truth = torch.from_numpy(validation[1])
     history: list[dict[str, float]] = []
@@ -110,9 +105,9 @@ def descend(
         network.train()
         losses = []
         for inputs, labels in batches():
-            loss = _loss(network(torch.from_numpy(inputs).to(device)), torch.from_numpy(labels).to(device))
-            adam.step(loss, rate * schedule.factor(step), clip=schedule.one_cycle)
-            losses.append(loss.item())
+            loss, slopes = gradients(inputs, labels)
+            adam.step(slopes, rate * schedule.factor(step), clip=schedule.one_cycle)
+            losses.append(loss)
             step += 1
             if len(losses) % 256 == 0:
                 log.debug(
@@ -120,7 +115,7 @@ def descend(
                 )
         logits = torch.from_numpy(logits_of(network, validation[0]))
         right = (logits.argmax(-1) == truth)[truth != UNLABELLED].float().mean().item()
-        checked = _loss(logits, truth).item()
+        checked = mean_loss(logits, truth).item()
         if not math.isfinite(checked):
             raise InputError("Training diverged: the loss is no longer a number. Try a lower learning_rate.")
         history.append({"loss": float(np.mean(losses)), "validation_loss": checked, "validation_accuracy": right})

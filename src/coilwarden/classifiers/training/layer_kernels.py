@@ -1,7 +1,7 @@
-"""CPU kernels for the forward and backward passes of two layers.
+"""CPU kernels for the forward and backward passes of the layers. The LSTM's are in `lstm_kernels`.
 
-At batch size 32 PyTorch spends most of a step setting up its LSTM and its convolution. These do the same sums with
-plain BLAS calls. Each splits its work in two fixed halves, so the result does not depend on the number of threads.
+At batch size 32 PyTorch spends most of a step setting up its operators. Here the batch is every array's last axis, so
+that loops run along it. Work is split in fixed halves, so the result does not depend on the number of threads.
 """
 
 import numpy as np
@@ -9,191 +9,150 @@ from numba import prange
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import njit
+from coilwarden.classifiers.training.matrix_product import multiply, whole_tiles
 
 F = np.float32
-# Fused multiply-add only: the other fast-math flags would change how NaN propagates.
-_kernel = njit(error_model="numpy", fastmath={"contract"})
-_in_halves = njit(parallel=True)
+# Only the fast-math flags that leave NaN to propagate. Sums vectorise only if they may be reordered.
+float_kernel = njit(error_model="numpy", fastmath={"contract"})
+_summing_kernel = njit(error_model="numpy", fastmath={"contract", "reassoc"})
+in_halves = njit(parallel=True)
 
 
-@njit(inline="always")
-def _tanh(x: np.float32) -> np.float32:
-    """Lambert's continued fraction, cut after ten terms. It vectorises, which libm's does not."""
-    x = min(max(x, F(-6.0)), F(6.0))
-    q = x * x
-    above = F(654729075) + q * (F(91891800) + q * (F(2837835) + q * (F(25740) + q * F(55))))
-    below = F(654729075) + q * (F(310134825) + q * (F(18918900) + q * (F(315315) + q * (F(1485) + q))))
-    return x * above / below
+@float_kernel
+def copy_into(source: Array, target: Array) -> None:
+    """Between matrices of which one is padded. Numba's slice assignment takes many times as long."""
+    for row in range(len(source)):
+        for column in range(min(source.shape[1], target.shape[1])):
+            target[row, column] = source[row, column]
 
 
-@_kernel
-def _activate(gates: Array, cell_before: Array, cell: Array, hidden: Array) -> None:
-    """One LSTM step over flat arrays. The rows of `gates` are input, forget, candidate and output."""
-    enter, forget, candidate, leave = gates[0], gates[1], gates[2], gates[3]
-    for gate in (enter, forget, leave):
-        for i in range(len(cell)):
-            gate[i] = F(0.5) + F(0.5) * _tanh(F(0.5) * gate[i])
-    for i in range(len(cell)):
-        candidate[i] = _tanh(candidate[i])
-    for i in range(len(cell)):
-        cell[i] = forget[i] * cell_before[i] + enter[i] * candidate[i]
-    for i in range(len(cell)):
-        hidden[i] = leave[i] * _tanh(cell[i])
+@float_kernel
+def _keep_larger(values: Array, position: np.int32, best: Array, winner: Array) -> None:
+    for i in range(len(best)):
+        winner[i] = max(winner[i], np.int32(position if values[i] > best[i] else -1))
+        best[i] = max(best[i], values[i])
 
 
-@_kernel
-def _differentiate(gates: Array, cell_before: Array, cell: Array, d_hidden: Array, d_cell: Array) -> None:
-    """One step backwards. `gates` is overwritten with its gradient, and `d_cell` moves one step earlier."""
-    enter, forget, candidate, leave = gates[0], gates[1], gates[2], gates[3]
-    for i in range(len(cell)):
-        squashed, leaving, d_out = _tanh(cell[i]), leave[i], d_hidden[i]
-        d_cell[i] += d_out * leaving * (F(1) - squashed * squashed)
-        leave[i] = d_out * squashed * leaving * (F(1) - leaving)
-    for i in range(len(cell)):
-        entering, proposed, d_now = enter[i], candidate[i], d_cell[i]
-        enter[i] = d_now * proposed * entering * (F(1) - entering)
-        candidate[i] = d_now * entering * (F(1) - proposed * proposed)
-    for i in range(len(cell)):
-        kept, d_now = forget[i], d_cell[i]
-        forget[i] = d_now * cell_before[i] * kept * (F(1) - kept)
-        d_cell[i] = d_now * kept
-
-
-@_kernel
-def _transpose(matrix: Array) -> Array:
-    out = np.empty((matrix.shape[1], matrix.shape[0]), F)
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = matrix[j, i]
-    return out
-
-
-@_kernel
-def _sweep(x: Array, weights: Array, side: np.int64, inputs: Array, gates: Array, cells: Array, out: Array) -> None:
-    """One direction. `inputs[n]` stacks the hidden state, the step's x and a row of ones, with the batch last."""
-    batch, steps, width = x.shape
-    units = len(weights) // 4
-    inputs[0, :units] = 0
-    cells[0] = 0
-    for count in range(steps):
-        step = steps - 1 - count if side else count
-        for feature in range(width):
+@float_kernel
+def _convolve(padded: Array, weights: Array, bias: Array, pool: int, side: np.int64, out: Array, winner: Array) -> None:
+    pools, filters, batch = out.shape
+    columns = np.zeros((padded.shape[1], whole_tiles(batch)), F)
+    copy_into(padded.T, columns)
+    response = np.empty((filters, columns.shape[1]), F)
+    best = np.empty_like(response)
+    best_at = np.empty(response.shape, np.int32)
+    for group in range(side * pools // 2, (side + 1) * pools // 2):
+        best[:] = -np.inf
+        best_at[:] = -1
+        for position in range(group * pool, (group + 1) * pool):
+            multiply(weights, columns[position : position + weights.shape[1]], response, False)
+            _keep_larger(response.reshape(-1), np.int32(position), best.reshape(-1), best_at.reshape(-1))
+        for channel in range(filters):
             for row in range(batch):
-                inputs[count, units + feature, row] = x[row, step, feature]
-        inputs[count, -1] = 1
-        np.dot(weights, inputs[count], gates[count])
-        _activate(gates[count].reshape(4, -1), cells[count], cells[count + 1], inputs[count + 1].reshape(-1))
-        if out.shape[1] > 1 or count == steps - 1:
-            at = min(step, out.shape[1] - 1)
-            for row in range(batch):
-                for unit in range(units):
-                    out[row, at, side, unit] = inputs[count + 1, unit, row]
+                value = best[channel, row] + bias[channel]
+                out[group, channel, row] = max(value, F(0))
+                winner[group, channel, row] = best_at[channel, row] if value > 0 else -1
 
 
-@_kernel
-def _sweep_back(
-    d_out: Array,
-    weights: Array,
-    side: np.int64,
-    inputs: Array,
-    gates: Array,
-    cells: Array,
-    d_x: Array,
-    d_weights: Array,
-) -> None:
-    batch, steps, width = d_x.shape
-    units = len(weights) // 4
-    d_inputs = np.zeros((weights.shape[1], batch), F)
-    d_cell = np.zeros(units * batch, F)
-    transposed = _transpose(weights)
-    part = np.empty_like(weights)
-    flat_part, flat_total = part.reshape(-1), d_weights.reshape(-1)
-    flat_total[:] = 0
-    for count in range(steps - 1, -1, -1):
-        step = steps - 1 - count if side else count
-        if d_out.shape[1] > 1 or count == steps - 1:
-            at = min(step, d_out.shape[1] - 1)
-            for unit in range(units):
-                for row in range(batch):
-                    d_inputs[unit, row] += d_out[row, at, side, unit]
-        _differentiate(gates[count].reshape(4, -1), cells[count], cells[count + 1], d_inputs.reshape(-1), d_cell)
-        np.dot(transposed, gates[count], d_inputs)
-        np.dot(gates[count], _transpose(inputs[count]), part)
-        for i in range(len(flat_part)):
-            flat_total[i] += flat_part[i]
-        for row in range(batch):
-            for feature in range(width):
-                d_x[row, step, feature] = d_inputs[units + feature, row]
-
-
-@_in_halves
-def bilstm_forward(x: Array, weights: Array, inputs: Array, gates: Array, cells: Array, out: Array) -> None:
-    """Fill `out` with every step's states or, if it has room for one step, with each direction's final state."""
-    for side in prange(2):
-        _sweep(x, weights[side], np.int64(side), inputs[side], gates[side], cells[side], out)
-
-
-@_in_halves
-def bilstm_backward(
-    d_out: Array, weights: Array, inputs: Array, gates: Array, cells: Array, d_x: Array, d_weights: Array
-) -> None:
-    for side in prange(2):
-        _sweep_back(
-            d_out, weights[side], np.int64(side), inputs[side], gates[side], cells[side], d_x[side], d_weights[side]
-        )
-
-
-@_kernel
-def _convolve(padded: Array, weights: Array, bias: Array, pool: int, out: Array, winner: Array) -> None:
-    rows, pools, filters = out.shape
-    taps = len(weights)
-    windows = np.empty((pools * pool, taps), F)
-    response = np.empty((pools * pool, filters), F)
-    for row in range(rows):
-        for position in range(pools * pool):
-            window = padded[row, position:]
-            for tap in range(taps):
-                windows[position, tap] = window[tap]
-        np.dot(windows, weights, response)
-        for group in range(pools):
-            best, best_at = out[row, group], winner[row, group]
-            best[:] = 0
-            best_at[:] = -1
-            for position in range(group * pool, (group + 1) * pool):
-                for channel in range(filters):
-                    value = response[position, channel] + bias[channel]
-                    best_at[channel] = max(best_at[channel], np.int32(position if value > best[channel] else -1))
-                    best[channel] = max(best[channel], value)
-
-
-@_in_halves
+@in_halves
 def conv_pool_forward(padded: Array, weights: Array, bias: Array, pool: int, out: Array, winner: Array) -> None:
-    """Convolution, ReLU and max pooling. `winner` gets each maximum's position, or -1 where the ReLU cut it."""
-    half = (len(padded) + 1) // 2
+    """Convolution, ReLU and max pooling. `winner` gets each maximum's position, or -1 where the ReLU cut it.
+
+    `padded` alone has the batch first.
+    """
     for side in prange(2):
-        start = np.int64(side) * half
-        _convolve(
-            padded[start : start + half], weights, bias, pool, out[start : start + half], winner[start : start + half]
-        )
+        _convolve(padded, weights, bias, pool, np.int64(side), out, winner)
 
 
-@_kernel
+@float_kernel
 def _convolve_back(padded: Array, d_out: Array, winner: Array, side: np.int64, d_weights: Array, d_bias: Array) -> None:
-    rows, pools, filters = d_out.shape
-    for channel in range(side * filters // 2, (side + 1) * filters // 2):
-        total = d_weights[channel]
-        for row in range(rows):
-            for group in range(pools):
-                position, slope = winner[row, group, channel], d_out[row, group, channel]
-                slope *= F(position >= 0)
+    pools, filters, batch = d_out.shape
+    for group in range(pools):
+        for row in range(batch):
+            for channel in range(side * filters // 2, (side + 1) * filters // 2):
+                position = winner[group, channel, row]
+                slope = d_out[group, channel, row] * F(position >= 0)
                 d_bias[channel] += slope
                 start = np.uint64(max(position, 0))  # unsigned, so that the loop vectorises
-                for tap in range(len(total)):
-                    total[tap] += slope * padded[row, start + np.uint64(tap)]
+                for tap in range(d_weights.shape[1]):
+                    d_weights[channel, tap] += slope * padded[row, start + np.uint64(tap)]
 
 
-@_in_halves
+@in_halves
 def conv_pool_backward(padded: Array, d_out: Array, winner: Array, d_weights: Array, d_bias: Array) -> None:
     """Only the winning positions have a gradient, which makes this an eighth of the dense sum."""
     for side in prange(2):
         _convolve_back(padded, d_out, winner, np.int64(side), d_weights, d_bias)
+
+
+@_summing_kernel
+def norm_forward(x: Array, scale: Array, shift: Array, epsilon: float) -> tuple[Array, Array, Array]:
+    """Batch normalisation of steps x channels x batch: the result, and each channel's mean and variance."""
+    steps, channels, batch = x.shape
+    out = np.empty_like(x)
+    means = np.empty(channels, F)
+    variances = np.empty(channels, F)
+    for channel in range(channels):
+        total = F(0)
+        for step in range(steps):
+            for row in range(batch):
+                total += x[step, channel, row]
+        mean = means[channel] = total / F(steps * batch)
+        squares = F(0)
+        for step in range(steps):
+            for row in range(batch):
+                squares += (x[step, channel, row] - mean) ** 2
+        variances[channel] = squares / F(steps * batch)
+        gain = scale[channel] / np.sqrt(variances[channel] + F(epsilon))
+        offset = shift[channel]
+        for step in range(steps):
+            for row in range(batch):
+                out[step, channel, row] = (x[step, channel, row] - mean) * gain + offset
+    return out, means, variances
+
+
+@_summing_kernel
+def norm_backward(
+    d_out: Array, x: Array, scale: Array, means: Array, variances: Array, epsilon: float
+) -> tuple[Array, Array, Array]:
+    """The gradients of x, the scale and the shift."""
+    steps, channels, batch = x.shape
+    d_x = np.empty_like(x)
+    d_scale = np.empty(channels, F)
+    d_shift = np.empty(channels, F)
+    for channel in range(channels):
+        mean = means[channel]
+        inverse = F(1) / np.sqrt(variances[channel] + F(epsilon))
+        total = along_x = F(0)
+        for step in range(steps):
+            for row in range(batch):
+                total += d_out[step, channel, row]
+                along_x += d_out[step, channel, row] * (x[step, channel, row] - mean)
+        d_shift[channel] = total
+        d_scale[channel] = along_x * inverse
+        gain = scale[channel] * inverse
+        through_mean = total / F(steps * batch)
+        through_variance = along_x * inverse * inverse / F(steps * batch)
+        for step in range(steps):
+            for row in range(batch):
+                centred = x[step, channel, row] - mean
+                d_x[step, channel, row] = gain * (d_out[step, channel, row] - through_mean - centred * through_variance)
+    return d_x, d_scale, d_shift
+
+
+@float_kernel
+def cross_entropy(logits: Array, labels: Array) -> tuple[float, Array]:
+    """The mean loss of classes x batch, and its gradient."""
+    classes, batch = logits.shape
+    slopes = np.empty_like(logits)
+    loss = 0.0
+    for row in range(batch):
+        largest = logits[:, row].max()
+        total = F(0)
+        for label in range(classes):
+            slopes[label, row] = np.exp(logits[label, row] - largest)
+            total += slopes[label, row]
+        for label in range(classes):
+            slopes[label, row] = (slopes[label, row] / total - F(label == labels[row])) / F(batch)
+        loss += np.log(total) + largest - logits[labels[row], row]
+    return loss / batch, slopes

@@ -8,7 +8,19 @@ from torch import Tensor, nn
 
 from coilwarden.base.arrays import Array
 from coilwarden.classifiers.network import Graph
-from coilwarden.classifiers.training.layers import POOL, BiLstm, ConvPool, Dropout, StatePool, StepNorm
+from coilwarden.classifiers.training.layers import (
+    POOL,
+    AsSequence,
+    BiLstm,
+    ConvPool,
+    Dense,
+    Dropout,
+    Flatten,
+    Lstm,
+    Relu,
+    StatePool,
+    StepNorm,
+)
 from coilwarden.classifiers.training.spec import NetworkSettings
 
 FILTERS = 64
@@ -25,16 +37,6 @@ class SelfAttention(nn.Module):
         return x + nn.functional.scaled_dot_product_attention(*self.project(x).chunk(3, dim=2))
 
 
-class AsSequence(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return x[:, :, None]
-
-
-class FinalState(nn.LSTM):
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(x)[1][0][0]
-
-
 def _front(fields: int, kernel: int) -> list[nn.Module]:
     padding = [nn.ZeroPad1d((0, POOL - fields))] if fields < POOL else []
     return [*padding, ConvPool(FILTERS, min(kernel, max(fields, POOL))), StepNorm(FILTERS)]
@@ -45,7 +47,7 @@ def _two_bilstms(features: int) -> list[nn.Module]:
 
 
 def _head(features: int, classes: int, dropout: float = DROPOUT) -> list[nn.Module]:
-    dense = nn.Linear(features, classes)
+    dense = Dense(features, classes)
     nn.init.xavier_uniform_(dense.weight)
     nn.init.zeros_(dense.bias)
     return [Dropout(dropout), dense]
@@ -58,18 +60,18 @@ def row_network(name: str, fields: int, classes: int, settings: NetworkSettings)
         return nn.Sequential(*_front(fields, settings.kernel), *attention, *_two_bilstms(FILTERS), *_head(128, classes))
     if name == "cnn":
         return nn.Sequential(
-            *_front(fields, settings.kernel), nn.Flatten(), *_head(max(1, fields // POOL) * FILTERS, classes)
+            *_front(fields, settings.kernel), Flatten(), *_head(max(1, fields // POOL) * FILTERS, classes)
         )
     if name == "bilstm":
         return nn.Sequential(AsSequence(), *_two_bilstms(1), *_head(128, classes))
     if name == "lstm":
-        return nn.Sequential(AsSequence(), FinalState(1, 64, batch_first=True), *_head(64, classes, 0.2))
-    return nn.Sequential(nn.Linear(fields, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), *_head(64, classes, 0.2))
+        return nn.Sequential(AsSequence(), Lstm(1, 64), *_head(64, classes, 0.2))
+    return nn.Sequential(Dense(fields, 128), Relu(), Dense(128, 64), Relu(), *_head(64, classes, 0.2))
 
 
 def across_features(fields: int, classes: int) -> nn.Sequential:
     """The hybrid's network for rows with no order: the paper's, without the pooling that narrows it to 8 numbers."""
-    return nn.Sequential(*_front(fields, 64), BiLstm(FILTERS, 48), nn.Linear(96, classes))
+    return nn.Sequential(*_front(fields, 64), BiLstm(FILTERS, 48), Dense(96, classes))
 
 
 class AlongTimeNetwork(nn.Module):

@@ -29,6 +29,7 @@ from coilwarden.classifiers.training.descent import (
     shuffled_batches,
     training_device,
 )
+from coilwarden.classifiers.training.gradients import gradients_of
 from coilwarden.classifiers.training.networks import export, row_network
 from coilwarden.classifiers.training.own import build, explaining_failure, needs_no_labels
 from coilwarden.classifiers.training.smote_enn import SmoteEnn
@@ -143,11 +144,14 @@ def row_cost_s(name: str, fields: int, settings: NetworkSettings) -> float:
     """Seconds of one core that training spends on a row, measured on a few steps."""
     with seeded(0):
         numba.set_num_threads(1)
-        device = training_device()
-        network = row_network(name, fields, 2, settings).to(device)
-        adam, rows, steps_s = Adam(network, 0), torch.rand(settings.batch, fields, device=device), []
+        network = row_network(name, fields, 2, settings).to(training_device())
+        gradients = gradients_of(network)
+        adam = Adam(network, 0)
+        rows = torch.rand(settings.batch, fields).numpy()
+        labels = np.arange(settings.batch) % 2
+        steps_s = []
         for _ in range(12):
             started_s = time.perf_counter()
-            adam.step(network(rows).square().mean(), 1e-3)
+            adam.step(gradients(rows, labels)[1], 1e-3)
             steps_s.append(time.perf_counter() - started_s)
     return float(np.median(steps_s)) / settings.batch
