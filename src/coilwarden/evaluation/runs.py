@@ -27,6 +27,7 @@ from coilwarden.tables.schema import Table
 
 log = logging.getLogger("coilwarden")
 _ARRAYS = ("rows", "verdicts", "scores", "probabilities")
+_TRAINING_FACTS = ("history", "best_epoch", "converged", "resampling")
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ def _score_sequence(model: Any, table: Table, rows: Array) -> Outcome:
     facts: dict[str, Any] = {
         "scored_rows_per_cpu_s": rows_per_cpu_s,
         "look_ahead": model.scorer.look_ahead(),
-        **{name: model.training[name] for name in ("history", "best_epoch", "converged") if name in model.training},
+        **{name: model.training[name] for name in _TRAINING_FACTS if name in model.training},
     }
     return Outcome(rows, classes[judgement.labels], judgement.scores, probabilities, facts)
 
