@@ -34,7 +34,9 @@ def fit_hybrid(spec: Spec, task: Task) -> Fitted:
     (lone_weight,), _ = fit_weights([scores[rows]], task.labels[rows])
     hybrid = Hybrid(task.classes, forest, plan, lone_weight, backstop=fit_backstop(task) if plan else None)
     probabilities = softmax(lone_weight * margins)
-    trees_alone = Fitted(hybrid, features, rows, probabilities[rows], calibrate=True)
+    trees_alone = Fitted(
+        hybrid, features, rows, probabilities[rows], calibrate=True, held_out_probabilities=probabilities
+    )
     if spec.name == "trees":
         return trees_alone
     if len(rows) < MIN_NETWORK_ROWS:
@@ -64,4 +66,4 @@ def fit_hybrid(spec: Spec, task: Task) -> Fitted:
     hybrid = replace(hybrid, tree_weight=tree_weight, network_weight=network_weight)
     log.info("Weights from validation: %s.", hybrid.describe()["weights"])
     probabilities[asked] = hybrid.blend(scores[asked], logits)
-    return Fitted(hybrid, features, validation, probabilities[validation], True, facts)
+    return Fitted(hybrid, features, validation, probabilities[validation], True, facts, probabilities)

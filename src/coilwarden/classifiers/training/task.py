@@ -42,3 +42,4 @@ class Fitted:
     validation_probabilities: Array
     calibrate: bool
     facts: dict[str, Any] = field(default_factory=dict)
+    held_out_probabilities: Array | None = None  # of all the task's records, from trees that never saw their labels
