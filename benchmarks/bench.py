@@ -20,7 +20,10 @@ TIMINGS = [*first_run.PARTS, *captures.PARTS, *protocols.PARTS, *sensor.PARTS, *
 ACCURACY = [*accuracy.PARTS, *attacks.PARTS, *processes.PARTS]
 
 if __name__ == "__main__":
-    by_name = {part.__name__: [part] for part in (*TIMINGS, *ACCURACY)} | {"accuracy": ACCURACY}
+    by_name = {part.__name__: [part] for part in (*TIMINGS, *ACCURACY)} | {
+        "accuracy": ACCURACY,
+        "tenfold": growth.TENFOLD,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}")
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")

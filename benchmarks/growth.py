@@ -9,16 +9,17 @@ import timeit
 import numpy as np
 import polars as pl
 from harness import best, read, timed
-from inputs import enlarged, large_capture
+from inputs import enlarged, large_capture, many_points, many_restarts
+from plant import plant_capture
 
 import coilwarden
 
 _CALL = """
 import coilwarden, json, sys, time
 function, (arguments, options) = getattr(coilwarden, sys.argv[1]), json.loads(sys.argv[2])
-started_s = time.perf_counter()
+started_s = time.process_time()
 function(*arguments, **options)
-print(time.perf_counter() - started_s)
+print(time.process_time() - started_s)
 """
 
 
@@ -29,17 +30,50 @@ def both_ways(bench, name, data, options):
     return bench.ours(name, data, *flags), called.printed
 
 
-def tenfold(bench):
+def show_growth(bench, name, title, inputs, options):
+    """`options` are the same for both inputs, or a list with those of each."""
+    pairs = zip(inputs, options if isinstance(options, list) else [options] * 2, strict=True)
+    (small, small_call_s), (large, large_call_s) = (both_ways(bench, name, *pair) for pair in pairs)
+    called = f"{small_call_s:.2f} to {large_call_s:.2f} CPU s ({large_call_s / small_call_s:.1f}x)"
+    print(f"{name}, {title}: {small} to {large}; as a function {called}")
+
+
+def show_capture_growth(bench, title, captures):
+    out = bench.scratch
+    models = [out / "small.model", out / "large.model"]
+    show_growth(bench, "extract", title, captures, {"flows": out / "f.parquet", "messages": out / "m.parquet"})
+    show_growth(bench, "learn", title, captures, [{"output": model} for model in models])
+    show_growth(bench, "detect", title, captures, [{"model": model} for model in models])
+    outputs = {"report": out / "r.html", "alerts": out / "a.json"}
+    show_growth(bench, "detect", f"{title}, with a report and no baseline", captures, outputs)
+    show_growth(bench, "info", title, captures, {})
+
+
+def tenfold_packets(bench):
+    captures = [plant_capture(bench, packets, 200, ("modbus", "enip")) for packets in (500_000, 5_000_000)]
+    show_capture_growth(bench, "500,000 to 5 million packets", captures)
+
+
+def tenfold_devices(bench):
+    """With as many packets for each."""
+    captures = [plant_capture(bench, 100 * devices, devices, ("modbus", "s7comm")) for devices in (2000, 20_000)]
+    show_capture_growth(bench, "2,000 to 20,000 devices", captures)
+
+
+def tenfold_points(bench):
+    show_capture_growth(bench, "2,000 to 20,000 points", [many_points(bench, points) for points in (2000, 20_000)])
+
+
+def tenfold_incidents(bench):
+    captures = [many_restarts(bench, incidents) for incidents in (1000, 10_000)]
+    show_capture_growth(bench, "1,000 to 10,000 incidents", captures)
+
+
+def tenfold_rows(bench):
     out = bench.scratch
     gas = [enlarged(bench, bench.gas, rows) for rows in (55_000, 550_000)]
     flows = [enlarged(bench, bench.flows, rows) for rows in (28_000, 280_000)]
-    packets = [large_capture(bench, count) for count in (10**6, 10**7)]
     jobs = [
-        ("extract", "packets", packets, {"flows": out / "f.parquet", "messages": out / "m.parquet"}),
-        ("extract", "packets to CSV", packets, {"flows": out / "f.csv", "messages": out / "m.csv"}),
-        ("learn", "packets", packets, {"output": out / "a.model"}),
-        ("detect", "packets", packets, {"report": out / "r.html", "alerts": out / "a.json"}),
-        ("info", "packets", packets, {}),
         ("learn", "gas rows", gas, {"output": out / "gas.model"}),
         ("detect", "gas rows, baseline", gas, {"model": out / "gas.model", "scores": out / "s.csv"}),
         ("evaluate", "gas rows, baseline", gas, {"detector": "baseline"}),
@@ -48,10 +82,8 @@ def tenfold(bench):
         ("evaluate", "flows, a model", flows, {"model": out / "flows.model"}),
         ("info", "flows", flows, {}),
     ]
-    for name, title, inputs, options in jobs:
-        (small, small_call_s), (large, large_call_s) = (both_ways(bench, name, data, options) for data in inputs)
-        called = f"{small_call_s:.2f} to {large_call_s:.2f} s ({large_call_s / small_call_s:.1f}x)"
-        print(f"{name}, {title}: {small} to {large}; as a function {called}")
+    for job in jobs:
+        show_growth(bench, *job)
 
 
 def full_size(bench):
@@ -140,4 +172,5 @@ def awkward(bench):
         print(f"380,000 flows, all {title}: detect {detected}")
 
 
-PARTS = [tenfold, full_size, cores, start, awkward]
+TENFOLD = [tenfold_packets, tenfold_devices, tenfold_points, tenfold_incidents, tenfold_rows]
+PARTS = [*TENFOLD, full_size, cores, start, awkward]

@@ -1,13 +1,19 @@
 """Large inputs, made from the public data."""
 
+import struct
+
 import numpy as np
 import polars as pl
 
-from coilwarden.traffic.records import Traffic
+from coilwarden.simulator.capture import Frame, write_capture
+from coilwarden.simulator.network import Connection, modbus_frame
+from coilwarden.traffic.records import SECOND_US, Traffic
 from coilwarden.wire import pcap
 from coilwarden.wire.tap import Tap
 
 DAY_S = 86_400
+START_S = 1_700_000_000
+REGISTERS = 100  # of each simulated device
 MIXED = ("labelled/fake_command", "ordinary/modbus_plant_polling", "ordinary/modbus_mb2", "ordinary/enip_plant")
 
 
@@ -61,7 +67,7 @@ class Replica:
 
 def rounds(contents, packets):
     """Pieces of one stream, each with how many packets it has. Every round has new addresses."""
-    replicas, clock_s, sent, turn = list(map(Replica, contents)), 1_700_000_000, 0, 0
+    replicas, clock_s, sent, turn = list(map(Replica, contents)), START_S, 0, 0
     yield pcap.file_header(), 0
     while sent < packets:
         for replica in replicas:
@@ -82,4 +88,42 @@ def large_capture(bench, packets, names=MIXED, contents=None):
         with path.open("wb") as file:
             for piece, _ in rounds(contents or real_captures(bench, names), packets):
                 file.write(piece)
+    return path
+
+
+def _host(network, number):
+    return f"10.{network}.{number // 250}.{1 + number % 250}"
+
+
+def _polls(points, cycles):
+    rng = np.random.default_rng(0)
+    connections = [Connection("10.0.0.1", _host(1, device), 502) for device in range(points // REGISTERS)]
+    levels = rng.uniform(5000, 50_000, (len(connections), REGISTERS))
+    for cycle in range(cycles):
+        values = (levels * (1 + 0.05 * np.sin(cycle / 9)) + rng.normal(0, 10, levels.shape)).astype(">u2")
+        for device, connection in enumerate(connections):
+            time_us = (START_S + 5 * cycle) * SECOND_US + 1000 * device
+            request, reply = struct.pack(">BHH", 3, 0, REGISTERS), bytes([3, 2 * REGISTERS]) + values[device].tobytes()
+            yield Frame(time_us, connection.segment(True, modbus_frame(cycle, 1, request)))
+            yield Frame(time_us + 500, connection.segment(False, modbus_frame(cycle, 1, reply)))
+
+
+def many_points(bench, points):
+    """Simulated: registers that all change, and are polled every five seconds for an hour."""
+    write_capture(_polls(points, 720), path := bench.scratch / f"{points}-points.pcap")
+    return path
+
+
+def _restarts(count):
+    request = modbus_frame(1, 1, bytes.fromhex("0800010000"))
+    for number in range(count):
+        connection = Connection(_host(1, number), _host(2, number), 502)
+        frames = [*connection.open(), connection.segment(True, request), connection.segment(False, request)]
+        for at, frame in enumerate([*frames, *connection.close()]):
+            yield Frame((START_S + 1000 * number) * SECOND_US + 1000 * at, frame)
+
+
+def many_restarts(bench, count):
+    """Simulated: each host restarts a device of its own, so long after the last that it is an incident of its own."""
+    write_capture(_restarts(count), path := bench.scratch / f"{count}-restarts.pcap")
     return path
