@@ -13,7 +13,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.cores import map_rows
-from coilwarden.base.kernels import njit
+from coilwarden.base.kernels import unchecked_kernel
 
 BLOCK_ROWS = 256  # walked through each tree together, so that their memory reads overlap
 CHUNK_ROWS = 2048
@@ -94,11 +94,17 @@ class Forest:
         stretches = np.array([stop.stretch for stop in exits], np.float32)
         arrays = self._arrays
         features = np.ascontiguousarray(features, np.float32)
-        return map_rows(lambda chunk: _margins(chunk, *arrays, stops, leads, stretches), features, CHUNK_ROWS)
+
+        def margins_of(chunk: Array) -> Array:
+            margins = np.empty((len(chunk), self.classes), np.float32)
+            _add_up(chunk, *arrays, stops, leads, stretches, margins)
+            return margins
+
+        return map_rows(margins_of, features, CHUNK_ROWS)
 
 
-@njit(nogil=True)
-def _margins(
+@unchecked_kernel
+def _add_up(
     features: Array,
     nodes: Array,
     values: Array,
@@ -108,9 +114,9 @@ def _margins(
     stops: Array,
     leads: Array,
     stretches: Array,
-) -> Array:
+    margins: Array,
+) -> None:
     classes = len(base)
-    margins = np.empty((len(features), classes), np.float32)
     for record in range(len(features)):
         for label in range(classes):  # Numba takes seconds to compile an assignment of arrays
             margins[record, label] = base[label]
@@ -150,4 +156,3 @@ def _margins(
                 waiting[kept] = row
                 kept += 1
         waiting = waiting[:kept]
-    return margins

@@ -6,20 +6,20 @@ The decoder's kernel names no protocol. Where it needs a function that is not co
 from collections.abc import Sequence
 
 import numpy as np
-from numba import from_dtype, types
 
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernel_calls import address_of, caller_of
+from coilwarden.base.kernel_types import BOOLEAN, INTEGER, ArrayType, Signature
 from coilwarden.base.kernels import Struct, subkernel, subroutine
 from coilwarden.traffic.records import ETHERNET, PACKET, TCP, UDP
 from coilwarden.wire.decoder_state import DECODED, STREAM
 from coilwarden.wire.protocols.interface import BAD, NOT_THIS, Protocol
 
 MAX_OPENINGS, MAX_OPENING_BYTES = 128, 16
-_BYTES = types.uint8[::1]
-_MEASURE = types.int64(_BYTES, types.boolean, types.boolean)
-_DECODE = types.none(_BYTES, from_dtype(PACKET), from_dtype(STREAM), _BYTES, from_dtype(DECODED))
-_PROBE = types.int64(_BYTES)
+_BYTES = ArrayType(np.dtype(np.uint8))
+_MEASURE = Signature(INTEGER, (_BYTES, BOOLEAN, BOOLEAN))
+_DECODE = Signature(None, (_BYTES, PACKET, STREAM, _BYTES, DECODED))
+_PROBE = Signature(INTEGER, (_BYTES,))
 _call_measure, _call_decode, _call_probe = caller_of(_MEASURE), caller_of(_DECODE), caller_of(_PROBE)
 
 _ENTRY = layout(
