@@ -10,12 +10,13 @@ from coilwarden.base import kernel_cache
 
 PART = "from coilwarden.base.kernels import subkernel\nSTEP = 1\n@subkernel\ndef step(x):\n    return x + STEP\n"
 WHOLE = """
+import sys
 import part
 from coilwarden.base.kernels import kernel
 @kernel
 def twice(x):
     return part.step(part.step(x))
-print(twice(1), len(twice.stats.cache_misses))
+print(twice(1), int("numba" in sys.modules))
 """
 
 
@@ -25,6 +26,7 @@ def start(folder):
 
 
 def result_and_compilations(process):
+    """A process imports Numba only to compile."""
     return tuple(map(int, process.communicate()[0].split()))
 
 
