@@ -1,7 +1,7 @@
 """The types of a kernel's arguments. A kernel is compiled once for each combination, and never called with another."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _UNSIGNED, _FLOAT = np.dtype(np.uint64), np.dtype(np.float64)
 class ArrayType(NamedTuple):
     dtype: np.dtype[Any]
     dimensions: int = 1
-    order: str = "C"  # or "F" for Fortran's, or "A" for any strides
+    order: Literal["C", "F", "A"] = "C"  # or "F" for Fortran's, or "A" for any strides
     writable: bool = True
 
 
@@ -35,7 +35,7 @@ class Signature(NamedTuple):
 
 @cache
 def _array_type(dtype: np.dtype[Any], dimensions: int, flags: int) -> ArrayType:
-    order = "C" if flags & _C_ORDER else "F" if flags & _FORTRAN_ORDER else "A"
+    order: Any = "C" if flags & _C_ORDER else "F" if flags & _FORTRAN_ORDER else "A"
     return ArrayType(dtype, dimensions, order, bool(flags & _WRITABLE))
 
 
@@ -54,7 +54,9 @@ def type_of(value: object) -> Type:
         return _FLOAT
     if value is None:
         return None
-    raise TypeError(f"A kernel takes arrays, numbers, Structs, None and tuples of these, but no {type(value).__name__}.")
+    raise TypeError(
+        f"A kernel takes arrays, numbers, Structs, None and tuples of these, but no {type(value).__name__}."
+    )
 
 
 @cache
