@@ -296,3 +296,31 @@ def test_westermos_duplicate_addresses_are_events_against_the_machines_that_took
     ]
     assert sum(any(start <= event.first <= end for event in events) for start, end in windows) >= 13
     assert [event for event in events if not any(start <= event.first <= end for start, end in windows)] == []
+
+
+def sent_from_two_ports(second_mac):
+    """A master whose replies all go to its first port, and whose write leaves by another."""
+    write = at(10.5, conversation([(True, samples.write_register(7, 1))], client_port=50_000))
+
+    def sent(frames, port_mac):
+        return [changed(frame, source_mac=port_mac) if source_of(frame) == MASTER else frame for frame in frames]
+
+    frames = merged(steady(20), at(0.1, [arp(MASTER, DEVICE, INTRUDER_MAC)]), write)
+    return [
+        (time_s, sent([frame], second_mac if (time_s, frame) in write else INTRUDER_MAC)[0]) for time_s, frame in frames
+    ]
+
+
+def test_teamed_ports_of_one_card_are_one_host(tmp_path):
+    assert not alerts_of(tmp_path, sent_from_two_ports(bytes.fromhex("001018cb8c14")))
+
+
+def test_a_write_from_an_unrelated_card_is_forged(tmp_path):
+    (alert,) = alerts_of(tmp_path, sent_from_two_ports(bytes.fromhex("001018000001")))
+    assert "forged-command" in kinds_of(alert)
+
+
+def test_neighbouring_cards_that_both_speak_arp_are_two_machines(tmp_path):
+    second_mac = bytes.fromhex("001018cb8c14")
+    frames = merged(sent_from_two_ports(second_mac), at(10.2, [arp(MASTER, DEVICE, second_mac)]))
+    assert "forged-command" in kinds_of(alerts_of(tmp_path, frames)[0])

@@ -39,6 +39,7 @@ class Use:
     traits: int = 0
     is_learned: bool = False
     began_unasked: bool = False
+    speaks_arp: bool = False
     first_told: DeviceKey = NOBODY  # the target of its first packet
     has_left: bool = False  # it has announced another address since, or this one was handed on
 
@@ -179,6 +180,7 @@ class Directory:
         is_new = sighting.mac not in users
         use = self._use(sighting.source, machine, sighting.vlan, sighting.time_us, sighting.traits)
         use.last_us, use.has_left = sighting.time_us, False
+        use.speaks_arp |= sighting.is_arp
         if is_new:
             use.began_unasked, use.first_told = sighting.is_unasked, sighting.target
         if sighting.is_announcement and not machine.is_router and len(machine.own) <= MAX_OWN_ADDRESSES:

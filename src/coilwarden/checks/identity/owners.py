@@ -6,6 +6,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from coilwarden.assets.directory import MAX_OWN_ADDRESSES, Directory, Use, is_address
+from coilwarden.assets.vendors import vendor_of
 from coilwarden.base.arrays import Array
 from coilwarden.checks.identity.kinds import (
     ADDRESS_MOVED,
@@ -23,6 +24,7 @@ from coilwarden.traffic.sightings import ARP_REPLY, MASTER, Sighting
 
 MAX_IMPOSTORS = MAX_LEASES = MAX_WAITING = 4096
 MAX_VICTIMS = 256  # of one impostor
+TEAM_SPREAD = 3  # between the MAC addresses of the ports of one card or board
 SETTLED_US = 60 * SECOND_US  # a router's copies of an address's packets turn up within this of the address itself
 RELAYED_SIGHTINGS = 3
 COPY_US = SECOND_US // 4  # a stray copy of a packet follows it within this
@@ -63,6 +65,19 @@ def _addresses_of_its_own(use: Use, owner: Use) -> list[Use]:
         if other.address not in owner.machine.own
         if not other.has_left or _same_subnet(other.address, use.address)
     ]
+
+
+def _are_teamed(one: Use, other: Use) -> bool:
+    """Two ports of one host that share its outgoing traffic. Only one of them speaks ARP for the address.
+
+    A forger gains nothing by this: one who can choose a neighbouring MAC address can copy the owner's too.
+    """
+    if abs(one.machine.mac - other.machine.mac) > TEAM_SPREAD or one.is_learned != other.is_learned:
+        return False
+    if (one.speaks_arp and other.speaks_arp) or one.began_unasked or other.began_unasked:
+        return False
+    first, second = sorted((one, other), key=lambda use: (not use.speaks_arp, use.first_us))
+    return not _addresses_of_its_own(second, first) and bool(vendor_of(one.machine.mac))
 
 
 class Owners:
@@ -170,7 +185,7 @@ class Owners:
         return self._judge_newcomer(use, owner, sighting)
 
     def _is_rival(self, other: Use, use: Use) -> bool:
-        if other.machine.is_redundant and use.machine.is_redundant:
+        if (other.machine.is_redundant and use.machine.is_redundant) or _are_teamed(other, use):
             return False
         if min(len(other.machine.own), len(use.machine.own)) > MAX_OWN_ADDRESSES:
             return False
