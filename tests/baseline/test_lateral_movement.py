@@ -67,6 +67,12 @@ def test_a_note_on_a_young_baseline(client, server, port, young, tmp_path):
     assert not alerts(tmp_path, conversation(HELLO, port, client, server), young)
 
 
+def test_the_end_of_an_old_connection_is_no_lateral_movement(young, tmp_path):
+    connection = Connection(DESK, DEVICE, 135)
+    ending = [connection.segment(True, flags=0x11), connection.segment(False), connection.segment(False, flags=0x11)]
+    assert not alerts(tmp_path, ending, young)
+
+
 def test_a_file_asked_for_by_tftp(young, tmp_path):
     assert alerts(tmp_path, [udp(DESK, DEVICE, 50_000, 69, b"\0\1config\0octet\0")], young)
 

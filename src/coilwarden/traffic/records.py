@@ -93,6 +93,7 @@ CONTACT = layout(
     event="u1",
     attempt="u1",  # its start was seen, and the client asked for it
     is_guessed="?",  # which end is the client, because it was joined midway and its ports do not tell
+    is_only_end="?",  # all that was seen of it is that it closes
 )
 
 SPAN = layout(

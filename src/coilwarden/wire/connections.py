@@ -65,6 +65,7 @@ def _report(contact: Struct, event: int, connection: Struct, packet: Struct, dat
     contact.event = event
     contact.attempt = connection.attempt
     contact.is_guessed = connection.is_guessed
+    contact.is_only_end = (connection.closed or packet.flags & FIN != 0) and not packet.payload_bytes
     contact.took_us = packet.time_us - connection.burst_us
     contact.source_mac = mac_of(data, packet, not by_server)
     contact.target_mac = mac_of(data, packet, by_server)

@@ -60,8 +60,9 @@ def raise_link(learned: Learned, pair: int, contact: Struct, hit: Struct) -> Non
     is_new = not _is(known, keys.DEVICE, ends.source, 0)
     from_industrial = _is(known, keys.INDUSTRIAL, ends.source, 0)
     to_industrial = protocol != 0 or _is(known, keys.INDUSTRIAL, ends.target, 0)
-    concern = concern_about(learned.plant, ends, contact.event)
-    if contact.event != ESTABLISHED or targets_group(ends):
+    # One that only closes was opened before the listening began, and may have lain idle all through the baseline.
+    concern = NO_CONCERN if contact.is_only_end else concern_about(learned.plant, ends, contact.event)
+    if contact.event != ESTABLISHED or targets_group(ends) or contact.is_only_end:
         alarms = False
     elif is_new:
         alarms = to_industrial or mature
