@@ -189,6 +189,38 @@ def test_a_small_value_that_is_rounded_to_zero_is_in_range():
     assert coilwarden.detect(table[2000:].with_columns(_decimals(1)), model).alerts == []
 
 
+def _large(digits=None):
+    """Its noise is far smaller than its third digit."""
+    table = linked(3000).with_columns(pl.col("a", "b") * 10 + 1300, total=pl.col("total") * 10 + 2600)
+    return table.with_columns(pl.exclude("time").round_sig_figs(digits)) if digits else table
+
+
+@pytest.mark.parametrize(("learned_digits", "digits"), [(None, 3), (None, 2), (3, None)])
+def test_an_export_that_rounds_whole_digits_is_no_attack(learned_digits, digits):
+    model = coilwarden.learn(_large(learned_digits)[:2000])
+    later = _large(digits)[2000:]
+    assert not flags(later, model).any()
+    assert flags(shifted(later, "total", np.full(1000, 300)), model).mean() > 0.9
+
+
+def test_many_points_whose_noise_comes_in_spikes_are_quiet():
+    rng = np.random.default_rng(0)
+    table = 50 + 5 * rng.normal(size=(1200, 20)).repeat(10, 1) + 0.5 * rng.standard_t(3, (1200, 200))
+    model = coilwarden.learn(table[:800], in_order=True)
+    assert flags(table[800:], model).mean() < 0.02
+    table[1100:, 7] += 8
+    assert flags(table[800:], model)[310:].all()
+
+
+@pytest.mark.parametrize(("upset", "incidents"), [(["a", "b", "total"], 1), (["total"], 2)])
+def test_only_an_upset_of_several_points_takes_in_a_later_one(upset, incidents, linked_model):
+    rows = np.arange(1000)
+    table = shifted(linked(3000)[2000:], "noise", 99 * (rows >= 700))
+    for name in upset:
+        table = shifted(table, name, 99 * (rows >= 100))
+    assert len(coilwarden.detect(table, linked_model).alerts) == incidents
+
+
 @pytest.mark.parametrize(("learned_every", "every"), [(1, 2), (1, 4), (2, 1), (4, 1)])
 def test_an_export_with_another_interval_is_no_attack(learned_every, every):
     swing = np.sin(np.arange(3000) / 3) + np.random.default_rng(1).normal(0, 0.01, 3000)

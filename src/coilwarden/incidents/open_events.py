@@ -139,6 +139,7 @@ class OpenIncident:
     events: dict[OpenEvent, None] = field(default_factory=dict)  # an ordered set, as the next is
     changed: dict[OpenEvent, None] = field(default_factory=dict)  # since it was stored
     supports: dict[tuple[int, ...], Support] = field(default_factory=dict)
+    alarmed_subjects: set[tuple[int, ...]] = field(default_factory=set)  # of its alarms about values
     is_stored: bool = False
     revision: int = 0  # how often it was sent
     sent_severity: int = LOW - 1

@@ -17,6 +17,8 @@ from coilwarden.traffic.records import SECOND_US
 QUIET_US = 3600 * SECOND_US  # a longer pause ends an incident
 PAUSES_IN_QUIET = 4  # and a pause that is this many times shorter ends an event
 NEARBY_US = 300 * SECOND_US  # between an incident's start and what led up to it
+UPSET_POINTS = 3  # in one incident; fewer may be one instrument's fault
+QUIETS_IN_UPSET = 48  # an upset that lasts for longer is a new way of running, and takes in no more
 MAX_EVENTS = 10_000  # of one incident; the next starts another
 
 
@@ -47,6 +49,7 @@ class Tracker:
         self._joinable: dict[DeviceKey, list[OpenIncident]] = {}
         self._latest: dict[tuple[int, ...], Member] = {}
         self._alarmed_points: dict[tuple[int, ...], Member] = {}  # by subject, the alarm that was raised last
+        self._upsets: dict[DeviceKey, OpenIncident] = {}  # the latest of each source
         self._crowds = Crowds()
 
     def add(self, run: OpenEvent) -> OpenEvent | None:
@@ -67,11 +70,11 @@ class Tracker:
                 return run
         if not run.count:
             return None
-        if about_its_point := self._incident_about_point(run):
-            self._append(run, about_its_point)
-            joinable = self._joinable.setdefault(about_its_point.source, [])
-            if about_its_point not in joinable:
-                joinable.append(about_its_point)
+        if ongoing := self._incident_about_point(run) or self._upset_around(run):
+            self._append(run, ongoing)
+            joinable = self._joinable.setdefault(ongoing.source, [])
+            if ongoing not in joinable:
+                joinable.append(ongoing)
         else:
             self._place(run)
         return run
@@ -83,6 +86,14 @@ class Tracker:
         alarm, incident = self._alarmed_points[event.subject]
         is_meanwhile = alarm.first_us <= event.first_us <= alarm.last_us + self.pause_us
         return incident if is_meanwhile and len(incident.events) < MAX_EVENTS else None
+
+    def _upset_around(self, event: OpenEvent) -> OpenIncident | None:
+        """While trouble with several of a source's points goes on, the next point is the same upset spreading."""
+        incident = self._upsets.get(event.source) if _is_value_alarm(event) else None
+        if not incident or len(incident.events) >= MAX_EVENTS:
+            return None
+        until_us = min(incident.last_us + self.pause_us, incident.first_us + QUIETS_IN_UPSET * self._quiet_us)
+        return incident if incident.newest_us + self._quiet_us < event.first_us <= until_us else None
 
     def _place(self, event: OpenEvent) -> None:
         successions = self._crowds.successions(event)
@@ -140,6 +151,10 @@ class Tracker:
     def _append(self, event: OpenEvent, incident: OpenIncident) -> None:
         incident.append(event)
         self._latest[event.key] = event, incident
+        if _is_value_alarm(event):
+            incident.alarmed_subjects.add(event.subject)
+            if len(incident.alarmed_subjects) >= UPSET_POINTS:
+                self._upsets[incident.source] = incident
         self._note_change(event, incident)
 
     def _note_change(self, event: OpenEvent, incident: OpenIncident) -> None:
@@ -169,6 +184,8 @@ class Tracker:
         """Forget it, so that its cause makes a new incident if it comes again."""
         self.incidents.pop(incident.id, None)
         self.end_events(incident.events)
+        if self._upsets.get(incident.source) is incident:
+            del self._upsets[incident.source]
         others = [other for other in self._joinable.pop(incident.source, ()) if other is not incident]
         if others:
             self._joinable[incident.source] = others

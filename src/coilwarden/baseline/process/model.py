@@ -150,11 +150,22 @@ def rules_beside(
 ) -> ValueRules:
     """The value rules of a baseline that has this process model."""
     rules = ValueRules(evidence, tags, in_order, relations=not model)
-    wandering = model.points[model.points["wanders"]]
-    if len(wandering):
-        channels = rules.channels
-        own = np.isin(places_of(channel_points(rules.groups, channels)), places_of(wandering))
-        room = np.where(own, WANDERING_WIDTHS * (channels["high"] - channels["low"]), 0)
-        channels["floor"] -= np.where(channels["floor"] == channels["low"] / 2, 0, room)  # a live sensor's
-        channels["ceiling"] += room
+    spikes = np.zeros(len(model.points))
+    np.maximum.at(spikes, model.predictors["target"], model.limits["spike"] * model.limits["noise"])
+    if spikes.any() or model.points["wanders"].any():
+        _make_room(rules, model.points, spikes * model.points["deviation"])
     return rules
+
+
+def _make_room(rules: ValueRules, points: Array, spikes: Array) -> None:
+    """For the points that wander, and for those whose noise comes in spikes."""
+    channels = rules.channels
+    places = np.concatenate([places_of(points), places_of(channel_points(rules.groups, channels))])
+    _, first, place_of = np.unique(places, return_index=True, return_inverse=True)
+    point_of = first[place_of[len(points) :]].clip(max=len(points))  # past the last for a channel that is no point
+    most = WANDERING_WIDTHS * (channels["high"] - channels["low"])
+    spike = np.minimum(np.append(spikes, 0)[point_of], most)
+    room = np.where(np.append(points["wanders"], False)[point_of], most, spike)
+    channels["floor"] -= np.where(channels["floor"] == channels["low"] / 2, 0, room)  # a live sensor's
+    channels["ceiling"] += room
+    channels["leap"] += spike

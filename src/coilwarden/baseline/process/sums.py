@@ -22,6 +22,8 @@ QUIET_PERIODS = 30  # limits aim at one false alarm in so many times the length 
 MANY_POINTS = 50
 TAIL_OF_MANY = 0.2  # more points have more extremes: this share further for each factor of e past MANY_POINTS
 TAIL = 0.6  # how far past the held-out extreme a limit lies, in distances from the 99th percentile to that extreme
+TAIL_SHARE = 0.02  # of the errors, the largest, from which the weight of their tail is estimated
+HEAVIEST_TAIL = 0.5  # as an exponent. Errors that look heavier come from a change of mode, and have a bound
 DRIFT = 0.5  # how far any error may drift in the length of the learning,
 DEVIATION_DRIFT = 0.05  # or this share of its point's deviation if that is more
 MOST_DRIFT_PERIODS = 3
@@ -35,6 +37,7 @@ LIMITS = layout(
     drift_rate="f8",  # for each snapshot
     most_drift="f8",
     sums=("f8", len(SPANS)),
+    spike="f8",  # what a heavy tail added to the limit of a single error
 )
 STATE = layout(drift="f8", sums=("f8", len(SPANS)), filled_by_alarm="?")
 
@@ -60,6 +63,16 @@ def _held_out_sums(errors: Array, span: int) -> Array:
 def _past_the_extreme(ordered: Array, points: int) -> float:
     limit = ordered[-1] + TAIL * (ordered[-1] - _quantile(ordered, 0.99))
     return limit * (1 + TAIL_OF_MANY * math.log(max(points / MANY_POINTS, 1)))
+
+
+def _spike_limit(sizes: Array, points: int) -> float:
+    """What one of the points past MANY_POINTS reaches in the length of the learning, by Hill's estimator."""
+    count = math.ceil(TAIL_SHARE * len(sizes))
+    start = sizes[-count - 1]
+    if points <= MANY_POINTS or not start:
+        return 0.0
+    exponent = min(np.log(sizes[-count:] / start).mean(), HEAVIEST_TAIL)
+    return start * (count * (points - MANY_POINTS)) ** exponent
 
 
 def _mean_limit(errors: Array, span: int, sigmas: float, points: int) -> float:
@@ -93,7 +106,9 @@ def find_limits(errors: Array, points: int, cycles: int, widening: float) -> Str
     squares = [_square_limit(clipped**2, span, sigmas, points) for span in SPANS[SHORT_SQUARE:]]
     drift = max(DRIFT, DEVIATION_DRIFT / noise) + 2 * np.ptp([part.mean() for part in np.array_split(clipped, 3)])
     sums = widening * np.array([*means, *squares])
-    return np.array((noise, np.mean(clipped**2), drift / cycles, MOST_DRIFT_PERIODS * drift, sums), LIMITS)[()]
+    spike = max(0.0, _spike_limit(sizes, points) / noise - sums[INSTANT])
+    sums[INSTANT] += spike
+    return np.array((noise, np.mean(clipped**2), drift / cycles, MOST_DRIFT_PERIODS * drift, sums, spike), LIMITS)[()]
 
 
 @subkernel
