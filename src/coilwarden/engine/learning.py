@@ -9,27 +9,29 @@ from dataclasses import replace
 import numpy as np
 
 from coilwarden.assets.tags import Tags
-from coilwarden.baseline.plant import Learner, PlantBaseline
+from coilwarden.baseline.plant import MAX_WARNINGS, Learner, PlantBaseline
 from coilwarden.captures.labels import CaptureLabels
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
+from coilwarden.checks.probes import FLOOD, SCAN
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.exclusions import Exclusions
 from coilwarden.engine.monitor import Monitor
 from coilwarden.engine.precompile import compile_on_other_cores
 from coilwarden.incidents.formats import headline
-from coilwarden.incidents.incident import Incident
 from coilwarden.tables.sources import Source
 from coilwarden.tables.tally import Tally
+from coilwarden.traffic.devices import NOBODY, device_text
+from coilwarden.traffic.hits import LOW
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire.tap import Tap
 
 EXCLUDED = "messages and connections excluded"
 
 
-def conclude(learner: Learner, incidents: list[Incident], finished: bool = True) -> PlantBaseline:
-    alerts = [incident for incident in incidents if incident.is_alert]
-    scanners = {event.source for each in alerts for event in each.events if event.kind in ("scan", "flood")}
-    return learner.baseline([headline(incident) for incident in alerts], sorted(filter(None, scanners)), finished)
+def _scanners(monitor: Monitor) -> set[str]:
+    incidents = monitor.incident_log.tracker.incidents.values()
+    events = (event for incident in incidents if incident.severity > LOW for event in incident.events)
+    return {device_text(event.source) for event in events if event.kind in (SCAN, FLOOD) and event.source != NOBODY}
 
 
 def survey_captures(sources: list[Source], tally: Tally, learner: Learner) -> PlantBaseline:
@@ -44,7 +46,8 @@ def learn_captures(
     sources: list[Source], tally: Tally, learner: Learner, exclusions: Exclusions, labels: CaptureLabels | None
 ) -> PlantBaseline:
     compile_on_other_cores()
-    incidents = []
+    alerts = []
+    scanners: set[str] = set()
     for sensor in sensors_of(sources):
         index = labels.index if labels else FrameIndex()
         mark = labels.mark if labels else None
@@ -59,11 +62,12 @@ def learn_captures(
                 learner.interrupt()
             learner.feed(traffic)
         monitor.finish()
-        incidents += monitor.incident_log.incidents()
+        alerts += [incident for incident in monitor.incident_log.incidents() if incident.is_alert]
+        scanners |= _scanners(monitor)
         tally.notes.update(monitor.counters())
         tally.remarks += monitor.coverage().tap_faults
     tally.notes.update(+Counter(learner.counters()))
-    return conclude(learner, incidents)
+    return learner.baseline([headline(alert) for alert in alerts[:MAX_WARNINGS]], sorted(scanners))
 
 
 def _traffic_of(sensor: list[Source], tap: Tap, tally: Tally, index: FrameIndex, learner: Learner) -> Iterator[Traffic]:

@@ -117,7 +117,7 @@ def incidents_of(
     tracker = Tracker(quiet_us(model))
     origins = _origins(name, model)
     for event in causes:
-        event.origin = origins[event.first.hit["model"]]
+        event.origin = origins[event.model]
         tracker.add(event)
     incidents = Describer(device_names=devices).incidents(tracker.incidents.values())
     if not model.schema.in_order:

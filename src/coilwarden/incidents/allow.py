@@ -99,21 +99,25 @@ def as_toml(entries: list[dict[str, Any]]) -> str:
 
 def entry_for(event: OpenEvent) -> dict[str, Any] | None:
     """The entry that covers an event's kind, source, target, service and points. None if one of them has no name."""
-    if event.blanks or event.source == NOBODY or event.source.high == NAMED_DEVICE:
+    high, _, _ = event.source
+    if event.blanks or event.source == NOBODY or high == NAMED_DEVICE:
         return None
-    hit, topic = event.first.hit, event.kind.topic
+    hit = event.first.hit
+    topic = event.kind.topic
     entry: dict[str, Any] = {"finding": [event.kind.name], "source": [device_text(event.source)]}
     if event.target != NOBODY:
         entry["target"] = [device_text(event.target)]
     transport = int(hit["ends"]["transport"])
-    if hit["protocol"] and topic is not Topic.CONNECTION:  # a device that dials in has a new port each time
-        entry["protocol"] = protocol_name(hit["protocol"])
+    protocol = int(hit["protocol"])
+    if protocol and topic is not Topic.CONNECTION:  # a device that dials in has a new port each time
+        entry["protocol"] = protocol_name(protocol)
     elif transport and not event.other_ports:
         entry["transport"] = _TRANSPORT_NAMES.get(transport, transport)
         entry["port"] = int(hit["ends"]["target_port"])
     if topic is Topic.REQUEST:
-        entry["operation"] = [OPERATIONS[hit["operation"]]]
-        if hit["area"] == ABSENT or hit["operation"] == OTHER:
+        operation = int(hit["operation"])
+        entry["operation"] = [OPERATIONS[operation]]
+        if operation == OTHER or int(hit["area"]) == ABSENT:
             entry |= _present(hit, "function", "subfunction")
     if topic in (Topic.REQUEST, Topic.COMMAND, Topic.VALUE):
         entry |= _points_of(hit)
@@ -121,22 +125,26 @@ def entry_for(event: OpenEvent) -> dict[str, Any] | None:
 
 
 def _present(hit: Struct, *names: str) -> dict[str, int]:
-    return {name: int(hit[name]) for name in names if hit[name] != ABSENT}
+    return {name: value for name in names if (value := int(hit[name])) != ABSENT}
 
 
-def _address_of(hit: Struct) -> int | str:
-    """A point's name, if the file could give it back."""
-    address = int(hit["address"])
-    is_name = hit["area"] == NAMED_POINT and not name_of(address).strip().isdecimal()
-    return name_of(address) if is_name and hash_name(name_of(address).encode())[0] == address else address
+def _named_point(address: int) -> int | str:
+    """Its name, if the file could give it back."""
+    name = name_of(address)
+    return name if not name.strip().isdecimal() and hash_name(name.encode())[0] == address else address
 
 
 def _points_of(hit: Struct) -> dict[str, Any]:
-    keys: dict[str, Any] = {} if hit["area"] == COLUMN else _present(hit, "unit")
-    if hit["area"] != ABSENT:
-        keys |= {"area": AREAS[hit["area"]], "block": int(hit["block"]), "address": _address_of(hit)}
-    if hit["area"] != ABSENT and hit["count"] > 1:
-        keys["count"] = (int(hit["count"]) - 1) * int(hit["step"]) + 1
+    area = int(hit["area"])
+    keys: dict[str, Any] = {} if area == COLUMN else _present(hit, "unit")
+    if area == ABSENT:
+        return keys
+    address = int(hit["address"])
+    keys["area"] = AREAS[area]
+    keys["block"] = int(hit["block"])
+    keys["address"] = _named_point(address) if area == NAMED_POINT else address
+    if (count := int(hit["count"])) > 1:
+        keys["count"] = (count - 1) * int(hit["step"]) + 1
     return keys
 
 

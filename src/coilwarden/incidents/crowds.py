@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from coilwarden.incidents.open_events import OpenEvent, OpenIncident
 from coilwarden.traffic.devices import DeviceKey
@@ -14,37 +14,38 @@ CROWD_ANYWHERE = 50
 Member = tuple[OpenEvent, OpenIncident]
 
 
-@dataclass
+@dataclass(slots=True)
 class Succession:
     """The sources of one cause, each of which came soon after the one before."""
 
     crowd: int  # how many make one
     last_us: int
-    sources: set[DeviceKey] = field(default_factory=set)
-    members: list[Member] = field(default_factory=list)  # from before it was a crowd
+    sources: set[DeviceKey]
+    members: list[Member]  # from before it was a crowd
 
 
 class Crowds:
     def __init__(self) -> None:
         self._successions: dict[tuple, Succession] = {}
 
-    def successions(self, event: OpenEvent) -> list[Succession]:
+    def successions(self, event: OpenEvent, is_from_device: bool) -> list[Succession]:
         """Those that it is now part of. The last is a crowd, if any is."""
-        places: list[tuple[DeviceKey | None, int]] = [(None, CROWD_ANYWHERE)]
-        if not event.first.hit["from_device"]:
-            places.insert(0, (event.target, CROWD_AT_ONE_TARGET))
-        joined = []
-        for place, crowd in places:
-            succession = self._successions.get((event.cause, place))
-            if not succession or abs(event.first_us - succession.last_us) > SUCCESSION_US:
-                succession = self._successions[event.cause, place] = Succession(crowd, event.first_us)
-            if event.source not in succession.sources:
-                succession.sources.add(event.source)
-                succession.last_us = event.first_us
-            joined.append(succession)
-            if len(succession.sources) >= crowd:
-                break
-        return joined
+        if is_from_device:
+            return [self._joined(event, None, CROWD_ANYWHERE)]
+        at_target = self._joined(event, event.target, CROWD_AT_ONE_TARGET)
+        if len(at_target.sources) >= CROWD_AT_ONE_TARGET:
+            return [at_target]
+        return [at_target, self._joined(event, None, CROWD_ANYWHERE)]
+
+    def _joined(self, event: OpenEvent, target: DeviceKey | None, crowd: int) -> Succession:
+        place = event.cause, target
+        succession = self._successions.get(place)
+        if not succession or abs(event.first_us - succession.last_us) > SUCCESSION_US:
+            succession = self._successions[place] = Succession(crowd, event.first_us, {event.source}, [])
+        elif event.source not in succession.sources:
+            succession.sources.add(event.source)
+            succession.last_us = event.first_us
+        return succession
 
     def forget(self, now_us: int, quiet_us: int) -> None:
         self._successions = {

@@ -22,7 +22,7 @@ def wireshark_filter(wording: Wording, frames: list[int]) -> str | None:
     if frames and wording.count <= len(frames) and hit["kind"] != FLOW_VERDICT:  # a flow cites only its first frame
         numbers = ", ".join(map(str, frames))
         return f"frame.number == {numbers}" if len(frames) == 1 else f"frame.number in {{{numbers}}}"
-    targets = wording.targets()
+    targets = wording.targets
     devices = [wording.source, *targets] if len(targets) == 1 else [wording.source]
     terms = [_device_term(device) for device in devices if device != NOBODY]
     transport = int(hit["ends"]["transport"])

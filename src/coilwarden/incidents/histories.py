@@ -9,7 +9,6 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.incidents.open_events import OpenEvent
 from coilwarden.traffic.hits import LOW
-from coilwarden.traffic.kinds import Topic
 
 POINTS_BEFORE, POINTS_AFTER = 150, 100
 MAX_FOLLOWED = 64  # events that wait for later values at one time
@@ -26,7 +25,7 @@ class Histories:
 
     def follow(self, event: OpenEvent) -> None:
         """For an event that is new, or has a new worst value."""
-        is_drawn = event.kind.topic is Topic.VALUE and event.origin and event.origin.histories
+        is_drawn = event.is_value and event.origin and event.origin.histories
         if is_drawn and event.severity > LOW and len(self._looks) < MAX_FOLLOWED:
             self._looks[event] = 0
 
@@ -51,6 +50,7 @@ def _take_around(event: OpenEvent, recent: Array, time_us: int) -> bool:
     at = int(np.searchsorted(recent["time_us"], time_us))
     near = recent[max(0, at - POINTS_BEFORE) : at + POINTS_AFTER].tolist()
     last_us = event.history[-1][0] if event.history else -1
-    event.history += [point for point in near if point[0] > last_us]
-    del event.history[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
+    history = [*event.history, *(point for point in near if point[0] > last_us)]
+    del history[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END]
+    event.history = history
     return len(recent) >= at + POINTS_AFTER

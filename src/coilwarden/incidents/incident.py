@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
 from coilwarden.base.wording import counted, moment, moment_text
+from coilwarden.incidents.deferred import Deferrable
 from coilwarden.traffic.hits import MEDIUM, SEVERITIES
 from coilwarden.traffic.records import SECOND_US
 
@@ -33,8 +34,8 @@ class ValuePlot:
     predicted: list[tuple[float, float]] = field(default_factory=list)  # the range at each time, if it moves
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Happening:
+@dataclass(frozen=True, kw_only=True, slots=True)
+class _Happening(Deferrable):
     """What an incident and an event both have."""
 
     id: str
@@ -101,7 +102,7 @@ class _Happening:
         return " to ".join(dict.fromkeys(map(self.time_text, (self.first_us, self.last_us))))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Event(_Happening):
     """One kind of thing that one source did to one target or point."""
 
@@ -136,7 +137,7 @@ class Event(_Happening):
         return " ".join(filter(None, (self.period, "" if self.is_alert else "Note:", self.story)))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Incident(_Happening):
     """A heading over events. Its words are those of the gravest, which is its lead."""
 
@@ -196,14 +197,24 @@ def _subject(event: Event) -> str:
 def by_time(events: Iterable[Event]) -> list[Event]:
     """The earliest first, without a note that an alert repeats at once, as a connection does its attempt."""
     ordered = sorted(events, key=lambda event: (event.first_us, event.is_command, event.point or "", event.id))
-    alerts_us = {_subject(event): event.first_us for event in reversed(ordered) if event.is_alert}
-    return [
-        event
-        for event in ordered
-        if event.is_alert
-        or _subject(event) not in alerts_us
-        or abs(alerts_us[_subject(event)] - event.first_us) > _AT_ONCE_US
-    ]
+    if all(event.is_alert for event in ordered):
+        return ordered
+    alerts: dict[tuple[str, str | None], list[Event]] = defaultdict(list)
+    for event in ordered:
+        if event.is_alert:
+            alerts[event.kind, event.target].append(event)
+    first_alerts_us: dict[tuple[str, str | None], dict[str, int]] = {}  # only where needed, as it takes their words
+
+    def is_repeated(note: Event) -> bool:
+        place = note.kind, note.target
+        if place not in alerts:
+            return False
+        if place not in first_alerts_us:
+            first_alerts_us[place] = {_subject(alert): alert.first_us for alert in reversed(alerts[place])}
+        alert_us = first_alerts_us[place].get(_subject(note))
+        return alert_us is not None and abs(alert_us - note.first_us) <= _AT_ONCE_US
+
+    return [event for event in ordered if event.is_alert or not is_repeated(event)]
 
 
 def with_distinct_ids(incidents: Iterable[Incident]) -> list[Incident]:

@@ -17,11 +17,11 @@ from coilwarden.traffic.kinds import Topic
 from coilwarden.traffic.records import CONTROL, PROGRAM, SECOND_US, WRITE
 
 KEY_WORDS = 16
-_BLANKS, _TARGET, _SOURCE, _POSED_AS, _POINT = 2, 3, 6, 9, 12  # where each part starts; the cause comes first
-CAUSE = slice(0, _BLANKS)
+BLANKS, _TARGET, _SOURCE, _POSED_AS, _POINT = 2, 3, 6, 9, 12  # where each part starts; the cause comes first
+CAUSE = slice(0, BLANKS)
 TARGET = slice(_TARGET, _SOURCE)
 SOURCE = slice(_SOURCE, _POSED_AS)
-SUBJECT = slice(_BLANKS, KEY_WORDS)  # all but the cause
+SUBJECT = slice(BLANKS, KEY_WORDS)  # all but the cause
 OTHER_TARGETS, OTHER_SOURCES, OTHER_POINTS = 1, 2, 4  # which parts are blank
 _PART_STARTS = np.array([_TARGET, _SOURCE, _POINT, KEY_WORDS])
 
@@ -38,10 +38,6 @@ _IS_CONNECTION = by_signature(lambda kind: kind.topic is Topic.CONNECTION)
 _IS_VALUE = by_signature(lambda kind: kind.topic is Topic.VALUE)
 _IS_COMMAND = by_signature(lambda kind: kind.topic is Topic.COMMAND)
 IS_REQUEST = by_signature(lambda kind: kind.topic in (Topic.REQUEST, Topic.COMMAND))
-
-
-def blanks_of(key: tuple[int, ...]) -> int:
-    return key[_BLANKS]
 
 
 @subkernel
@@ -64,7 +60,7 @@ def fill_key(key: Array, hit: Struct) -> None:
     detail = 0 if _IS_VALUE[hit.kind] else hit.detail  # a channel's number is its model's, and the point says the same
     key[0] = detail << 32 | hit.model << 16 | hit.severity << 8 | hit.kind
     key[1] = hit.support
-    key[_BLANKS] = 0
+    key[BLANKS] = 0
     _put_device(key, _TARGET, hit.ends.target)
     _put_device(key, _SOURCE, hit.ends.source)
     _put_device(key, _POSED_AS, hit.posed_as)
@@ -103,7 +99,7 @@ def _branch(table: Array, branches: Array, digest: int, now_us: int) -> int:
 def limit_key(table: Array, branches: Array, key: Array, hit: Struct) -> None:
     """Blank the parts for which there is no room."""
     limits = _MAX_PARTS[2 if is_command(hit) else 0 if hit.severity == LOW else 1]
-    digest = hash_words(hash_table.seed(table) + is_command(hit), key, 0, _BLANKS)
+    digest = hash_words(hash_table.seed(table) + is_command(hit), key, 0, BLANKS)
     branch = branches[_branch(table, branches, digest, hit.due_us)]
     for level in range(len(limits)):
         start, end = _PART_STARTS[level], _PART_STARTS[level + 1]
@@ -113,7 +109,7 @@ def limit_key(table: Array, branches: Array, key: Array, hit: Struct) -> None:
         if not hash_table.find(table, hash_words(digest, key, start, end)):
             branch.parts += 1
             if branch.parts > limits[level]:
-                key[_BLANKS] |= 1 << level
+                key[BLANKS] |= 1 << level
                 for at in range(start, end):
                     key[at] = 0
         digest = hash_words(digest, key, start, end)

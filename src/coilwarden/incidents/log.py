@@ -14,7 +14,7 @@ from coilwarden.checks.sensor import LIMIT_REACHED
 from coilwarden.incidents.allow import Allowance, AllowList
 from coilwarden.incidents.describing import Describer
 from coilwarden.incidents.histories import Histories
-from coilwarden.incidents.incident import Incident, by_severity
+from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.open_events import OpenEvent
 from coilwarden.incidents.runs import RunFinder
 from coilwarden.incidents.tracker import QUIET_US, Tracker
@@ -49,8 +49,9 @@ class IncidentLog:
         parts = [hits for _, own in found for hits in own]
         origins = [check.origin for check, _ in found]
         for event in self.add(parts, origins, traffic.values if traffic else _NO_VALUES):
-            check, _ = found[event.first.hit["model"]]
-            event.features = check.features_of(event.first.hit["number"])
+            if event.origin and event.origin.explain:
+                check, _ = found[event.model]
+                event.features = check.features_of(event.first.hit["number"])
         if traffic:
             self._clock_us = traffic.clock_us
         for check, _ in found:
@@ -68,11 +69,11 @@ class IncidentLog:
         new = []
         unnamed = []
         for run in self._runs.runs([self.allow.sift(hits) for hits in parts], values):
-            run.origin = origins[run.first.hit["model"]]
+            run.origin = origins[run.model]
             if run.is_command and run.blanks:
                 unnamed.append((run.count, run.last_us))
             event = self.tracker.add(run)
-            if event and event.worst is run.worst:
+            if run.is_value and event and event.worst is run.worst:
                 self.histories.follow(event)
             if event is run:
                 new.append(run)
@@ -92,4 +93,4 @@ class IncidentLog:
         self.histories.draw()
 
     def incidents(self) -> list[Incident]:
-        return by_severity(self.describer.incidents(self.tracker.incidents.values()))
+        return self.describer.incidents(self.tracker.incidents.values())

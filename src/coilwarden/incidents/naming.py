@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
@@ -23,9 +24,12 @@ _NO_TAG = Tag()
 
 @dataclass
 class DeviceNames:
+    """It remembers what it has said, so it is for one moment: a device may say its name later."""
+
     tags: Tags = field(default_factory=Tags)
     of_table: dict[int, list[str]] = field(default_factory=dict)
     directory: Directory | None = None
+    _called: dict[DeviceKey, str] = field(default_factory=dict)
 
     def text(self, device: DeviceKey) -> str | None:
         if device[0] == NAMED_DEVICE:
@@ -33,6 +37,9 @@ class DeviceNames:
         return None if device == NOBODY else device_text(device)
 
     def called(self, device: DeviceKey) -> str:
+        return self._called.get(device) or self._called.setdefault(device, self._look_up(device))
+
+    def _look_up(self, device: DeviceKey) -> str:
         text = self.text(device) or "a device"
         name = self.tags.devices.get(text)
         if self.directory:
@@ -47,7 +54,8 @@ class DeviceNames:
 
 
 def _amount(value: float, tag: Tag) -> str:
-    return f"{number_text(value * tag.scale)} {tag.units or ''}".strip()
+    number = number_text(value * tag.scale)
+    return f"{number} {tag.units}".strip() if tag.units else number
 
 
 class PointNames:
@@ -61,6 +69,7 @@ class PointNames:
         self._block = int(hit["block"])
         self._address = int(hit["address"])
         self.tag = self._tag(self._area, self._block, self._address)
+        self.name = self._full_name()
 
     def _tag(self, area: int, block: int, address: int) -> Tag:
         if area in (ABSENT, COLUMN) or not self._tags.points:
@@ -73,7 +82,7 @@ class PointNames:
             return self._field_names[address]
         return self._tag(area, block, address).name or points_name(area, block, address)
 
-    def name(self) -> str:
+    def _full_name(self) -> str:
         if self._area == ABSENT:
             return ""
         if self._area == COLUMN:
@@ -89,6 +98,8 @@ class PointNames:
 
     def usual_range(self) -> str:
         ends = float(self._hit["low"]), float(self._hit["high"])
+        if math.isnan(ends[0]) and math.isnan(ends[1]):
+            return ""
         low, high = sorted(ends, key=lambda end: end * self.tag.scale)
         if math.isinf(low):
             return f"at most {self.amount(high)}"
@@ -98,8 +109,10 @@ class PointNames:
             return f"always {self.amount(low)}"
         return f"{number_text(low * self.tag.scale)} to {self.amount(high)}"
 
-    def written(self, values: list[float]) -> list[tuple[Tag, float]]:
+    def written(self, values: Sequence[float]) -> list[tuple[Tag, float]]:
         """The numbers that a write holds, each read as its tag says."""
+        if not self._tags.points:
+            return [(_NO_TAG, value) for value in values]
         step = int(self._hit["step"])
         word = word_points(SimpleNamespace(area=self._area, step=step, integer_bytes=self._hit["integer_bytes"]))
         numbers = []
@@ -111,7 +124,7 @@ class PointNames:
             at += view_points(view, word)
         return numbers
 
-    def written_text(self, values: list[float]) -> str:
+    def written_text(self, values: Sequence[float]) -> str:
         numbers = self.written(values)
         texts = [
             f"{tag.name} = {_amount(value, tag)}" if tag.name and len(numbers) > 1 else _amount(value, tag)

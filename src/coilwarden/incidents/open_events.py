@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import Struct
@@ -14,19 +15,28 @@ from coilwarden.incidents import keys
 from coilwarden.incidents.incident import Event, short_digest
 from coilwarden.incidents.kinds import KIND_OF_SIGNATURE
 from coilwarden.traffic.devices import DeviceKey
-from coilwarden.traffic.hits import LOW
+from coilwarden.traffic.hits import HIT, LOW
 from coilwarden.traffic.kinds import Kind, Origin, Topic
 
 MAX_NUMBERS = 10  # of frames or rows that an event cites
 
 
 class Sample(NamedTuple):
-    hit: Struct
+    record: bytes  # of its hit. NumPy's own copy is several times larger, and slow to make.
     excess: float  # how far its value is past what was expected; with nothing expected, its size
-    written: list[float]
+    written: Sequence[float]
+
+    @property
+    def hit(self) -> Struct:
+        return np.frombuffer(self.record, HIT)[0]
+
+    def with_detail(self, detail: int) -> Sample:
+        hits = np.frombuffer(bytearray(self.record), HIT)
+        hits["detail"] = detail
+        return self._replace(record=hits.tobytes())
 
 
-@dataclass
+@dataclass(slots=True)
 class Support:
     """The records behind the events of one cause."""
 
@@ -41,12 +51,20 @@ class Sent(NamedTuple):
     ended_us: int = 0
 
 
-@dataclass(eq=False)
+class Evidence(NamedTuple):
+    """When an event's packets were stored."""
+
+    cited: int = 0  # frames that it had then
+    takes: int = 0  # the second time, the answers have come too
+
+
+@dataclass(eq=False, slots=True)
 class OpenEvent:
     key: tuple[int, ...]
     first: Sample
     worst: Sample
     last: Sample
+    numbers: list[int]
     first_us: int
     last_us: int
     ended_us: int
@@ -55,35 +73,32 @@ class OpenEvent:
     is_command: bool
     other_ports: bool  # than its first hit's
     other_points: bool
-    numbers: list[int]
     origin: Origin | None = None  # None after a restart, until its check raises it again
     features: Array | None = None  # of its first record, for a classifier's reasons
-    history: list[tuple] = field(default_factory=list)  # a time and a value; if it was predicted, a low and a high
-    support: Support = field(default_factory=Support)
+    history: Sequence[tuple] = ()  # a time and a value; if it was predicted, a low and a high
+    support: Support | None = None  # once it is in an incident
     returns: int = 0  # how often its cause had ended before
     told: Event | None = None  # as a store has it
     sent: Sent = Sent()  # noqa: RUF009
+    evidence: Evidence | None = None
+    # The rest are parts of its key.
+    kind: Kind = field(init=False)
+    is_value: bool = field(init=False)
+    cause: tuple[int, ...] = field(init=False)
+    source: DeviceKey = field(init=False)  # NOBODY if there is none, or many
+    target: DeviceKey = field(init=False)
 
-    @cached_property
+    def __post_init__(self) -> None:
+        key: Any = self.key
+        self.kind = KIND_OF_SIGNATURE[key[0] & 0xFF]
+        self.is_value = self.kind.topic is Topic.VALUE
+        self.cause = key[keys.CAUSE]
+        self.source = key[keys.SOURCE]
+        self.target = key[keys.TARGET]
+
+    @property
     def id(self) -> str:
-        return short_digest(repr((self.key, self.first_us, self.returns)))
-
-    @property
-    def kind(self) -> Kind:
-        return KIND_OF_SIGNATURE[self.key[0] & 0xFF]
-
-    @property
-    def source(self) -> DeviceKey:
-        """NOBODY if there is none, or many."""
-        return DeviceKey(*self.key[keys.SOURCE])
-
-    @property
-    def target(self) -> DeviceKey:
-        return DeviceKey(*self.key[keys.TARGET])
-
-    @property
-    def cause(self) -> tuple[int, ...]:
-        return self.key[keys.CAUSE]
+        return self.told.id if self.told else short_digest(repr((self.key, self.first_us, self.returns)))
 
     @property
     def subject(self) -> tuple[int, ...]:
@@ -91,25 +106,42 @@ class OpenEvent:
 
     @property
     def blanks(self) -> int:
-        return keys.blanks_of(self.key)
+        return self.key[keys.BLANKS]
+
+    @property
+    def model(self) -> int:
+        return self.key[0] >> 16 & 0xFF
+
+    @property
+    def full_severity(self) -> int:
+        """That of its hits, which it has once enough records support it."""
+        return self.key[0] >> 8 & 0xFF
+
+    @property
+    def needed_records(self) -> int:
+        return self.key[1] or 1
 
     @property
     def severity(self) -> int:
-        _, needed = self.cause
-        return self.key[0] >> 8 & 0xFF if self.support.records >= max(1, needed) else LOW
+        return self.full_severity if self.support and self.support.records >= self.needed_records else LOW
 
     @property
     def overshoot(self) -> float:
         """How far its worst value is past what was expected, in widths of that range."""
-        if self.kind.topic is not Topic.VALUE:
+        if not self.is_value:
             return 0.0
-        ends = [end for end in (float(self.worst.hit["low"]), float(self.worst.hit["high"])) if math.isfinite(end)]
-        width = max(ends) - min(ends) or abs(ends[0]) if ends else 0.0
-        return max(0.0, self.worst.excess / (width or 1.0)) if ends else 0.0
+        hit = self.worst.hit
+        ends = [end for end in (float(hit["low"]), float(hit["high"])) if math.isfinite(end)]
+        if not ends:
+            return 0.0
+        width = max(ends) - min(ends) or abs(ends[0]) or 1.0
+        return max(0.0, self.worst.excess / width)
 
     def extend(self, later: OpenEvent) -> None:
         if self.origin is None:  # its model may have changed, and with it the numbers of its channels
-            self.first.hit["detail"] = self.worst.hit["detail"] = later.first.hit["detail"]
+            detail = later.first.hit["detail"]
+            self.first = self.first.with_detail(detail)
+            self.worst = self.worst.with_detail(detail)
         self.origin = later.origin
         self.last_us = max(self.last_us, later.last_us)
         self.withdrawn += later.withdrawn
@@ -123,11 +155,14 @@ class OpenEvent:
         self.last = later.last
         one, other = self.first.hit, later.first.hit
         self.other_ports |= later.other_ports or bool(one["ends"]["target_port"] != other["ends"]["target_port"])
-        self.other_points |= later.other_points or any(one[name] != other[name] for name in ("area", "address"))
-        self.numbers = list(dict.fromkeys(self.numbers + later.numbers))[:MAX_NUMBERS]
+        self.other_points |= later.other_points or bool(
+            one["area"] != other["area"] or one["address"] != other["address"]
+        )
+        if len(self.numbers) < MAX_NUMBERS:
+            self.numbers = list(dict.fromkeys(self.numbers + later.numbers))[:MAX_NUMBERS]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class OpenIncident:
     id: str
     source: DeviceKey  # NOBODY for a crowd, and for what has no source
@@ -138,7 +173,7 @@ class OpenIncident:
     takes_lead_up: bool = False
     events: dict[OpenEvent, None] = field(default_factory=dict)  # an ordered set, as the next is
     changed: dict[OpenEvent, None] = field(default_factory=dict)  # since it was stored
-    supports: dict[tuple[int, ...], Support] = field(default_factory=dict)
+    supports: dict[tuple, Support] = field(default_factory=dict)
     alarmed_subjects: set[tuple[int, ...]] = field(default_factory=set)  # of its alarms about values
     is_stored: bool = False
     revision: int = 0  # how often it was sent
@@ -150,23 +185,30 @@ class OpenIncident:
         return max(event.severity for event in self.events)
 
     def append(self, event: OpenEvent) -> None:
-        target = event.target if event.kind.supported_by_target else ()
-        event.support = self.supports.setdefault((*event.cause, *event.source, *target), Support())
+        kind = event.kind
+        supporters = event.cause, event.source, kind.supported_by_target and event.target
+        event.support = self.supports.get(supporters) or self.supports.setdefault(supporters, Support())
         self.events[event] = None
-        self.newest_us = max(self.newest_us, event.first_us)
-        self.takes_lead_up |= event.kind.takes_lead_up and event.kind.family is not None
+        if event.first_us > self.newest_us:
+            self.newest_us = event.first_us
+        if kind.takes_lead_up and kind.family is not None:
+            self.takes_lead_up = True
         self.count_in(event, event.count - event.withdrawn)
 
     def count_in(self, event: OpenEvent, records: int) -> None:
-        severity = event.severity
-        had_support = event.support.records != 0
-        event.support.records += records
-        self.last_us = max(self.last_us, event.last_us)
+        support = event.support
+        assert support
+        before = support.records
+        support.records += records
+        if event.last_us > self.last_us:
+            self.last_us = event.last_us
         self.changed[event] = None
-        if had_support and event.severity != severity:
-            self.changed |= {other: None for other in self.events if other.support is event.support}
+        needed = event.needed_records
+        if before and (before >= needed) != (support.records >= needed) and event.full_severity > LOW:
+            self.changed |= {other: None for other in self.events if other.support is support}
 
     def remove(self, event: OpenEvent) -> None:
+        assert event.support
         event.support.records -= event.count - event.withdrawn
         del self.events[event]
         self.changed.pop(event, None)

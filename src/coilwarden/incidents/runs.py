@@ -30,9 +30,7 @@ _RUN = layout(
     first="i8",  # with the next two, places among the hits
     worst="i8",
     last="i8",
-    first_excess="f8",
     worst_excess="f8",
-    last_excess="f8",
     first_us="i8",
     last_us="i8",
     ended_us="i8",
@@ -44,6 +42,8 @@ _RUN = layout(
     other_points="?",
     numbers=("i8", MAX_NUMBERS),
 )
+_SAMPLED = ("first", "worst", "last")
+_COPIED = ("first_us", "last_us", "ended_us", "count", "withdrawn", "is_command", "other_ports", "other_points")
 
 
 @subkernel
@@ -64,9 +64,9 @@ def _continues(run: Struct, hit: Struct, pause_us: int) -> bool:
 
 
 @subkernel
-def _start(run: Struct, at: int, hit: Struct) -> None:
+def _start(run: Struct, at: int, hit: Struct, excess: float) -> None:
     run.first = run.worst = run.last = at
-    run.first_excess = run.worst_excess = run.last_excess = _excess(hit)
+    run.worst_excess = excess
     run.first_us = hit.time_us
     run.last_us = run.ended_us = run.count = run.withdrawn = run.cited = 0
     run.is_command = is_command(hit)
@@ -74,11 +74,10 @@ def _start(run: Struct, at: int, hit: Struct) -> None:
 
 
 @subkernel
-def _extend(run: Struct, at: int, hit: Struct, first: Struct) -> None:
+def _extend(run: Struct, at: int, hit: Struct, excess: float, first: Struct) -> None:
     if hit.weight < 0:
         run.withdrawn += 1
         return
-    excess = _excess(hit)
     if excess > run.worst_excess:
         run.worst = at
         run.worst_excess = excess
@@ -91,7 +90,6 @@ def _extend(run: Struct, at: int, hit: Struct, first: Struct) -> None:
     run.ended_us = 0
     run.count += hit.weight
     run.last = at
-    run.last_excess = excess
     run.other_ports |= hit.ends.target_port != first.ends.target_port
     run.other_points |= hit.area != first.area or hit.address != first.address
     if hit.number and run.cited < MAX_NUMBERS and (not run.cited or run.numbers[run.cited - 1] != hit.number):
@@ -100,18 +98,20 @@ def _extend(run: Struct, at: int, hit: Struct, first: Struct) -> None:
 
 
 @kernel
-def _group(limits: tuple, found: tuple, hits: Array, values: Array, pause_us: int) -> tuple[int, int]:
+def _group(limits: tuple, found: tuple, hits: Array, order: Array, values: Array, pause_us: int) -> tuple[int, int]:
     """How many hits it took, and how many runs they made."""
     branch_table, branches = limits
-    table, run_of, runs, keys = found
+    table, run_of, runs, keys, excesses = found
     count = 0
-    for at, hit in enumerate(hits):
+    for taken, at in enumerate(order):
         if count == len(runs):
-            return at, count
+            return taken, count
+        hit = hits[at]
         if IS_REQUEST[hit.kind] and 0 <= hit.first_written < len(values):
             hit.value = values[hit.first_written]
         else:
             hit.first_written = ABSENT
+        excesses[at] = _excess(hit)
         key = keys[count]
         fill_key(key, hit)
         digest = hash_words(hash_table.seed(table), key, 0, KEY_WORDS)
@@ -123,45 +123,36 @@ def _group(limits: tuple, found: tuple, hits: Array, values: Array, pause_us: in
         if not slot or not _continues(runs[run_of[slot]], hit, pause_us):
             slot = slot or hash_table.add(table, digest, 0)
             run_of[slot] = count
-            _start(runs[count], at, hit)
+            _start(runs[count], at, hit, excesses[at])
             count += 1
         run = runs[run_of[slot]]
-        _extend(run, at, hit, hits[run.first])
-    return len(hits), count
+        _extend(run, at, hit, excesses[at], hits[run.first])
+    return len(order), count
 
 
-def _in_due_order(parts: list[Array]) -> Array:
+def _joined(parts: list[Array]) -> Array:
     # As plain bytes, because NumPy copies a structured array field by field.
-    rows = [part.view(f"V{part.itemsize}") for part in parts]
-    due_us = np.concatenate([part["due_us"] for part in parts])
-    return np.concatenate(rows).take(np.argsort(due_us, kind="stable")).view(parts[0].dtype)
+    return np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(parts[0].dtype)
 
 
-def _sample(hits: Array, at: int, excess: float, values: Array) -> Sample:
-    hit = np.frombuffer(bytearray(hits[at].tobytes()), hits.dtype)[0]  # far quicker than a copy field by field
-    start = hit["first_written"]
-    written = [] if start == ABSENT else values[start : start + min(hit["count"], MAX_WRITTEN)].tolist()
-    return Sample(hit, excess, written)
+def _samples(places: Array, hits: Array, excesses: Array, values: Array) -> list[Sample]:
+    records = hits.view(f"V{hits.itemsize}").take(places).tolist()
+    starts = hits["first_written"][places]
+    ends = starts + np.minimum(hits["count"][places], MAX_WRITTEN)
+    written = [
+        () if start == ABSENT else values[start:end].tolist()
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
+    ]
+    return list(map(Sample._make, zip(records, excesses[places].tolist(), written, strict=True)))
 
 
-def _event(run: dict, key: list[int], hits: Array, values: Array) -> OpenEvent:
-    first = _sample(hits, run["first"], run["first_excess"], values)
-    is_single = run["first"] == run["worst"] == run["last"]
-    return OpenEvent(
-        key=tuple(key),
-        first=first,
-        worst=first if is_single else _sample(hits, run["worst"], run["worst_excess"], values),
-        last=first if is_single else _sample(hits, run["last"], run["last_excess"], values),
-        first_us=run["first_us"],
-        last_us=run["last_us"],
-        ended_us=run["ended_us"],
-        count=run["count"],
-        withdrawn=run["withdrawn"],
-        is_command=run["is_command"],
-        other_ports=run["other_ports"],
-        other_points=run["other_points"],
-        numbers=run["numbers"][: run["cited"]].tolist(),
-    )
+def _events(runs: Array, keys: Array, hits: Array, excesses: Array, values: Array) -> Iterator[OpenEvent]:
+    """A column at a time, because NumPy is slow with single records."""
+    places, sample_of = np.unique(np.concatenate([runs[name] for name in _SAMPLED]), return_inverse=True)
+    samples = _samples(places, hits, excesses, values)
+    sampled = [map(samples.__getitem__, own) for own in sample_of.reshape(len(_SAMPLED), -1).tolist()]
+    numbers = [own[:cited] for own, cited in zip(runs["numbers"].tolist(), runs["cited"].tolist(), strict=True)]
+    return map(OpenEvent, map(tuple, keys.tolist()), *sampled, numbers, *(runs[name].tolist() for name in _COPIED))
 
 
 class RunFinder:
@@ -177,11 +168,12 @@ class RunFinder:
         parts = [part for part in parts if len(part)]
         if not parts:
             return
-        hits = _in_due_order(parts)
-        while len(hits):
-            table = hash_table.new_slots(min(_MAX_RUNS, len(hits)))
-            found = table, np.zeros(len(table), np.int32), self._runs, self._keys
-            taken, count = _group(self._limits, found, hits, values, self._pause_us)
-            for run, key in zip(self._runs[:count].tolist(), self._keys[:count].tolist(), strict=True):
-                yield _event(dict(zip(_RUN.names or (), run, strict=True)), key, hits, values)
-            hits = hits[taken:]
+        hits = _joined(parts)
+        order = np.argsort(hits["due_us"], kind="stable")
+        excesses = np.empty(len(hits))
+        while len(order):
+            table = hash_table.new_slots(min(_MAX_RUNS, len(order)))
+            found = table, np.zeros(len(table), np.int32), self._runs, self._keys, excesses
+            taken, count = _group(self._limits, found, hits, order, values, self._pause_us)
+            yield from _events(self._runs[:count], self._keys[:count], hits, excesses, values)
+            order = order[taken:]

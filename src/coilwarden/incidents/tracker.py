@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 
+from coilwarden.base.kernels import Struct
 from coilwarden.checks.probes import FLOOD
 from coilwarden.incidents.crowds import Crowds, Member
 from coilwarden.incidents.incident import short_digest
@@ -11,7 +12,7 @@ from coilwarden.incidents.open_events import OpenEvent, OpenIncident
 from coilwarden.incidents.runs import RETURN_US
 from coilwarden.traffic.devices import NOBODY, DeviceKey
 from coilwarden.traffic.hits import LOW
-from coilwarden.traffic.kinds import Origin, Topic
+from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.records import SECOND_US
 
 QUIET_US = 3600 * SECOND_US  # a longer pause ends an incident
@@ -20,6 +21,7 @@ NEARBY_US = 300 * SECOND_US  # between an incident's start and what led up to it
 UPSET_POINTS = 3  # in one incident; fewer may be one instrument's fault
 QUIETS_IN_UPSET = 48  # an upset that lasts for longer is a new way of running, and takes in no more
 MAX_EVENTS = 10_000  # of one incident; the next starts another
+_NO_ORIGIN = Origin()
 
 
 def _id_part(device: DeviceKey) -> tuple[int, ...]:
@@ -28,15 +30,15 @@ def _id_part(device: DeviceKey) -> tuple[int, ...]:
     return (high, low, link) if link else (high, low)
 
 
-def _belongs(event: OpenEvent, family: Hashable, incident: OpenIncident) -> bool:
-    is_nearby = abs(event.first_us - incident.first_us) <= NEARBY_US
-    if family is None:
-        return incident.family is None or (is_nearby and incident.takes_lead_up)
-    return incident.family == family or (is_nearby and incident.family is None and event.kind.takes_lead_up)
+def _leads_up(event: OpenEvent, family: Hashable, incident: OpenIncident) -> bool:
+    """Whether one of the two, which has no family, led up to the other."""
+    if abs(event.first_us - incident.first_us) > NEARBY_US:
+        return False
+    return incident.takes_lead_up if family is None else incident.family is None and event.kind.takes_lead_up
 
 
-def _is_value_alarm(event: OpenEvent) -> bool:
-    return event.kind.topic is Topic.VALUE and event.first.hit["severity"] > LOW and not event.is_command
+def _is_alarm(value_event: OpenEvent) -> bool:
+    return value_event.full_severity > LOW and not value_event.is_command
 
 
 class Tracker:
@@ -54,8 +56,8 @@ class Tracker:
 
     def add(self, run: OpenEvent) -> OpenEvent | None:
         """The event that it started or extended. A run that counts for nothing can only extend one."""
-        if run.key in self._latest:
-            earlier, incident = self._latest[run.key]
+        if latest := self._latest.get(run.key):
+            earlier, incident = latest
             gap_us = max(run.first_us - (earlier.ended_us or earlier.last_us), earlier.first_us - run.last_us)
             # Each time that a cause comes back it must stay away for longer, or one that flaps would never stop.
             pause_us = min(self.pause_us, RETURN_US << earlier.returns) if earlier.ended_us else self.pause_us
@@ -70,7 +72,7 @@ class Tracker:
                 return run
         if not run.count:
             return None
-        if ongoing := self._incident_about_point(run) or self._upset_around(run):
+        if run.is_value and (ongoing := self._incident_about_point(run) or self._upset_around(run)):
             self._append(run, ongoing)
             joinable = self._joinable.setdefault(ongoing.source, [])
             if ongoing not in joinable:
@@ -81,7 +83,7 @@ class Tracker:
 
     def _incident_about_point(self, event: OpenEvent) -> OpenIncident | None:
         """While one check still finds a point wrong, what another finds there is the same trouble."""
-        if not _is_value_alarm(event) or event.subject not in self._alarmed_points:
+        if not _is_alarm(event) or event.subject not in self._alarmed_points:
             return None
         alarm, incident = self._alarmed_points[event.subject]
         is_meanwhile = alarm.first_us <= event.first_us <= alarm.last_us + self.pause_us
@@ -89,25 +91,27 @@ class Tracker:
 
     def _upset_around(self, event: OpenEvent) -> OpenIncident | None:
         """While trouble with several of a source's points goes on, the next point is the same upset spreading."""
-        incident = self._upsets.get(event.source) if _is_value_alarm(event) else None
+        incident = self._upsets.get(event.source) if _is_alarm(event) else None
         if not incident or len(incident.events) >= MAX_EVENTS:
             return None
         until_us = min(incident.last_us + self.pause_us, incident.first_us + QUIETS_IN_UPSET * self._quiet_us)
         return incident if incident.newest_us + self._quiet_us < event.first_us <= until_us else None
 
     def _place(self, event: OpenEvent) -> None:
-        successions = self._crowds.successions(event)
-        if len(successions[-1].sources) < successions[-1].crowd:
-            incident = self._join(event, event.source)
+        hit = event.first.hit
+        successions = self._crowds.successions(event, hit["from_device"])
+        widest = successions[-1]
+        if len(widest.sources) < widest.crowd:
+            member = event, self._join(event, hit, event.source)
             for succession in successions:
-                succession.members.append((event, incident))
+                succession.members.append(member)
             return
-        for member, incident in successions[-1].members:
-            if member in incident.events and not incident.is_stored:  # what a person may have seen stays as it is
-                self._withdraw(member, incident)
-                self._join(member, NOBODY)
-        successions[-1].members.clear()
-        self._join(event, NOBODY)
+        for earlier, incident in widest.members:
+            if earlier in incident.events and not incident.is_stored:  # what a person may have seen stays as it is
+                self._withdraw(earlier, incident)
+                self._join(earlier, earlier.first.hit, NOBODY)
+        widest.members.clear()
+        self._join(event, hit, NOBODY)
 
     def _withdraw(self, event: OpenEvent, incident: OpenIncident) -> None:
         incident.remove(event)
@@ -115,18 +119,9 @@ class Tracker:
             self.close(incident)
             self.changed.pop(incident.id, None)
 
-    def _join(self, event: OpenEvent, source: DeviceKey) -> OpenIncident:
-        family = event.kind.family_of(event.first.hit, event.origin or Origin())
-        # By the start of its latest event, so that one cause that goes on and on does not take in all later ones.
-        joinable = self._joinable[source] = [
-            each
-            for each in self._joinable.get(source, ())
-            if event.first_us - each.newest_us <= self._quiet_us and len(each.events) < MAX_EVENTS
-        ]
-        fitting = [each for each in joinable if each.first_us - event.first_us <= self._quiet_us]
-        fitting = [each for each in fitting if _belongs(event, family, each)]
-        if fitting:
-            incident = max(fitting, key=lambda each: each.family is not None)
+    def _join(self, event: OpenEvent, hit: Struct, source: DeviceKey) -> OpenIncident:
+        family = event.kind.family_of(hit, event.origin or _NO_ORIGIN)
+        if incident := self._fitting(event, source, family):
             incident.family = incident.family or family
         else:
             times_us = event.first_us, event.first_us, event.last_us
@@ -134,6 +129,22 @@ class Tracker:
             self._open(incident)
         self._append(event, incident)
         return incident
+
+    def _fitting(self, event: OpenEvent, source: DeviceKey, family: Hashable) -> OpenIncident | None:
+        """The earliest of its source's incidents that has a family, or else the earliest."""
+        best = None
+        joinable = []
+        for incident in self._joinable.get(source, ()):
+            # By the start of its latest event, so that one cause that goes on and on does not take in all later ones.
+            if event.first_us - incident.newest_us > self._quiet_us or len(incident.events) >= MAX_EVENTS:
+                continue
+            joinable.append(incident)
+            is_better = best is None or (best.family is None and incident.family is not None)
+            is_in_time = incident.first_us - event.first_us <= self._quiet_us
+            if is_better and is_in_time and (incident.family == family or _leads_up(event, family, incident)):
+                best = incident
+        self._joinable[source] = joinable
+        return best
 
     def _new_id(self, event: OpenEvent, source: DeviceKey, family: Hashable) -> str:
         if event.kind is FLOOD and source == NOBODY:
@@ -151,7 +162,7 @@ class Tracker:
     def _append(self, event: OpenEvent, incident: OpenIncident) -> None:
         incident.append(event)
         self._latest[event.key] = event, incident
-        if _is_value_alarm(event):
+        if event.is_value and _is_alarm(event):
             incident.alarmed_subjects.add(event.subject)
             if len(incident.alarmed_subjects) >= UPSET_POINTS:
                 self._upsets[incident.source] = incident
@@ -159,7 +170,7 @@ class Tracker:
 
     def _note_change(self, event: OpenEvent, incident: OpenIncident) -> None:
         self.changed[incident.id] = incident
-        if _is_value_alarm(event):
+        if event.is_value and _is_alarm(event):
             latest, _ = self._alarmed_points.get(event.subject, (event, incident))
             if event.last_us >= latest.last_us:
                 self._alarmed_points[event.subject] = event, incident

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from coilwarden.checks.sensor import ALWAYS_SENT
 from coilwarden.incidents.describing import Heading
 from coilwarden.incidents.formats import for_alerts
 from coilwarden.incidents.incident import Incident
 from coilwarden.incidents.log import IncidentLog
-from coilwarden.incidents.open_events import MAX_NUMBERS, OpenEvent, OpenIncident, Sent
+from coilwarden.incidents.open_events import MAX_NUMBERS, Evidence, OpenEvent, OpenIncident, Sent
 from coilwarden.incidents.tracker import NEARBY_US, QUIET_US
 from coilwarden.sensor import resuming
 from coilwarden.sensor.evidence import RecentPackets
@@ -32,11 +29,6 @@ MAX_EVIDENCED_EVENTS = 100  # of an incident, and of a round; a lead has its pac
 MUCH_WORSE_TIMES, MUCH_WORSE_WIDTHS = 2, 0.25  # how much farther out a value must be, to be news
 
 
-class _Evidence(NamedTuple):
-    cited: int = 0  # frames that the event had then
-    takes: int = 0  # the second time, the answers have come too
-
-
 class Publisher:
     def __init__(self, incident_log: IncidentLog, writer: StoreWriter, least_level: int) -> None:
         self.packets = RecentPackets()
@@ -45,7 +37,6 @@ class Publisher:
         self._writer = writer
         self._least_level = least_level
         self._waiting: dict[OpenIncident, float] = {}  # since when
-        self._evidence: WeakKeyDictionary[OpenEvent, _Evidence] = WeakKeyDictionary()
         self._evidence_room = 0
         incident_log.tracker.is_taken = writer.has
         self._resume()
@@ -55,7 +46,7 @@ class Publisher:
             incident, events = resuming.recall(remembered)
             self._log.tracker.resume(incident, events)
             for event in events:  # its first packets are in the store, and later ones must not replace them
-                self._evidence[event] = _Evidence(MAX_NUMBERS, 2)
+                event.evidence = Evidence(MAX_NUMBERS, 2)
 
     def _is_news(self, event: OpenEvent) -> bool:
         if event.severity < min(self._least_level, MEDIUM):
@@ -88,7 +79,7 @@ class Publisher:
 
     def _update(self, incident: OpenIncident, now_s: float) -> tuple[Update, Incident | None]:
         """What to store, and what to send."""
-        describer = self._log.describer
+        description = self._log.describer.at_present()
         changed = list(incident.changed)
         news = {event: None for event in changed if self._is_news(event)}
         is_sent = any(event.severity >= self._least_level or event.kind.name in ALWAYS_SENT for event in news)
@@ -96,15 +87,15 @@ class Publisher:
         incident.revision += is_sent
         for event in changed:
             revision = event.told.revision if event.told and event not in news else max(1, incident.revision)
-            event.told = replace(describer.current(event), revision=revision)
+            event.told = description.event(event, revision)
         for event in news:
             event.sent = Sent(event.severity, event.overshoot, event.ended_us)
         told = {event: event.told for event in incident.events if event.told}
-        (stored,) = describer.headings([Heading(incident, told)])
+        (stored,) = description.incidents([Heading(incident, told)])
         alert = None
         if is_sent:
             is_first = incident.revision == 1
-            alert = for_alerts(stored if is_first else describer.headings([Heading(incident, told, news)])[0])
+            alert = for_alerts(stored if is_first else description.incidents([Heading(incident, told, news)])[0])
             self._note_sent(incident, stored.ended_us, now_s)
             self.alerts[stored.severity] += 1
         evidence = self._take_evidence(incident, stored.lead)
@@ -124,7 +115,7 @@ class Publisher:
             event.sent = event.sent._replace(ended_us=event.ended_us)
 
     def _wants_evidence(self, event: OpenEvent) -> bool:
-        taken = self._evidence.get(event)
+        taken = event.evidence
         return taken is not None and taken.takes < 2
 
     def _take_evidence(self, incident: OpenIncident, lead: str) -> dict[str, bytes]:
@@ -132,14 +123,14 @@ class Publisher:
         found = {}
         for event in incident.changed:
             if event.id != lead and (event not in earliest or event.severity < MEDIUM):
-                self._evidence.pop(event, None)
+                event.evidence = None
                 continue
-            if len(event.numbers) > self._evidence.get(event, _Evidence()).cited:
-                self._evidence[event] = _Evidence(len(event.numbers))
+            if len(event.numbers) > (event.evidence or Evidence()).cited:
+                event.evidence = Evidence(len(event.numbers))
             if self._wants_evidence(event) and (event.id == lead or self._evidence_room > 0):
                 self._evidence_room -= 1
-                cited, takes = self._evidence[event]
-                self._evidence[event] = _Evidence(cited, takes + 1)
+                cited, takes = event.evidence or Evidence()
+                event.evidence = Evidence(cited, takes + 1)
                 if capture := self.packets.capture(event.numbers):
                     found[event.id] = capture
         return found

@@ -55,7 +55,7 @@ def of_event(event: OpenEvent) -> str:
     for name in _SAMPLES:
         sample = getattr(event, name)
         if name == "first" or sample is not event.first:
-            fields[name] = sample._asdict() | {"hit": _by_name(sample.hit.item(), HIT)}
+            fields[name] = {"hit": _by_name(sample.hit.item(), HIT), "excess": sample.excess, "written": sample.written}
     return json.dumps(fields, separators=(",", ":"))
 
 
@@ -69,7 +69,7 @@ def _event(told: Event, memory: str) -> OpenEvent:
     samples: dict[str, Any] = {}
     for name in _SAMPLES:
         sample = fields.get(name, fields["first"])
-        samples[name] = Sample(_fill(np.zeros(1, HIT)[0], sample["hit"]), sample["excess"], sample["written"])
+        samples[name] = Sample(_fill(np.zeros(1, HIT)[0], sample["hit"]).tobytes(), sample["excess"], sample["written"])
     return OpenEvent(
         key=tuple(fields["key"]),
         numbers=[],

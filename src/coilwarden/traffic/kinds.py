@@ -42,7 +42,7 @@ class Origin:
     histories: Callable[[list[int]], list[Array]] | None = None  # the latest times and values of channels
 
 
-@dataclass(frozen=True)
+@dataclass
 class Facts:
     """What a sentence is made from. Devices and points come with the names that the tags give them."""
 

@@ -131,7 +131,10 @@ class Clock:
 
     def _before(self, packets: Array, at: int) -> Array:
         """The last packets before this place, from earlier batches too."""
-        return np.concatenate([self._latest, packets[max(0, at - _COMPARED_PACKETS) : at]])[-_COMPARED_PACKETS:]
+        own = packets[max(0, at - _COMPARED_PACKETS) : at]
+        # As plain bytes, because NumPy copies a structured array field by field.
+        parts = [part.view(f"V{PACKET.itemsize}") for part in (self._latest, own)]
+        return np.concatenate(parts)[-_COMPARED_PACKETS:].view(PACKET)
 
     def _is_slow_polling(self, time_us: int, pause_us: int) -> bool:
         """On a link that is mostly quiet, a pause that keeps coming back is the plant's own."""
@@ -161,19 +164,20 @@ def _count_strays(times_us: Array, before_us: int) -> int:
     return 0
 
 
+def _tcp_columns(packets: Array, *names: str) -> list[list[int]]:
+    is_tcp = packets["ends"]["transport"] == TCP
+    return [packets[name][is_tcp].tolist() for name in names]
+
+
 def _broke_connections(before: Array, after: Array) -> bool:
     """Whether TCP shows that time passed: connections were open, and none went on from the byte where it was."""
-    before = before[before["ends"]["transport"] == TCP]
-    after = after[after["ends"]["transport"] == TCP]
-    closed = before["key"][before["flags"] & (FIN | RST) != 0]
-    sent = before[(before["payload_bytes"] > 0) & ~np.isin(before["key"], closed)]
-    due = {
-        (key, way): sequence + size & 0xFFFFFFFF
-        for key, way, sequence, size in sent[["key", "way", "sequence", "payload_bytes"]].tolist()
-    }
-    if not due or not len(after):
+    closed = set(before["key"][before["flags"] & (FIN | RST) != 0].tolist())
+    sent = zip(*_tcp_columns(before, "key", "way", "sequence", "payload_bytes"), strict=True)
+    due = {(key, way): sequence + size & 0xFFFFFFFF for key, way, sequence, size in sent if size and key not in closed}
+    if not due:
         return False
-    for key, way, sequence, flags in after[["key", "way", "sequence", "flags"]].tolist():
+    later = list(zip(*_tcp_columns(after, "key", "way", "sequence", "flags"), strict=True))
+    for key, way, sequence, flags in later:
         if due.pop((key, way), None) == sequence and not flags & (SYN | RST):
             return False
-    return True
+    return bool(later)
