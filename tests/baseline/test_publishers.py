@@ -4,10 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
+from forging import arp
 from protocol_examples import datagram
 from protocol_examples.goose import BLOCK, frame
 from protocol_examples.profinet import cyclic
-from samples import merged, saved
+from samples import START_US, merged, saved
 
 import coilwarden
 from coilwarden.baseline.access.publishers import Publishers
@@ -65,6 +66,18 @@ def test_the_inventory_has_publishers_and_no_groups(tmp_path):
     inventory = coilwarden.detect(saved(tmp_path, heartbeat(3))).inventory
     assert [(each.mac, each.roles) for each in inventory.devices] == [(RELAY, ["GOOSE publisher"])]
     assert [(each.source, each.target, each.service) for each in inventory.links] == [(RELAY, GROUP, "GOOSE")]
+
+
+def test_a_publisher_is_seen_from_its_first_frame_to_its_last(tmp_path):
+    capture = saved(tmp_path, heartbeat(30))
+    for inventory in (coilwarden.detect(capture).inventory, coilwarden.info(capture)["inventory"]):
+        assert [(each.first_us, each.last_us) for each in inventory.devices] == [(START_US, START_US + 29_000_000)]
+
+
+def test_a_relay_is_seen_as_long_as_it_publishes(tmp_path):
+    frames = merged([(0, arp("10.0.0.7", "10.0.0.1", bytes.fromhex("020000000007")))], heartbeat(30))
+    (relay,) = coilwarden.detect(saved(tmp_path, frames)).inventory.devices
+    assert (relay.address, relay.last_us) == ("10.0.0.7", START_US + 29_000_000)
 
 
 def test_a_controller_that_goes_to_stop_is_an_alert(tmp_path):

@@ -95,6 +95,12 @@ def _is_given_up(use: Use, users: dict[int, Use]) -> bool:
     return use.has_left and not any(other.address in each.own for each in partners for other in use.others())
 
 
+def _outlasts(machine: Machine) -> bool:
+    """Whether it was heard before or after all its own addresses were, as a relay's GOOSE may be."""
+    uses = machine.own.values()
+    return all(machine.first_us < use.first_us for use in uses) or all(use.last_us < machine.last_us for use in uses)
+
+
 def as_text(letters: bytes) -> str:
     return " ".join(letters.decode(errors="replace").replace("\0", " ").split())[:MAX_TEXT_LETTERS]
 
@@ -264,7 +270,8 @@ class Directory:
         for address, mac, last_us in senders[["device", "mac", "last_us"]].tolist():
             if use := self.uses.get(address, {}).get(mac):
                 use.last_us = max(use.last_us, last_us)
-                use.machine.last_us = max(use.machine.last_us, last_us)
+            if machine := self.machines.get(mac):
+                machine.last_us = max(machine.last_us, last_us)
 
     def counters(self) -> dict[str, int]:
         return dict(self._left_out)
@@ -280,7 +287,7 @@ class Directory:
             if not (use.began_unasked and use.others() and len(users) > 1)  # a poisoner is never taken as normal
         ]
         machines = [each for each in self.machines.values() if each.is_seen or not only_seen]
-        rows += [(NOBODY, each.mac, each.first_us, each.last_us, 0, 0, False) for each in machines if not each.own]
+        rows += [(NOBODY, each.mac, each.first_us, each.last_us, 0, 0, False) for each in machines if _outlasts(each)]
         attributes = [
             Attribute(device, about, text, speaker)
             for device, said in self.attributes.items()

@@ -19,7 +19,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.wording import duration_text, moment_text
 from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.access.publishers import PublisherCheck, PublisherLearner, Publishers
-from coilwarden.baseline.parts import part, parts_of
+from coilwarden.baseline.parts import PartLearner, part, parts_of
 from coilwarden.baseline.process.checks import threshold_for, value_checks
 from coilwarden.baseline.process.description import describe_process, tagged_name
 from coilwarden.baseline.process.history import History, HistoryLearner
@@ -145,6 +145,7 @@ class Learner:
         earlier = earlier or PlantBaseline()
         earlier.point_names.intern()
         self._learners = {name: each.learner(getattr(earlier, name)) for name, each in parts_of(earlier).items()}
+        self._fed = dict(self._learners)
         self._learning = replace(earlier.learning, ports=list(dict.fromkeys([*earlier.ports, *(ports or [])])))
         self._listening = Listening()
         self._packets = earlier.learning.packets
@@ -168,8 +169,13 @@ class Learner:
             self.interrupt()
         self._listening.add(traffic.times_us())
         self._packets += len(traffic.frames)
-        for learner in self._learners.values():
+        for learner in self._fed.values():
             learner.feed(traffic)
+
+    def hand_over(self, name: str) -> PartLearner:
+        """The learner of a part, which from now on learns only what the caller feeds it."""
+        self._fed.pop(name, None)
+        return self._learners[name]
 
     def counters(self) -> dict[str, int]:
         return {cause: count for learner in self._learners.values() for cause, count in learner.counters().items()}

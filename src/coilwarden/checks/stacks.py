@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from coilwarden.assets import stacks
-from coilwarden.assets.stacks import StackFollower, Stacks
+from coilwarden.assets.stacks import StackFollower, StackLearner, Stacks
 from coilwarden.base.arrays import Array
 from coilwarden.base.wording import listed
 from coilwarden.traffic.checks import Check
@@ -63,6 +63,8 @@ class StackCheck(Check):
     def trust(self, evidence: object) -> None:
         if isinstance(evidence, Stacks):
             self._follower.trust(evidence)
+        elif isinstance(evidence, StackLearner):
+            self._follower = evidence
 
     def attribute(self, traffic: Traffic, hits: Array) -> None:
         if not len(self._forged):

@@ -36,6 +36,8 @@ def _scanners(monitor: Monitor) -> set[str]:
 
 def survey_captures(sources: list[Source], tally: Tally, learner: Learner) -> PlantBaseline:
     """What captures hold, with nothing judged."""
+    for name in ("history", "publishers", "stacks"):  # of which nothing is shown
+        learner.hand_over(name)
     for sensor in sensors_of(sources):
         for traffic in _traffic_of(sensor, Tap(ports=learner.ports), tally, FrameIndex(), learner):
             learner.feed(traffic)
@@ -51,7 +53,9 @@ def learn_captures(
     for sensor in sensors_of(sources):
         index = labels.index if labels else FrameIndex()
         mark = labels.mark if labels else None
-        monitor = Monitor(CheckSet([], Tags(), learner.ports), [], index, census_rows=0, mark=mark)
+        check_set = CheckSet([], Tags(), learner.ports)
+        check_set.evidence.append(learner.hand_over("stacks"))  # the check of stacks follows the same packets
+        monitor = Monitor(check_set, [], index, census_rows=0, mark=mark)
         breaks_us = sorted(start_us for start_us, _ in exclusions.windows_us)
         for batch in _traffic_of(sensor, monitor.tap, tally, index, learner):
             traffic = _kept(batch, exclusions, labels, tally) if exclusions or labels else batch

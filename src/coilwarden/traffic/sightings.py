@@ -5,7 +5,7 @@ from typing import NamedTuple
 from coilwarden.base.arrays import Array, layout
 from coilwarden.traffic.devices import DEVICE_KEY, ENDS, DeviceKey, is_group
 
-# What the packet was.
+# What the packet was. An industrial frame that is not IP counts as the first.
 IP_PACKET, ARP_REQUEST, ARP_REPLY, ROUTER_HELLO, DHCP, LLDP, NETBIOS = range(7)
 # What an address has been seen to do, as bits.
 LOCAL, MASTER, DEVICE = 1, 2, 4  # sent with no router between; asked or answered in an industrial protocol

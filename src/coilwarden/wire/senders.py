@@ -8,7 +8,7 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic import sightings as kinds
-from coilwarden.traffic.devices import IPV4_MAPPED, copy_ends, set_device, with_device
+from coilwarden.traffic.devices import IPV4_MAPPED, MAC_MASK, copy_ends, set_device, with_device
 from coilwarden.traffic.records import ABSENT, ETHERNET, SECOND_US, UDP
 from coilwarden.traffic.sightings import DEVICE, LOCAL, MASTER, SENDER, SIGHTING
 from coilwarden.wire.headers import is_arp, is_local, read_arp
@@ -65,7 +65,7 @@ def _note_use(tables: _Tables, sighting: Struct) -> bool:
     """Whether this use of the source address is worth reporting."""
     source, now_us = sighting.ends.source, sighting.time_us
     sighting.other_mac = sighting.other_us = 0
-    if source.low == IPV4_MAPPED or not source.low:
+    if source.low == IPV4_MAPPED or not (source.low or source.link & MAC_MASK):
         return False
     key = with_device(hash_table.seed(tables.senders), source)
     slot = hash_table.find(tables.senders, key) or _new_sender(tables, key, sighting)
@@ -156,8 +156,9 @@ def _sight(tables: _Tables, data: Array, packets: Array, sightings: Array) -> in
         mac, kind, traits = mac_of(data, packet, True), _kind_of(packet), 0
         if not mac:
             continue
-        if packet.ip_at != ABSENT:
-            traits = LOCAL if is_local(data, packet) else 0
+        is_plain = packet.ip_at != ABSENT or packet.protocol != 0  # the source of a GOOSE frame is its MAC address
+        if is_plain:
+            traits = LOCAL if packet.ip_at != ABSENT and is_local(data, packet) else 0
             if packet.protocol:
                 traits |= MASTER if packet.from_client else DEVICE
             if kind == kinds.IP_PACKET and _is_routine(tables, packet, mac, traits):
@@ -170,7 +171,7 @@ def _sight(tables: _Tables, data: Array, packets: Array, sightings: Array) -> in
         sighting.mac, sighting.claimed_mac, sighting.target_mac = mac, mac, mac_of(data, packet, False)
         sighting.payload_at, sighting.payload_bytes = packet.payload_at, packet.captured_bytes
         sighting.kind, sighting.traits, sighting.was_asked = kind, traits, False
-        if packet.ip_at == ABSENT and kind != kinds.LLDP:
+        if not is_plain and kind != kinds.LLDP:
             count += _note_arp(tables, data, packet, sighting)
         else:
             count += _note_use(tables, sighting) | (
