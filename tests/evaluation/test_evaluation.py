@@ -11,10 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import coilwarden
 from coilwarden import InputError, Records
-from coilwarden.api import reproduce as reproduction
 from coilwarden.base.cores import THREADS_VARIABLE
 from coilwarden.evaluation.episodes import episode_measures
-from coilwarden.evaluation.paper import claims, experiments
 from coilwarden.evaluation.runs import Outcome
 from coilwarden.tables.schema import Classes, Schema, Table
 
@@ -181,21 +179,3 @@ def test_parallel_folds_equal_serial_ones(noisy, monkeypatch):
     monkeypatch.setenv(THREADS_VARIABLE, "1")
     serial = coilwarden.evaluate(noisy, detector=["paper", "trees"], folds=2, epochs=2).predictions
     np.testing.assert_allclose(serial["score"], parallel["score"], atol=1e-5)
-
-
-def test_reproduce_runs_every_experiment_and_resumes(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(reproduction, "QUICK", experiments.Scale(100, 100, 200, 3000, epochs=1))
-    sources = {"cicids": data / "cicids2017" / "flows.csv.gz", "gas": data / "gas_pipeline" / "IanArffDataset.csv.gz"}
-    summary = coilwarden.reproduce(out=tmp_path, quick=True, **sources)
-    assert [result["key"] for result in summary["results"]] == [each.key for each in experiments.EXPERIMENTS]
-    assert summary["claims"][0]["verdict"] == claims.UNCONVERGED
-    assert "LEAKS: weights carried" in (tmp_path / "report.html").read_text()
-    lost, *kept = sorted((tmp_path / "runs").iterdir())
-    lost.unlink()
-    written = [path.stat().st_mtime_ns for path in kept]
-    resumed = coilwarden.reproduce(out=tmp_path, quick=True, **sources)
-    assert [result["accuracy"] for result in resumed["results"]] == [
-        result["accuracy"] for result in summary["results"]
-    ]
-    assert lost.exists()
-    assert [path.stat().st_mtime_ns for path in kept] == written

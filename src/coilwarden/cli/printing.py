@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from coilwarden.base.files import emit
 from coilwarden.base.wording import counted, printable
 from coilwarden.cli.progress import status_line, tell
-from coilwarden.report import inventory_tables, tables
+from coilwarden.report import inventory_tables, paper_tables, tables
 
 if TYPE_CHECKING:
     from coilwarden.engine.results import Detection, ModelResult
@@ -198,5 +198,5 @@ def show_evaluation(summary: dict[str, Any]) -> None:
 
 
 def show_reproduction(summary: dict[str, Any]) -> None:
-    for table in (*tables.experiments(summary), tables.claims(summary)):
+    for table in (*paper_tables.experiments(summary), *paper_tables.numbered(summary), paper_tables.claims(summary)):
         say_table(table)

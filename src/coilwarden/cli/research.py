@@ -111,6 +111,7 @@ def reproduce(
     gas: Annotated[list[str] | None, file_option("The 2015 gas pipeline data.", metavar="DATA")] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Small samples and few epochs, to see it work.")] = False,
     seed: options.Seed = 0,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Repeat the close comparisons with this many seeds.")] = 3,
     cluster: options.Cluster = None,
     config: options.Config = None,
 ) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coilwarden.base.files import write_text
-from coilwarden.report import plots, tables
+from coilwarden.report import paper_tables, plots, tables
 from coilwarden.report.incident_pages import templates
 from coilwarden.report.tables import Summary, TextTable
 
@@ -125,8 +125,8 @@ def write_reproduction(summary: Summary, page: Path, figures: Path) -> None:
     counts = Counter(claim["verdict"] for claim in summary["claims"])
     headline = [
         f"{results[ours]['data'].partition(',')[0]}: the paper's recipe scores {results[key]['accuracy']:.1%} "
-        f"against the published {published}, and hybrid scores {results[ours]['accuracy']:.1%}."
-        for key, ours, published in (("paper", "hybrid", "97.7%"), ("gas-time", "gas-hybrid", "85.5%"))
+        f"against the published {published}, and {results[ours]['detector']} scores {results[ours]['accuracy']:.1%}."
+        for key, ours, published in (("paper", "hybrid", "97.7%"), ("gas", "gas-hybrid", "85.5%"))
         if key in results
     ]
     verdict = [
@@ -153,9 +153,12 @@ def write_reproduction(summary: Summary, page: Path, figures: Path) -> None:
             r for r in results.values() if r["data"] == results["k6"]["data"] and (r["k"] == 6 or r not in sweep)
         ]
         overviews += _comparison("cicids-variants", [*variants, results["before"]])
+        repeated = [result for result in results.values() if result["data"] == results["recipe"]["data"]]
+        overviews += _comparison("cicids-seeds", repeated)
     sections = [
-        Section("Claims", [tables.claims(summary)]),
-        Section("Experiments", list(tables.experiments(summary)), overviews),
+        Section("Claims", [paper_tables.claims(summary)]),
+        Section("The paper's tables", list(paper_tables.numbered(summary))),
+        Section("Experiments", list(paper_tables.experiments(summary)), overviews),
         *(
             _details(f"{results[key]['data']}: {results[key]['detector']}", key, results[key])
             for key in _DETAILED
@@ -165,5 +168,5 @@ def write_reproduction(summary: Summary, page: Path, figures: Path) -> None:
     facts = {
         f"Data: {name}": f"{data['rows']:,} rows, SHA-256 {data['sha256']}" for name, data in summary["sources"].items()
     }
-    facts |= {"Seed": summary["seed"], **_provenance(summary)}
+    facts |= {"Seeds": ", ".join(map(str, summary["seeds"])), **_provenance(summary)}
     _write("Reproduction of Wang et al. 2024", verdict, cautions, sections, facts, page, figures)

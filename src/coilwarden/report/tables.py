@@ -269,24 +269,3 @@ def further_tables(summary: Summary) -> Iterator[TextTable]:
         rows.append(["Mean", *(f"{r['unseen_mean_recall']:.1%}" for r in results)])
         note = "The share of a class's rows that are called an attack by a model trained without that class."
         yield TextTable("Recall on unseen attacks", ["Class left out", *(r["detector"] for r in results)], rows, note)
-
-
-def claims(summary: Summary) -> TextTable:
-    rows = [[claim["claim"], claim["measured"], claim["verdict"]] for claim in summary["claims"]]
-    return TextTable("The paper's claims", ["Claim", "Measured", "Verdict"], rows, text_columns=3)
-
-
-def experiments(summary: Summary) -> Iterator[TextTable]:
-    """One table for each version of the data."""
-    for data in dict.fromkeys(result["data"] for result in summary["results"]):
-        results = [result for result in summary["results"] if result["data"] == data]
-        table = overview(results)
-        for row, result in zip(table.rows, results, strict=True):
-            row[0] += f" (LEAKS: {result['leak']})" * bool(result["leak"]) + " (not converged)" * (
-                not result["converged"]
-            )
-            row[-1:] = [f"{result['macro'][key]:.3f}" for key in ("precision", "recall")]
-        header = ["Experiment", *table.header[1:-1], "Macro precision", "Macro recall"]
-        split = max((result["split"] for result in results), key=[result["split"] for result in results].count)
-        note = f"Split, unless the name says otherwise: {split}. {table.note}"
-        yield TextTable(f"{data} ({results[0]['data_rows']:,} rows)", header, table.rows, note)

@@ -2,44 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from coilwarden.base.arrays import Array
-from coilwarden.classifiers.features.scaling import Scaler
-from coilwarden.classifiers.training.smote_enn import SmoteEnn
 from coilwarden.classifiers.training.spec import NetworkSettings, Spec, parse_spec
-from coilwarden.evaluation.folds import Split, make_split
+from coilwarden.evaluation.folds import Fold, Split, make_split
+from coilwarden.evaluation.paper.samples import DATA_TITLES, Scale
 from coilwarden.evaluation.runs import Job
-from coilwarden.tables.records import Records
-from coilwarden.tables.schema import UNLABELLED, Column, Table
+from coilwarden.tables.schema import Table
 
 SWEPT_FOLDS = (2, 4, 6, 10)
 SAMPLE_PATIENCE = 12  # a small sample has short epochs and noisy validation, so the default stops it too soon
-MIN_CLASS_ROWS = 30  # a subsample keeps at least this many of each class
-
-
-@dataclass(frozen=True)
-class Scale:
-    """How much of the data the experiments use, and for how long they train."""
-
-    flows: int  # for the comparisons between networks
-    flows_headline: int
-    gas: int  # for networks that see one row at a time
-    gas_headline: int  # the first rows, for detectors with context
-    epochs: int
-
-
-FULL = Scale(flows=7_000, flows_headline=100_000, gas=24_000, gas_headline=300_000, epochs=60)
-QUICK = Scale(flows=1_500, flows_headline=3_000, gas=3_000, gas_headline=30_000, epochs=6)
+REPEATED = "flows-and-rest"  # the data of the experiments that are repeated with several seeds
+_RECIPE = "The paper's recipe"
+_PLAIN = "paper,resample=none"
+_BEFORE = "resampled before the split"
+_CARRIED = "weights carried from fold to fold"
 
 
 @dataclass(frozen=True)
 class Experiment:
     key: str
     title: str
-    data: str  # a key of `prepare_flows` or `prepare_gas`
+    data: str  # a key of DATA_TITLES
     spec: str = "paper"
     split: str = "grouped"
     folds: int = 6
@@ -49,104 +35,78 @@ class Experiment:
 def _sweep() -> list[Experiment]:
     return [
         Experiment(f"k{folds}{suffix}", f"K = {folds}, {title}", "flows", spec, folds=folds)
-        for suffix, title, spec in (("", "SMOTE-ENN", "paper"), ("-plain", "no oversampling", "paper,resample=none"))
+        for suffix, title, spec in (("", "SMOTE-ENN", "paper"), ("-plain", "no oversampling", _PLAIN))
         for folds in SWEPT_FOLDS
     ]
 
 
-_BEFORE, _CARRIED = "resampled before the split", "weights carried from fold to fold"
 EXPERIMENTS = (
-    Experiment("paper", "The paper's recipe", "flows-headline"),
+    Experiment("paper", _RECIPE, "flows-headline"),
     Experiment("trees", "trees", "flows-headline", "trees"),
     Experiment("hybrid", "hybrid", "flows-headline", "hybrid"),
+    Experiment("recipe", _RECIPE, REPEATED),
+    Experiment("plain", "No oversampling", REPEATED, _PLAIN),
+    Experiment("two-folds", "K = 2", REPEATED, folds=2),
+    Experiment("ten-folds", "K = 10", REPEATED, folds=10),
+    Experiment("single", "No cross-validation (80/20)", REPEATED, folds=1),
+    Experiment("cnn", "CNN alone", REPEATED, "cnn"),
+    Experiment("bilstm", "BiLSTM alone", REPEATED, "bilstm"),
+    Experiment("mlp", "MLP", REPEATED, "mlp"),
+    Experiment("lstm", "LSTM", REPEATED, "lstm"),
     *_sweep(),
-    Experiment("single", "No cross-validation (80/20)", "flows", folds=1),
     Experiment("kernel2", "Kernel 2", "flows", "paper,kernel=2"),
     Experiment("attention", "With self-attention", "flows", "paper,attention=true"),
-    Experiment("cnn", "CNN alone", "flows", "cnn"),
-    Experiment("bilstm", "BiLSTM alone", "flows", "bilstm"),
-    Experiment("mlp", "MLP", "flows", "mlp"),
-    Experiment("lstm", "LSTM", "flows", "lstm"),
     Experiment("rank", "Rank scaling", "flows", "paper,scaling=rank"),
     Experiment("carried", "Weights carried over", "flows", leak=_CARRIED),
-    Experiment("before", "Resampled first", "flows-resampled", "paper,resample=none", "shuffled", leak=_BEFORE),
-    Experiment("gas", "The paper's recipe", "gas", split="shuffled", folds=1),
-    Experiment("gas-plain", "No oversampling", "gas", "paper,resample=none", "shuffled", 1),
+    Experiment("before", "Resampled first", "flows-resampled", _PLAIN, "shuffled", leak=_BEFORE),
+    Experiment("gas", _RECIPE, "gas-whole", "paper", "shuffled", 1),
+    Experiment("gas-plain", "No oversampling", "gas-whole", _PLAIN, "shuffled", 1),
+    Experiment("gas-binary", _RECIPE, "gas-binary", "paper", "shuffled", 1),
+    Experiment("gas-binary-plain", "No oversampling", "gas-binary", _PLAIN, "shuffled", 1),
+    Experiment("gas-sample", _RECIPE, "gas", "paper", "shuffled", 1),
     Experiment("gas-rank", "Rank scaling", "gas", "paper,scaling=rank", "shuffled", 1),
-    Experiment("gas-time", "The paper's recipe, in time order", "gas", split="time", folds=1),
+    Experiment("gas-time", f"{_RECIPE}, in time order", "gas", "paper", "time", 1),
     Experiment(
-        "gas-clock", "With time as a feature", "gas-clock", split="shuffled", folds=1, leak="absolute time is a feature"
+        "gas-clock", "With time as a feature", "gas-clock", "paper", "shuffled", 1, "absolute time is a feature"
     ),
-    Experiment("gas-before", "Resampled first", "gas-resampled", "paper,resample=none", "shuffled", 1, _BEFORE),
-    Experiment("gas-binary", "The paper's recipe", "gas-binary", split="shuffled", folds=1),
-    Experiment("gas-binary-plain", "No oversampling", "gas-binary", "paper,resample=none", "shuffled", 1),
-    Experiment("gas-trees", "trees, in time order", "gas-headline", "trees", "time", 1),
-    Experiment("gas-hybrid", "hybrid, in time order", "gas-headline", "hybrid", "time", 1),
+    Experiment("gas-before", "Resampled first", "gas-resampled", _PLAIN, "shuffled", 1, _BEFORE),
+    Experiment("gas-trees", "trees in time order", "gas-headline", "trees", "time", 1),
+    Experiment("gas-hybrid", "hybrid in time order", "gas-headline", "hybrid", "time", 1),
 )
-DATA_TITLES = {
-    "flows-headline": "CICIDS-2017",
-    "flows": "CICIDS-2017, comparison sample",
-    "flows-resampled": "CICIDS-2017, comparison sample after SMOTE-ENN",
-    "gas": "Gas pipeline, 8 classes",
-    "gas-clock": "Gas pipeline, 8 classes, with time",
-    "gas-resampled": "Gas pipeline, 8 classes, after SMOTE-ENN",
-    "gas-binary": "Gas pipeline, normal against attack",
-    "gas-headline": "Gas pipeline, 8 classes, as a sequence",
-}
 
 
-def _rows(table: Table, rows: Array) -> Table:
-    return replace(table, records=table.records[rows], labels=table.labels[rows])
-
-
-def _subsample(table: Table, count: int, rng: np.random.Generator) -> Table:
-    share = count / np.count_nonzero(table.labels != UNLABELLED)
-    classes = (np.flatnonzero(table.labels == label) for label in range(len(table.classes.names)))
-    chosen = [rng.permutation(rows)[: max(MIN_CLASS_ROWS, round(share * len(rows)))] for rows in classes]
-    return _rows(table, np.sort(np.concatenate(chosen)))
-
-
-def _resampled(table: Table, seed: int) -> Table:
-    scaled = Scaler.fit(table.records.values, "minmax").apply(table.records.values)
-    values, labels = SmoteEnn(random_state=seed).fit_resample(scaled, table.labels)
-    return Table(replace(table.schema, time=None), table.classes, Records.of(values), labels)
-
-
-def prepare_flows(table: Table, scale: Scale, seed: int) -> dict[str, Table]:
-    rng = np.random.default_rng(seed)
-    sample = _subsample(table, scale.flows, rng)
-    return {
-        "flows-headline": _subsample(table, scale.flows_headline, rng),
-        "flows": sample,
-        "flows-resampled": _resampled(sample, seed),
-    }
-
-
-def prepare_gas(table: Table, scale: Scale, seed: int) -> dict[str, Table]:
-    sample = _subsample(table, scale.gas, np.random.default_rng(seed))
-    records, classes = sample.records, sample.classes
-    with_clock = np.column_stack([records.values, records.time_s - records.time_s.min()])
-    return {
-        "gas": sample,
-        "gas-clock": replace(
-            sample,
-            schema=replace(sample.schema, features=[*sample.schema.features, Column("absolute time")]),
-            records=Records.of(with_clock, records.time_s),
-        ),
-        "gas-resampled": _resampled(sample, seed),
-        "gas-binary": replace(
-            sample, classes=replace(classes, names=[classes.names[0], "Attack"]), labels=sample.labels.clip(max=1)
-        ),
-        "gas-headline": _rows(table, table.time_order()[: scale.gas_headline]),
-    }
-
-
-def plan(experiment: Experiment, table: Table, scale: Scale, seed: int) -> tuple[Split, list[Job]]:
+def _spec(experiment: Experiment, scale: Scale) -> Spec:
     spec = parse_spec(experiment.spec)
-    if isinstance(spec.settings, NetworkSettings):
-        patience = "" if experiment.data == "flows-headline" else f",patience={SAMPLE_PATIENCE}"
-        spec = parse_spec(experiment.spec + patience, scale.epochs)
-    split = make_split(table, experiment.split, experiment.folds, [seed])
+    if not isinstance(spec.settings, NetworkSettings):
+        return spec
+    if experiment.data in ("gas-whole", "gas-binary"):
+        return parse_spec(experiment.spec, scale.gas_whole_epochs)
+    if experiment.data == "flows-headline":
+        return parse_spec(experiment.spec, scale.epochs)
+    return parse_spec(f"{experiment.spec},patience={SAMPLE_PATIENCE}", scale.epochs)
+
+
+def _repeated_split(experiment: Experiment, tables: dict[str, Table], seeds: list[int]) -> Split:
+    """One fold of the sample for each seed. It is tested on the rest too, so that only the luck of training is left."""
+    sample = tables["flows"]
+    rest = np.arange(len(sample), len(tables[REPEATED]))
+    firsts = [make_split(sample, experiment.split, experiment.folds, [seed]).folds[0] for seed in seeds]
+    folds = [Fold(fold.train, np.concatenate([fold.test, rest]), fold.seed) for fold in firsts]
+    how = (
+        f"for each of {len(seeds)} seeds, trained on one fold of the sample's {len(sample):,} rows, "
+        f"and tested on what that holds out and on {len(rest):,} other rows"
+    )
+    return Split(experiment.split, how, folds)
+
+
+def plan(experiment: Experiment, tables: dict[str, Table], scale: Scale, seeds: list[int]) -> tuple[Split, list[Job]]:
+    """An experiment that is not repeated has the first seed."""
+    table = tables[experiment.data]
+    spec = _spec(experiment, scale)
+    if experiment.data == REPEATED:
+        split = _repeated_split(experiment, tables, seeds)
+    else:
+        split = make_split(table, experiment.split, experiment.folds, seeds[:1])
     title = f"{DATA_TITLES[experiment.data]}: {experiment.title}"
     if experiment.leak == _CARRIED:
         from coilwarden.classifiers.training.recipe import CarriedNetwork
@@ -154,7 +114,7 @@ def plan(experiment: Experiment, table: Table, scale: Scale, seed: int) -> tuple
         carried = Spec(spec.text, "carried", spec.settings, CarriedNetwork())
         return split, [Job(table, carried, split.folds, title, split.scattered)]
     return split, [
-        Job(table, spec, [fold], f"{title}, fold {k}", split.scattered) for k, fold in enumerate(split.folds, 1)
+        Job(table, spec, [fold], f"{title}, run {k}", split.scattered) for k, fold in enumerate(split.folds, 1)
     ]
 
 
@@ -166,9 +126,8 @@ def expected_s(job: Job) -> float:
     total_s = 0.0
     for fold in job.folds:
         counts = np.bincount(job.table.labels[fold.train])
-        if not isinstance(
-            settings, NetworkSettings
-        ):  # the trees cost about as much as ten epochs of the paper's network
+        if not isinstance(settings, NetworkSettings):
+            # The trees cost about as much as ten epochs of the paper's network.
             total_s += 3 + 10 * counts.sum() * row_cost_s("paper", 77, NetworkSettings())
             continue
         rows = counts.sum() if settings.resample == "none" else counts.max() * np.count_nonzero(counts)
