@@ -1,6 +1,9 @@
 """Loading every kernel of a sensor, which cannot wait for the compiler. `make bundle` ships what this loads."""
 
+import io
+from collections import deque
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,6 +13,7 @@ from coilwarden.assets.faults import LEAST_HABIT
 from coilwarden.assets.tags import Tags
 from coilwarden.baseline.access.lateral import LinkMeter
 from coilwarden.baseline.plant import Learner
+from coilwarden.captures.merging import Merger
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.rules import Rule
 from coilwarden.classifiers.features.context import Context, ContextPlan
@@ -23,6 +27,7 @@ from coilwarden.simulator.network import Connection, modbus_frame
 from coilwarden.simulator.tank import SPOOFED_STATE, TankReading, simulate_tank
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Classes, Column, Schema, Table
+from coilwarden.tables.sources import Source
 from coilwarden.traffic.hits import HIT
 from coilwarden.traffic.records import Traffic
 from coilwarden.wire import pcap
@@ -59,6 +64,7 @@ def warm_up(flows: bool = True) -> None:
     records = Records.of(np.eye(4), time_s=np.arange(4.0))
     Context(ContextPlan.fit(records)).extend(records)
     _warm_up_process_model()
+    list(Merger(deque([Source("", partial(io.BytesIO, capture))]), 0))
 
 
 def _warm_up_process_model() -> None:

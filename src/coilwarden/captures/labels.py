@@ -129,15 +129,7 @@ class CaptureLabels:
             return
         self._last_number = int(packets["number"][-1])
         if self.by_frame:
-            name = PurePath(self.index.names[-1]).name
-            numbers = packets["number"]
-            if name in self._frames:
-                numbers = numbers - self.index.frames_before[-1]
-            else:
-                name = ""
-            frames, marks = self._frames.get(name, (np.zeros(1), np.zeros(1, np.uint16)))
-            at = np.minimum(np.searchsorted(frames, numbers), len(frames) - 1)
-            packets["mark"] = np.where(frames[at] == numbers, marks[at], 0)
+            self._mark_frames(packets)
             return
         times_us = np.ascontiguousarray(packets["time_us"])
         for window in np.flatnonzero((self._starts_us <= times_us.max()) & (self._ends_us >= times_us.min())):
@@ -145,6 +137,17 @@ class CaptureLabels:
             for host in self._hosts[window]:
                 inside = inside[host.touches(packets["ends"][inside])]
             packets["mark"][inside] = window + 1
+
+    def _mark_frames(self, packets: Array) -> None:
+        """Labels that name no file count frames through the whole stream."""
+        files, numbers_in_file = self.index.locate(packets["number"])
+        for file in np.unique(files).tolist():
+            own = files == file
+            name = PurePath(self.index.names[file]).name
+            numbers = numbers_in_file[own] if name in self._frames else packets["number"][own]
+            frames, marks = self._frames.get(name) or self._frames.get("", (np.zeros(1), np.zeros(1, np.uint16)))
+            at = np.minimum(np.searchsorted(frames, numbers), len(frames) - 1)
+            packets["mark"][own] = np.where(frames[at] == numbers, marks[at], 0)
 
     def attack_windows(self) -> list[tuple[str, int, int, list[Network]]]:
         """The label, start, end and hosts of each."""

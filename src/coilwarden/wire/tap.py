@@ -27,6 +27,7 @@ from coilwarden.wire.vlans import Cells
 
 BUFFER_BYTES = 6 << 20
 BATCH_FRAMES = 1 << 16
+DROPPED = "packets that the capture program dropped"
 LONE_PACKETS = "one-packet flows, which the 2017 dialect drops"
 Marker = Callable[[Array], None]
 _QUIET = Traffic.of(0)
@@ -262,7 +263,7 @@ class Tap:
         """All that was skipped, by cause."""
         container, unwrapper = self._container[0], self._unwrapper[0]
         counts = Counter(dict(zip(SKIPS, unwrapper["skipped"].tolist(), strict=True)))
-        counts["packets that the capture program dropped"] = self.dropped
+        counts[DROPPED] = self.dropped
         counts["packets of an interface that the file does not describe"] = int(container["orphans"])
         counts["fragments of datagrams that never came whole"] = int(unwrapper["fragments"]["waiting"])
         counts["packets with a stray timestamp"] = self.clock.stray_frames
