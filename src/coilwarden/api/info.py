@@ -12,6 +12,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
 from coilwarden.base.wording import moment_text
 from coilwarden.baseline.plant import Learner
+from coilwarden.baseline.values.point_table import PointListing
 from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.engine.learning import survey_captures
 from coilwarden.models.file import PACKAGED_MODEL, is_model_file, open_model
@@ -32,11 +33,13 @@ def info(
     csv: str | Path | None = None,
     tags: str | Path | None = None,
     port: Ports = None,
+    most_points: int | None = None,
     **columns: Any,
 ) -> dict[str, Any]:
     """Facts about a model, a capture or a table. `columns` are the fields of `ColumnOptions`.
 
-    `csv` writes the devices and points of a baseline or a capture, in the form that `tags` reads.
+    `csv` writes the devices and points of a baseline or a capture, in the form that `tags` reads. Without it,
+    `most_points` saves memory: of a large plant it gives the "point count", and only the points to show first.
     """
     first, *others = as_list(target)
     check_outputs([csv], [first, *others, tags])
@@ -45,7 +48,13 @@ def info(
         facts = open_model(first)[1].describe(Tags.read(tags))
     else:
         facts = _describe_data(target, Tags.read(tags), port, ColumnOptions(**columns))
-    export = facts.pop("export", facts.get("points"))
+    export = facts.get("points")
+    if isinstance(listing := export, PointListing):
+        if most_points and not csv:
+            export, facts["point count"] = listing.shortened(most_points)
+        else:
+            export = listing.whole()
+        facts["points"] = export.filter(export["area"].is_not_null())
     if csv:
         if export is None:
             raise InputError("--csv exports a baseline or a capture, and this is neither.")

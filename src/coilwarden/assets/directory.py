@@ -158,7 +158,6 @@ class Directory:
 
     def _make_room(self) -> None:
         """Forget the quarter that has been quiet longest, and what was learned or is industrial last of all."""
-        self._update_times()
         uses = [use for users in self.uses.values() for use in users.values()]
         uses.sort(key=lambda use: (use.is_learned, use.is_industrial, use.is_local, use.last_us))
         for use in uses[: MAX_USES // 4]:

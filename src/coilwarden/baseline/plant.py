@@ -7,8 +7,6 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any, Self
 
-import polars as pl
-
 from coilwarden.assets.asset_list import list_assets
 from coilwarden.assets.census import Census, CensusLearner
 from coilwarden.assets.directory import DirectoryLearner
@@ -28,7 +26,7 @@ from coilwarden.baseline.review import cautions
 from coilwarden.baseline.stored_names import StoredNames
 from coilwarden.baseline.values.evidence import ValueEvidence
 from coilwarden.baseline.values.learning import ValueLearner
-from coilwarden.baseline.values.point_table import tags_table
+from coilwarden.baseline.values.point_table import PointListing
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.gaps import Listening
@@ -108,7 +106,7 @@ class PlantBaseline(AnyModel):
             getattr(self, name).check()
 
     def value_rules(self, tags: Tags | None = None) -> ValueRules:
-        return rules_beside(self.process, self.readings, tags)
+        return rules_beside(self.process, self.readings, tags, may_be_lazy=True)
 
     def at_rate(self, false_alarm_rate: float | None) -> Self:
         if false_alarm_rate is None:
@@ -128,8 +126,7 @@ class PlantBaseline(AnyModel):
 
     def describe_plant(self, tags: Tags) -> dict[str, Any]:
         inventory = self.inventory(tags)
-        table = tags_table(inventory, self.value_rules(tags), tags)
-        return {"inventory": inventory, "points": table.filter(pl.col("area").is_not_null()), "export": table}
+        return {"inventory": inventory, "points": PointListing(inventory, self.value_rules(tags), tags)}
 
     def describe(self, tags: Tags | None = None) -> dict[str, Any]:
         facts = {"detector": self.detector, **self.describe_period()}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from coilwarden.base.arrays import Array
+from coilwarden.base.arrays import Array, joined_ranges
 from coilwarden.tables.frames import find_column
 from coilwarden.traffic.names import points_name
 from coilwarden.traffic.records import ABSENT, SECOND_US, Flows, Traffic
@@ -23,20 +23,16 @@ def _values(traffic: Traffic) -> pl.DataFrame:
     """A row for each value whose point is known."""
     messages = traffic.messages
     owners = np.repeat(np.arange(len(messages)), messages["spans"])
-    spans = traffic.spans[_ranges(messages["first_span"], messages["spans"])]
+    spans = traffic.spans[joined_ranges(messages["first_span"], messages["spans"])]
     placed = (spans["first_value"] != ABSENT) & (spans["address"] != ABSENT)
     spans, owners = spans[placed], owners[placed]
     counts = spans["count"]
     columns = {
         name: np.repeat(spans[name], counts).astype(np.int64) for name in ("written", "area", "block", "address")
     }
-    columns["address"] += _ranges(0 * counts, counts) * np.repeat(spans["step"], counts)
-    values = traffic.values[_ranges(spans["first_value"], counts)]
+    columns["address"] += joined_ranges(0 * counts, counts) * np.repeat(spans["step"], counts)
+    values = traffic.values[joined_ranges(spans["first_value"], counts)]
     return pl.DataFrame({**columns, "row": np.repeat(owners, counts), "value": values})
-
-
-def _ranges(starts: Array, counts: Array) -> Array:
-    return np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
 
 def liveliest_points(traffic: Traffic) -> list[Point]:

@@ -204,6 +204,6 @@ def info(
     config: options.Config = None,
 ) -> None:
     """Describe a model, a capture or a table."""
-    facts = coilwarden.info(**given(locals()))
+    facts = coilwarden.info(**given(locals()), most_points=printing.MAX_PRINTED_ROWS)
     if str(csv) != "-":
         printing.show_facts(facts)

@@ -168,12 +168,13 @@ def show_facts(facts: dict[str, Any]) -> None:
 
     inventory, points, cautions = (facts.pop(name, None) for name in ("inventory", "points", "cautions"))
     predictions = facts.pop("predictions", None)
+    point_count = facts.pop("point count", None)
     for line in (*as_lines(facts), *(cautions or ())):
         say(line)
     makers = (inventory_tables.devices, inventory_tables.permissions, inventory_tables.links) if inventory else ()
     shown = [make(inventory, MAX_PRINTED_ROWS) for make in makers]
     if points is not None:
-        shown.append(inventory_tables.points(points, MAX_PRINTED_ROWS))
+        shown.append(inventory_tables.points(points, MAX_PRINTED_ROWS, point_count))
     if predictions is not None:
         shown.append(inventory_tables.predictions(predictions, MAX_PRINTED_ROWS))
     for table in shown:

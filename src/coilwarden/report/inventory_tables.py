@@ -76,7 +76,7 @@ def permission_rows(ordered: Sequence[Permission], most: int) -> TextTable:
     return _table("Who does what", header, rows, len(ordered), 6)
 
 
-def points(table: Any, most: int) -> TextTable:
+def points(table: Any, most: int, total: int | None = None) -> TextTable:
     """Those that change come first."""
     rows = []
     for row in table.sort(table["changes"] == 0, maintain_order=True).head(most).iter_rows(named=True):
@@ -101,7 +101,7 @@ def points(table: Any, most: int) -> TextTable:
             ]
         )
     header = ["Device", "Unit", "Point", "Name", "Type", "Range", "Out of range is", "Step", "Changes"]
-    return _table("Values", header, rows, len(table), 7)
+    return _table("Values", header, rows, total or len(table), 7)
 
 
 def predictions(table: Any, most: int) -> TextTable:

@@ -65,7 +65,7 @@ class AnyModel(ABC):
 
     @abstractmethod
     def describe(self, tags: Any = None) -> dict[str, Any]:
-        """The facts that `info` gives. `--csv` writes the table "export", or else "points"."""
+        """The facts that `info` gives. `--csv` writes the "points"."""
 
     @abstractmethod
     def check(self) -> None:

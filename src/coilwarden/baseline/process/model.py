@@ -146,10 +146,14 @@ def history_to_keep(history: History, is_useful: bool) -> History:
 
 
 def rules_beside(
-    model: ProcessModel, evidence: ValueEvidence, tags: Tags | None = None, in_order: bool = True
+    model: ProcessModel,
+    evidence: ValueEvidence,
+    tags: Tags | None = None,
+    in_order: bool = True,
+    may_be_lazy: bool = False,
 ) -> ValueRules:
     """The value rules of a baseline that has this process model."""
-    rules = ValueRules(evidence, tags, in_order, relations=not model)
+    rules = ValueRules(evidence, tags, in_order, relations=not model, may_be_lazy=may_be_lazy)
     spikes = np.zeros(len(model.points))
     np.maximum.at(spikes, model.predictors["target"], model.limits["spike"] * model.limits["noise"])
     if spikes.any() or model.points["wanders"].any():

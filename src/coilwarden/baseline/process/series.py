@@ -10,7 +10,7 @@ from numpy.lib.recfunctions import repack_fields
 from coilwarden.base.arrays import Array
 from coilwarden.baseline.process.history import History
 from coilwarden.baseline.process.snapshots import CHUNK_SNAPSHOTS, POINT, PointIndex, SnapshotTaker
-from coilwarden.baseline.values.channels import HASTY_S, channel_addresses, derive_channels
+from coilwarden.baseline.values.channels import HASTY_S, VARYING, channel_addresses, derive_channels
 from coilwarden.baseline.values.evidence import ValueEvidence
 from coilwarden.baseline.values.precision import Precision
 from coilwarden.traffic.records import ABSENT, SECOND_US
@@ -60,7 +60,7 @@ def changing_points(evidence: ValueEvidence) -> Array:
     watched = (groups["protocol"] == 0) | (groups["watched_us"] >= HASTY_S * SECOND_US)
     if not watched.any() or groups["changed_readings"].sum() < MIN_SNAPSHOTS:
         return np.zeros(0, POINT)
-    channels = derive_channels(evidence, np.full(len(evidence.last_values), ABSENT, np.int64))
+    channels = derive_channels(evidence, np.full(len(evidence.last_values), ABSENT, np.int8), VARYING)
     channels = channels[(channels["changes"] >= MIN_CHANGES) & watched[channels["group"]]]
     channels = channels[np.argsort(-channels["changes"], kind="stable")]
     points = channel_points(groups, channels)

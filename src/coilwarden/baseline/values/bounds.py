@@ -75,18 +75,24 @@ def _add_bound(index: BoundIndex, row: int, unit: int) -> None:
 
 
 @kernel
-def _index(index: BoundIndex) -> None:
-    for row, bound in enumerate(index.bounds):
+def _index(index: BoundIndex, rows: Array) -> None:
+    for row in rows:
+        bound = index.bounds[row]
+        bound.last = np.nan
         _add_bound(index, row, np.int64(bound.unit))
         if bound.unit != ABSENT and bound.area in (COIL, HOLDING_REGISTER):
             _add_bound(index, row, np.int64(_ANY_UNIT))
 
 
-def index_bounds(bounds: Array, areas: int) -> BoundIndex:
-    table = hash_table.new_slots(2 * (len(bounds) + areas))
-    bounds["last"] = np.nan
-    index = BoundIndex(table, np.zeros(len(table), np.int32), bounds)
-    _index(index)
+def empty_index(most_bounds: int, areas: int) -> BoundIndex:
+    table = hash_table.new_slots(2 * (most_bounds + areas))
+    return BoundIndex(table, np.zeros(len(table), np.int32), np.zeros(most_bounds, BOUND))
+
+
+def add_bounds(index: BoundIndex, bounds: Array) -> BoundIndex:
+    rows = bounds["channel"].astype(np.int64)
+    index.bounds[rows] = bounds
+    _index(index, rows)
     return index
 
 
@@ -161,7 +167,7 @@ class LimitCheck(ReadingCheck):
 
     def __init__(self, bounds: Array) -> None:
         self.origin = Origin("the tags", histories=self._histories)
-        self._index = index_bounds(bounds, len(bounds))
+        self._index = add_bounds(empty_index(len(bounds), len(bounds)), bounds)
         self._recent = np.zeros(1, RECENT)
         self._collector = HitCollector()
 

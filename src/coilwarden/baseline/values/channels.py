@@ -31,6 +31,7 @@ ROW_S = 60  # what a table's row counts for, because its times may be in any uni
 ENOUGH_CHANGES = 10
 LIVELY_CHANGES = 200
 MAX_GROWTH = 0.3  # of a range that has settled
+VARYING, CONSTANT = 1, 2  # sorts of channel, as bits
 
 CHANNEL = layout(
     low="f8",
@@ -180,25 +181,33 @@ def _set_limits(channel: Struct, envelope: Struct, group: Struct) -> None:
         channel.still = 10 * max(envelope.longest_still, group.readings - envelope.changed_at) + 100
 
 
+@subkernel
+def _is_constant(envelope_of: Array) -> bool:
+    changed = 0
+    for row in envelope_of:
+        changed |= row
+    return not changed
+
+
 @kernel
-def _derive(
-    groups: Array,
-    last_values: Array,
-    all_envelope_of: Array,
-    envelopes: Array,
-    given: Array,
-    constant: Array,
-    channels: Array,
-) -> int:
+def _derive(evidence: tuple, given: Array, rows: Array, wanted: int, constant: Array, channels: Array) -> int:
+    groups, last_values, all_envelope_of, envelopes = evidence
     count = 0
-    for row, group in enumerate(groups):
+    for row in rows:
+        group = groups[row]
         points = slice(group.span.first_value, group.span.first_value + group.span.count)
         last = last_values[points]
         envelope_of = all_envelope_of[points]
+        if wanted == VARYING and _is_constant(envelope_of):
+            continue
         word = word_points(group.span)
-        at = 0
-        while at < len(last):
+        end = 0
+        while end < len(last):
+            at = end
             view = _choose_view(group, at, last, envelope_of, envelopes, given[points])
+            end = at + view_points(view, word)
+            if not wanted & (CONSTANT if _is_constant(envelope_of[at:end]) else VARYING):
+                continue
             envelope = envelopes[envelope_of[at], view] if envelope_of[at] > 0 else constant[0]
             if envelope_of[at] <= 0:
                 open_envelope(envelope, viewed(last, at, view, word), view)
@@ -209,15 +218,17 @@ def _derive(
                 channel.coding = view
                 _set_limits(channel, envelope, group)
                 count += 1
-            at += view_points(view, word)
     return count
 
 
-def derive_channels(evidence: ValueEvidence, given_views: Array) -> Array:
-    """In the order of their groups. `given_views` has a view for each point, or ABSENT to let the evidence decide."""
-    channels = np.zeros(len(evidence.last_values), CHANNEL)
+def derive_channels(
+    evidence: ValueEvidence, given_views: Array, wanted: int, groups: Array | None = None, room: Array | None = None
+) -> Array:
+    """In the order of the groups. `given_views` has a view for each point, or ABSENT to let the evidence decide."""
+    groups = np.arange(len(evidence.groups)) if groups is None else groups
+    room = np.zeros(evidence.groups["span"]["count"][groups].sum(), CHANNEL) if room is None else room
     arrays = evidence.groups, evidence.last_values, evidence.envelope_of, evidence.envelopes
-    return channels[: _derive(*arrays, given_views, np.zeros(1, ENVELOPE), channels)]
+    return room[: _derive(arrays, given_views, groups, wanted, np.zeros(1, ENVELOPE), room)]
 
 
 def channel_addresses(groups: Array, channels: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.values import kinds
-from coilwarden.baseline.values.bounds import BOUND, BoundIndex, check_bounds, index_bounds
+from coilwarden.baseline.values.bounds import BOUND, add_bounds, check_bounds, empty_index
 from coilwarden.baseline.values.channels import channel_addresses
+from coilwarden.baseline.values.constants import ConstantWatch
 from coilwarden.baseline.values.evidence import ValueEvidence, group_key, is_odd
 from coilwarden.baseline.values.kinds import COMBINATION, LEAP, OFF_STEP, OUT_OF_RANGE, RELATION, STUCK, UNSEEN_VALUE
 from coilwarden.baseline.values.readings import (
@@ -186,7 +187,7 @@ def _check_reading(
     excess = 0.0
     found = 0
     alarmed = noted = False
-    for number in range(np.int64(rules.first_channel), rules.first_channel + rules.channels):
+    for number in arrays.numbers[rules.first_number : rules.first_number + rules.channels]:
         channel = arrays.channels[number]
         state = memory.states[number]
         value = viewed(values, channel.offset, channel.coding, word)
@@ -232,6 +233,22 @@ def _check(
     return len(readings.heads), count
 
 
+@kernel
+def _catch_up(channels: Array, numbers: Array, watches: Array, memory: _Memory) -> None:
+    """Give the new channels of constants the state that their group's readings so far would have left."""
+    for number in numbers:
+        channel = channels[number]
+        watch = watches[channel.group]
+        if watch.is_read:
+            state = memory.states[number]
+            state.value = state.good = channel.low
+            state.good_us = watch.last_us
+            state.kind = _FINE
+            state.severity = LOW
+            state.started = True
+            note_change(memory.recents[0], number, watch.first_us, channel.low)
+
+
 class ValueCheck(ReadingCheck):
     kinds = kinds.VALUE_KINDS
 
@@ -240,14 +257,28 @@ class ValueCheck(ReadingCheck):
         self.rules = rules
         self._scores = scores
         self.origin = Origin(rules=rules, histories=self.histories)
-        states = np.zeros(len(rules.channels), _STATE)
+        states = np.zeros(len(rules.arrays.channels), _STATE)
         self._memory = _Memory(states, np.zeros(len(rules.arrays.relations)), np.zeros(1, RECENT))
         self._collector = HitCollector()
+        self._constants = ConstantWatch(rules.evidence, rules.arrays.table) if rules.is_lazy else None
+        self._bounds = empty_index(len(states), len(rules.groups))  # the learned ranges, for unfamiliar readings
+        self._addresses = rules.groups["ends"]["target"]["low"].copy()
+        self._has_bounds = np.zeros(len(rules.groups), bool)
 
-    @cached_property
-    def _bounds(self) -> BoundIndex:
-        """The learned ranges by point, for unfamiliar readings."""
-        channels = self.rules.channels
+    def _add_constants(self, constants: ConstantWatch, groups: Array) -> None:
+        if len(groups):
+            _catch_up(self.rules.arrays.channels, self.rules.add_constants(groups), constants.watches, self._memory)
+
+    def _add_bounds(self, heads: Array) -> None:
+        """Of the devices of these readings."""
+        rows = np.flatnonzero(np.isin(self._addresses, heads["ends"]["target"]["low"]) & ~self._has_bounds)
+        if not len(rows):
+            return
+        self._has_bounds[rows] = True
+        if self._constants:
+            self._add_constants(self._constants, self._constants.release(rows))
+        numbers = self.rules.numbers_of(rows)
+        channels = self.rules.channels[numbers]
         groups = self.rules.groups[channels["group"]]
         bounds = np.zeros(len(channels), BOUND)
         for name in ("floor", "ceiling", "low", "high", "coding"):
@@ -257,21 +288,24 @@ class ValueCheck(ReadingCheck):
         bounds["area"] = groups["span"]["area"]
         bounds["block"] = groups["span"]["block"]
         bounds["address"] = channel_addresses(self.rules.groups, channels)
-        bounds["channel"] = np.arange(len(channels))
+        bounds["channel"] = numbers
         bounds["kind"] = OUT_OF_RANGE
         # A constant's first change is most often an operator's.
         sure = channels["sure"] & ((channels["changes"] > 0) | (groups["protocol"] == 0))
         bounds["severity"] = np.where(sure, MEDIUM, LOW)
-        return index_bounds(bounds, len(self.rules.groups))
+        add_bounds(self._bounds, bounds)
 
     def judge(self, readings: Readings) -> Array:
+        if self._constants:
+            self._add_constants(self._constants, self._constants.moved_groups(readings))
         excess = np.empty(len(readings.heads))
         hits = self._collector.collect(
             readings, lambda start, room: _check(self.rules.arrays, self._memory, readings, start, excess, room)
         )
         unfamiliar = np.isnan(excess)
-        if len(self.rules.channels) and unfamiliar.any():
+        if len(self.rules.groups) and unfamiliar.any():
             others = readings._replace(heads=readings.heads[unfamiliar])
+            self._add_bounds(others.heads)
             breaches = self._collector.collect(
                 others, partial(check_bounds, self._bounds, self._memory.recents, others)
             )

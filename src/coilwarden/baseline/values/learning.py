@@ -167,22 +167,28 @@ def _take(table: Array, room: _Room, fills: Array, readings: Readings, start: in
     return len(readings.heads)
 
 
+def _room_with(earlier: ValueEvidence | _Room) -> _Room:
+    room = _Room(
+        np.zeros(evidence.MAX_GROUPS, evidence.GROUP),
+        np.zeros(evidence.MAX_POINTS),
+        np.zeros(evidence.MAX_POINTS, np.int32),
+        np.zeros((1 + evidence.MAX_CHANGING_POINTS, LEARNED_VIEWS), evidence.ENVELOPE),
+        np.zeros(evidence.MAX_SAMPLED_READINGS, evidence.SAMPLE),
+        np.zeros(evidence.MAX_SAMPLED_VALUES),
+    )
+    for name, own in room._asdict().items():
+        rows = getattr(earlier, name)
+        own[: len(rows)] = rows
+    return room
+
+
 class ValueLearner:
     def __init__(self, earlier: ValueEvidence | None = None) -> None:
         earlier = earlier or ValueEvidence.empty()
         self._single_precision = earlier.single_precision
         self._table = index_groups(earlier.groups, evidence.MAX_GROUPS)
-        self._room = _Room(
-            np.zeros(evidence.MAX_GROUPS, evidence.GROUP),
-            np.zeros(evidence.MAX_POINTS),
-            np.zeros(evidence.MAX_POINTS, np.int32),
-            np.zeros((1 + evidence.MAX_CHANGING_POINTS, LEARNED_VIEWS), evidence.ENVELOPE),
-            np.zeros(evidence.MAX_SAMPLED_READINGS, evidence.SAMPLE),
-            np.zeros(evidence.MAX_SAMPLED_VALUES),
-        )
-        for name, room in self._room._asdict().items():
-            rows = getattr(earlier, name)
-            room[: len(rows)] = rows
+        self._room = _room_with(earlier)
+        self._is_shared = False  # with evidence that was handed out, so it is copied before it changes
         self._filled = np.zeros(1, _FILLED)
         self._filled["points"] = len(earlier.last_values)
         for name in ("envelopes", "samples", "sampled_values"):
@@ -194,13 +200,20 @@ class ValueLearner:
         counts = hash_table.slots_used(self._table), points, points, envelopes, samples, values
         return _Room(*(room[:count] for room, count in zip(self._room, counts, strict=True)))
 
+    def _unshare(self) -> None:
+        if self._is_shared:
+            self._room = _room_with(self._used())
+            self._is_shared = False
+
     def interrupt(self) -> None:
+        self._unshare()
         self._used().groups["last_us"] = 0
 
     def feed(self, traffic: Traffic) -> None:
         self.take(readings_of(traffic))
 
     def take(self, readings: Readings) -> None:
+        self._unshare()
         taken = 0
         while (taken := _take(self._table, self._room, self._filled, readings, taken)) < len(readings.heads):
             self._thin()
@@ -228,8 +241,8 @@ class ValueLearner:
         self._filled["sampled_values"] = len(values)
 
     def learned(self) -> ValueEvidence:
-        arrays = {name: rows.copy() for name, rows in self._used()._asdict().items()}
-        return ValueEvidence(**arrays, single_precision=self._single_precision)
+        self._is_shared = True
+        return ValueEvidence(*self._used(), single_precision=self._single_precision)
 
     def counters(self) -> dict[str, int]:
         return {"values not learned because a table was full": int(self._filled["refused"][0])}

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from coilwarden.assets.asset_list import device_table
-from coilwarden.assets.inventory import Inventory, pair_texts
+from coilwarden.assets.inventory import Inventory
 from coilwarden.assets.tags import COLUMNS, Tags
 from coilwarden.base.arrays import Array
 from coilwarden.baseline.values.channels import channel_addresses
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.tables.records import LARGE_VALUE
+from coilwarden.traffic.devices import device_text
 from coilwarden.traffic.point_names import name_of
 from coilwarden.traffic.records import ABSENT, AREAS, NAMED_POINT
 from coilwarden.traffic.views import FLOAT_SWAPPED, SWAPPED_VIEWS, VIEW_TYPES
 
+PART_POINTS = 50_000
 POINT_PLACE = ["device", "unit", "area", "block", "address"]
 
 
@@ -28,15 +31,17 @@ def _as_printed(values: Array) -> pl.Series:
     return exact.zip_with(exact.abs() >= LARGE_VALUE, short)
 
 
-def point_table(rules: ValueRules) -> pl.DataFrame:
+def point_table(rules: ValueRules, rows_of_groups: Array | None = None) -> pl.DataFrame:
     """A row for each point, in the columns of a tags file and with what was learned beside them."""
-    channels = rules.channels
     groups = rules.groups
+    chosen = np.arange(len(groups)) if rows_of_groups is None else rows_of_groups
+    channels = rules.whole_channels(chosen)
     of = channels["group"]
+    devices = pl.Series([device_text(each) for each in groups["ends"]["target"][chosen].tolist()], dtype=pl.String)
     spans = groups["span"][of]
     confidence = np.where(channels["direction"] != 0, 0, 1 + channels["sure"])
     rows: dict[str, Any] = {
-        "device": pl.Series([device for _, device in pair_texts(groups["ends"])], dtype=pl.String).gather(of.copy()),
+        "device": devices.gather(np.searchsorted(chosen, of)),
         "unit": pl.Series(groups["unit"][of]).replace(ABSENT, None),
         "area": pl.Series(AREAS).gather(spans["area"].copy()),
         "block": pl.Series(spans["block"].copy()).replace(0, None),
@@ -79,17 +84,56 @@ def _tagged(points: pl.DataFrame, tags: Tags) -> pl.DataFrame:
     )
 
 
-def tags_table(inventory: Inventory, rules: ValueRules, tags: Tags) -> pl.DataFrame:
-    """A row for each device, then its points: the file to fill in and give back as tags."""
-    points = _tagged(point_table(rules), tags) if tags.points else point_table(rules)
-    if AREAS[NAMED_POINT] in points["area"]:
-        places = points.select("area", "address").rows()
-        addresses = [name_of(address) if area == AREAS[NAMED_POINT] else str(address) for area, address in places]
-        array_name = pl.col("address").str.replace(r"(\[\d+\]|\b\d+)$", "")  # so numbers keep their order
-        points = points.with_columns(address=pl.Series(addresses))
-        points = points.sort("device", "unit", "area", "block", array_name, maintain_order=True)
-    devices = device_table(inventory.devices)
-    order = pl.col("device").replace_strict(devices["device"], range(len(devices)), default=-1)
-    table = pl.concat([devices, points], how="diagonal").sort(order, maintain_order=True)
-    table = table.with_columns(pl.lit(None, pl.String).alias(name) for name in COLUMNS if name not in table.columns)
-    return table.select(*COLUMNS, pl.exclude(list(COLUMNS)))
+def _with_names(points: pl.DataFrame) -> pl.DataFrame:
+    """Addresses as text, which for some points is their name."""
+    named = (points["area"] == AREAS[NAMED_POINT]).arg_true()
+    names = pl.Series([name_of(address) for address in points["address"].gather(named)], dtype=pl.String)
+    return points.with_columns(address=points["address"].cast(pl.String).scatter(named, names))
+
+
+class PointListing:
+    """A plant's devices and points as tables. It works on a few devices at a time, which bounds its memory."""
+
+    def __init__(self, inventory: Inventory, rules: ValueRules, tags: Tags) -> None:
+        self._rules = rules
+        self._tags = tags
+        self._devices = device_table(inventory.devices)
+        self._has_names = bool((rules.groups["span"]["area"] == NAMED_POINT).any())
+
+    def _parts(self) -> Iterator[pl.DataFrame]:
+        groups = self._rules.groups
+        addresses = np.unique(groups["ends"]["target"]["low"], return_inverse=True)[1]
+        part_of = (np.cumsum(np.bincount(addresses, groups["span"]["count"])) // PART_POINTS)[addresses]
+        for part in np.unique(part_of) if len(groups) else [0]:
+            points = point_table(self._rules, np.flatnonzero(part_of == part))
+            points = _tagged(points, self._tags) if self._tags.points else points
+            yield _with_names(points) if self._has_names else points
+
+    def _in_order(self, points: pl.DataFrame) -> pl.DataFrame:
+        keys = [pl.col("device", "unit", "area", "block")]
+        if self._has_names:  # less an array's index, so that numbers keep their order
+            is_named = pl.col("area") == AREAS[NAMED_POINT]
+            keys.append(pl.when(is_named).then("address").str.replace(r"(\[\d+\]|\b\d+)$", ""))
+        return points.sort(self._device_order(), *keys, maintain_order=True)
+
+    def _device_order(self) -> pl.Expr:
+        devices = self._devices["device"]
+        return pl.col("device").replace_strict(devices, pl.int_range(len(devices), eager=True), default=-1)
+
+    def _as_tags(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
+        table = pl.concat([self._devices, self._in_order(pl.concat(parts))], how="diagonal")
+        table = table.sort(self._device_order(), maintain_order=True)
+        table = table.with_columns(pl.lit(None, pl.String).alias(name) for name in COLUMNS if name not in table.columns)
+        return table.select(*COLUMNS, pl.exclude(list(COLUMNS)))
+
+    def whole(self) -> pl.DataFrame:
+        """A row for each device, then its points: the file to fill in and give back as tags."""
+        return self._as_tags(list(self._parts()))
+
+    def shortened(self, most: int) -> tuple[pl.DataFrame, int]:
+        """The same with fewer points, among them the first `most` if those that change come first; and their count."""
+        parts, count = [], 0
+        for points in self._parts():
+            count += len(points)
+            parts.append(self._in_order(points).sort(pl.col("changes") == 0, maintain_order=True).head(most))
+        return self._as_tags(parts), count

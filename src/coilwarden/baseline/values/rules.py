@@ -8,20 +8,21 @@ import numpy as np
 
 from coilwarden.assets import keys
 from coilwarden.assets.tags import Tags
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, joined_ranges, layout
 from coilwarden.base.hash_table import SECRET, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.baseline.values import patterns, steps
-from coilwarden.baseline.values.channels import HASTY_S, channel_addresses, derive_channels
+from coilwarden.baseline.values.channels import CHANNEL, CONSTANT, HASTY_S, VARYING, channel_addresses, derive_channels
 from coilwarden.baseline.values.evidence import ValueEvidence, index_groups
 from coilwarden.baseline.values.tagged import tagged_views
 from coilwarden.traffic.kinds import Facts
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.traffic.views import viewed, word_points
 
+MAX_EAGER_POINTS = 100_000  # in a baseline with more, constants may wait for their channels
 RULES = layout(
     usual_gap_us="i8",
-    first_channel="i4",
+    first_number="i4",  # in `numbers`
     channels="i4",
     first_state="i4",  # in `members`, as the inputs are
     states="i4",
@@ -38,6 +39,7 @@ class RuleArrays(NamedTuple):
     known: Array  # the keys of known values and combinations
     rules: Array  # of each group
     channels: Array
+    numbers: Array  # of each group's channels, in the order of its points
     members: Array
     relations: Array
     weights: Array
@@ -74,18 +76,33 @@ def _view_samples(groups: Array, channels: Array, starts: Array, values: Array, 
 
 class ValueRules:
     def __init__(
-        self, evidence: ValueEvidence, tags: Tags | None = None, in_order: bool = True, relations: bool = True
+        self,
+        evidence: ValueEvidence,
+        tags: Tags | None = None,
+        in_order: bool = True,
+        relations: bool = True,
+        may_be_lazy: bool = False,
     ) -> None:
-        """`relations` are for a baseline with no process model, which would do the same better."""
+        """`relations` are for a baseline with no process model, which would do the same better.
+
+        Lazy rules lack the channels of a group's constants, until `add_constants` is called for it.
+        """
+        self.evidence = evidence
+        self.is_lazy = may_be_lazy and len(evidence.last_values) > MAX_EAGER_POINTS
         groups = self.groups = evidence.groups
-        self.channels = derive_channels(evidence, tagged_views(tags or Tags(), evidence))
+        self._views = tagged_views(tags or Tags(), evidence)
+        room = np.zeros(len(evidence.last_values), CHANNEL)  # which takes memory only as it fills
+        wanted = VARYING if self.is_lazy else VARYING | CONSTANT
+        self.channels = derive_channels(evidence, self._views, wanted, room=room)
         if not in_order:
             self.channels["leaps_within"] = False
             self.channels["still"] = 0
             self.channels["leap"] = np.inf
         self.rules = np.zeros(len(groups), RULES)
         self.rules["channels"] = np.bincount(self.channels["group"], minlength=len(groups))
-        self.rules["first_channel"] = np.cumsum(self.rules["channels"]) - self.rules["channels"]
+        self.rules["first_number"] = groups["span"]["first_value"]
+        self._numbers = np.zeros(len(room), np.int32)
+        self._numbers[self._places(np.arange(len(groups)))] = np.arange(len(self.channels))
         self.rules["usual_gap_us"] = np.maximum(1, groups["watched_us"] // np.maximum(1, groups["readings"] - 1))
         self.known_values: dict[int, Array] = {}  # of closed channels
         self._finds_relations = in_order and relations
@@ -106,12 +123,41 @@ class ValueRules:
             index_groups(groups, 2 * len(groups)),
             keys.key_set(np.concatenate(self._keys)),
             self.rules,
-            self.channels,
+            room,
+            self._numbers,
             np.array(self._members, np.int64),
             np.array(self._relations, RELATION),
             np.array(self._weights, np.float64),
             self._single_precision,
         )
+
+    def _places(self, groups: Array) -> Array:
+        return joined_ranges(self.rules["first_number"][groups], self.rules["channels"][groups])
+
+    def numbers_of(self, groups: Array) -> Array:
+        """Of the channels that these groups have."""
+        return self._numbers[self._places(groups)]
+
+    def add_constants(self, groups: Array) -> Array:
+        """The numbers of the new channels."""
+        groups = np.sort(groups)
+        room = self.arrays.channels
+        first = len(self.channels)
+        added = derive_channels(self.evidence, self._views, CONSTANT, groups, room[first:])
+        self.channels = room[: first + len(added)]
+        new = np.arange(first, len(self.channels))
+        numbers = np.append(self.numbers_of(groups), new)
+        np.add.at(self.rules["channels"], added["group"], 1)
+        self._numbers[self._places(groups)] = numbers[np.lexsort((room["offset"][numbers], room["group"][numbers]))]
+        return new
+
+    def whole_channels(self, groups: Array) -> Array:
+        """A copy of the channels of these groups, of rules to which no constants have been added."""
+        channels = self.channels[self.numbers_of(groups)]
+        if self.is_lazy:
+            constants = derive_channels(self.evidence, self._views, CONSTANT, groups)
+            channels = np.concatenate([channels, constants], dtype=CHANNEL)
+        return channels[np.lexsort((channels["offset"], channels["group"]))]
 
     def _know(self, channel: int, of_combination: bool, rows: Array) -> None:
         found = np.empty(len(rows), np.int64)
@@ -120,7 +166,7 @@ class ValueRules:
 
     def _add_patterns(self, group: int, starts: Array, sampled: Array) -> None:
         rules: Struct = self.rules[group]
-        own = rules["first_channel"] + np.arange(rules["channels"])
+        own = self._numbers[rules["first_number"] :][: rules["channels"]]
         own = own[(self.channels["changes"][own] > 0) & ~self.channels["may_be_odd"][own]]
         matrix = np.empty((len(starts), len(own)))
         _view_samples(self.groups[group : group + 1], self.channels[own], starts, sampled, matrix)

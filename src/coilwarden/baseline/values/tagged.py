@@ -16,7 +16,7 @@ from coilwarden.traffic.views import FLOAT, FLOAT_SWAPPED, RAW
 
 def tagged_views(tags: Tags, evidence: ValueEvidence) -> Array:
     """The view of each point, or ABSENT."""
-    views = np.full(len(evidence.last_values), ABSENT, np.int64)
+    views = np.full(len(evidence.last_values), ABSENT, np.int8)
     typed: dict[tuple[str, int, int], list[tuple[int, int, int]]] = {}
     for (device, unit, area, block, address), tag in tags.points.items():
         if tag.view is not None:
