@@ -5,7 +5,8 @@ import pytest
 from samples import saved
 
 import coilwarden
-from coilwarden.baseline.values import point_table, rules
+from coilwarden.baseline import plant
+from coilwarden.baseline.values import point_table
 from coilwarden.report import inventory_tables
 from coilwarden.simulator.network import Connection, modbus_frame
 
@@ -43,7 +44,7 @@ def test_waiting_constants_give_the_same_incidents(seed, baseline, tmp_path, mon
     capture = saved(tmp_path, polls(100, seed, tampered=True))
     monkeypatch.setattr("coilwarden.wire.tap.BATCH_FRAMES", 100)
     eager = coilwarden.detect(capture, baseline, keep_scores=True)
-    monkeypatch.setattr(rules, "MAX_EAGER_POINTS", 0)
+    monkeypatch.setattr(plant, "MAX_EAGER_POINTS", 0)
     lazy = coilwarden.detect(capture, baseline, keep_scores=True)
     assert sum(len(incident.events) for incident in eager.incidents) > 5
     assert lazy.incidents == eager.incidents
@@ -51,13 +52,13 @@ def test_waiting_constants_give_the_same_incidents(seed, baseline, tmp_path, mon
 
 
 def test_constants_have_no_channels_until_they_move(baseline, monkeypatch):
-    monkeypatch.setattr(rules, "MAX_EAGER_POINTS", 0)
+    monkeypatch.setattr(plant, "MAX_EAGER_POINTS", 0)
     assert len(baseline.value_rules().channels) < DEVICES * REGISTERS / 3
 
 
 def test_points_are_the_same_in_parts(baseline, monkeypatch):
     whole = coilwarden.info(baseline)["points"]
-    monkeypatch.setattr(rules, "MAX_EAGER_POINTS", 0)
+    monkeypatch.setattr(plant, "MAX_EAGER_POINTS", 0)
     monkeypatch.setattr(point_table, "PART_POINTS", 20)
     assert coilwarden.info(baseline)["points"].equals(whole)
     short = coilwarden.info(baseline, most_points=10)

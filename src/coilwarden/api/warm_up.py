@@ -13,6 +13,8 @@ from coilwarden.assets.faults import LEAST_HABIT
 from coilwarden.assets.tags import Tags
 from coilwarden.baseline.access.lateral import LinkMeter
 from coilwarden.baseline.plant import Learner
+from coilwarden.baseline.values.checks import sampled_excess
+from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.captures.merging import Merger
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.rules import Rule
@@ -58,7 +60,9 @@ def warm_up(flows: bool = True) -> None:
     monitor.finish()
     monitor.incident_log.incidents()
     LinkMeter().measure(np.zeros(1, HIT), Traffic.of(0).transfers)  # as after an alert about a new link
-    Learner(learner.baseline([], []))  # as accepting a change does
+    Learner(baseline := learner.baseline([], []))  # as accepting a change does
+    moved = replace(baseline.readings, sampled_values=baseline.readings.sampled_values + 1)
+    sampled_excess(ValueRules(baseline.readings, most_eager_points=0), moved)  # as a large plant's constants do
 
     # As a classifier of messages does.
     records = Records.of(np.eye(4), time_s=np.arange(4.0))

@@ -35,6 +35,7 @@ from coilwarden.traffic.records import SECOND_US, Traffic
 from coilwarden.wire.services import port_map
 
 MAX_WARNINGS = 100
+MAX_EAGER_POINTS = 50_000  # with more, constants get their channels only when they move
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class PlantBaseline(AnyModel):
             getattr(self, name).check()
 
     def value_rules(self, tags: Tags | None = None) -> ValueRules:
-        return rules_beside(self.process, self.readings, tags, may_be_lazy=True)
+        return rules_beside(self.process, self.readings, tags, most_eager_points=MAX_EAGER_POINTS)
 
     def at_rate(self, false_alarm_rate: float | None) -> Self:
         if false_alarm_rate is None:

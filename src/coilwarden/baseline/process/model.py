@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -149,11 +150,10 @@ def rules_beside(
     model: ProcessModel,
     evidence: ValueEvidence,
     tags: Tags | None = None,
-    in_order: bool = True,
-    may_be_lazy: bool = False,
+    **options: Any,
 ) -> ValueRules:
     """The value rules of a baseline that has this process model."""
-    rules = ValueRules(evidence, tags, in_order, relations=not model, may_be_lazy=may_be_lazy)
+    rules = ValueRules(evidence, tags, relations=not model, **options)
     spikes = np.zeros(len(model.points))
     np.maximum.at(spikes, model.predictors["target"], model.limits["spike"] * model.limits["noise"])
     if spikes.any() or model.points["wanders"].any():

@@ -13,13 +13,12 @@ from coilwarden.base.hash_table import SECRET, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.baseline.values import patterns, steps
 from coilwarden.baseline.values.channels import CHANNEL, CONSTANT, HASTY_S, VARYING, channel_addresses, derive_channels
-from coilwarden.baseline.values.evidence import ValueEvidence, index_groups
+from coilwarden.baseline.values.evidence import MAX_POINTS, ValueEvidence, index_groups
 from coilwarden.baseline.values.tagged import tagged_views
 from coilwarden.traffic.kinds import Facts
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.traffic.views import viewed, word_points
 
-MAX_EAGER_POINTS = 100_000  # in a baseline with more, constants may wait for their channels
 RULES = layout(
     usual_gap_us="i8",
     first_number="i4",  # in `numbers`
@@ -81,14 +80,15 @@ class ValueRules:
         tags: Tags | None = None,
         in_order: bool = True,
         relations: bool = True,
-        may_be_lazy: bool = False,
+        most_eager_points: int = MAX_POINTS,
     ) -> None:
         """`relations` are for a baseline with no process model, which would do the same better.
 
-        Lazy rules lack the channels of a group's constants, until `add_constants` is called for it.
+        With more than `most_eager_points`, the rules are lazy: a group's constants have no channels until
+        `add_constants` is called for it.
         """
         self.evidence = evidence
-        self.is_lazy = may_be_lazy and len(evidence.last_values) > MAX_EAGER_POINTS
+        self.is_lazy = len(evidence.last_values) > most_eager_points
         groups = self.groups = evidence.groups
         self._views = tagged_views(tags or Tags(), evidence)
         room = np.zeros(len(evidence.last_values), CHANNEL)  # which takes memory only as it fills
