@@ -6,6 +6,8 @@ Names load on first use, so that importing the package costs nothing and detecti
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from coilwarden.base.version import VERSION
+
 if TYPE_CHECKING:
     from coilwarden.api.baseline import Baseline
     from coilwarden.api.classifier import Classifier
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from coilwarden.models.file import load_model, save_model
     from coilwarden.tables.records import Records
 
+__version__ = VERSION
 _HOMES = {
     "Baseline": "api.baseline",
     "Classifier": "api.classifier",
@@ -49,8 +52,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import polars as pl
-
 from coilwarden.assets.census import Census
 from coilwarden.assets.directory import Directory, Machine, Use, is_address
 from coilwarden.assets.identities import Identities
@@ -11,6 +9,7 @@ from coilwarden.assets.inventory import Device, Inventory, Roster, permissions_o
 from coilwarden.assets.tags import Tags
 from coilwarden.assets.vendors import vendor_of
 from coilwarden.base.arrays import Array
+from coilwarden.base.lazy import pl
 from coilwarden.base.wording import moment_text
 from coilwarden.traffic import records
 from coilwarden.traffic.devices import MAC_MASK, DeviceKey, device_text, mac_text

@@ -10,7 +10,6 @@ from typing import Any
 
 from coilwarden.assets.addresses import Place, places_of
 from coilwarden.base.errors import InputError, suggestion
-from coilwarden.tables.small import read_small
 from coilwarden.traffic.devices import device_text, parse_device
 from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, HOLDING_REGISTER, NAMED_POINT
 from coilwarden.traffic.views import VIEW_TYPES
@@ -69,6 +68,8 @@ class Tags:
         tags = cls()
         if path is None:
             return tags
+        from coilwarden.tables.small import read_small
+
         rows = read_small(Path(path), COLUMNS, _NUMBERS)
         if "device" not in rows.columns:
             raise InputError(f"{path} has no column 'device'. Start from 'coilwarden info MODEL --csv FILE'.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib.metadata import version
 from typing import Any, Self
 
 from coilwarden.assets.asset_list import list_assets
@@ -14,6 +13,8 @@ from coilwarden.assets.identities import Identities
 from coilwarden.assets.inventory import Inventory
 from coilwarden.assets.stacks import StackLearner, Stacks
 from coilwarden.assets.tags import Tags
+from coilwarden.base.lazy import pl
+from coilwarden.base.version import VERSION
 from coilwarden.base.wording import duration_text, moment_text
 from coilwarden.baseline.access.checks import AccessCheck
 from coilwarden.baseline.access.publishers import PublisherCheck, PublisherLearner, Publishers
@@ -188,7 +189,7 @@ class Learner:
             last_us=max((last_us for _, last_us in periods), default=0),
             warnings=list(dict.fromkeys([*self._learning.warnings, *warnings]))[:MAX_WARNINGS],
             finished=finished,
-            coilwarden=version("coilwarden"),
+            coilwarden=VERSION,
         )
         parts = {name: learner.learned() for name, learner in self._learners.items()}
         process = fit_process(parts["readings"], parts["history"]) if finished else ProcessModel()

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
 from coilwarden.assets.census import MATURE_US
 from coilwarden.assets.inventory import rare_writers, take_inventory
 from coilwarden.assets.tags import Tags
+from coilwarden.base.lazy import pl
 from coilwarden.base.wording import duration_text, listed, number_text
 from coilwarden.baseline.values.channels import MATURE_S
 from coilwarden.baseline.values.point_table import POINT_PLACE, point_table

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array, joined_ranges
+from coilwarden.base.lazy import pl
 from coilwarden.tables.frames import find_column
 from coilwarden.traffic.names import points_name
 from coilwarden.traffic.records import ABSENT, SECOND_US, Flows, Traffic

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.base.wording import counted, moment_text
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.tables.cells import as_text

@@ -7,12 +7,11 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from coilwarden.base.errors import InputError
+from coilwarden.base.version import VERSION
 from coilwarden.base.wording import counted, moment, printable
 from coilwarden.incidents.incident import Event, Incident, by_time
 from coilwarden.incidents.kinds import KINDS
@@ -31,11 +30,6 @@ EVE_SEVERITIES, SYSLOG_SEVERITIES, CEF_SEVERITIES, RISK_SCORES = (
 ECS_VERSION = "9.4.0"
 MAX_EVENTS = 100  # in an alert, or as many as it must name
 MAX_CEF_BYTES = 4500  # so that no field passes its 4,000 characters
-
-
-@cache
-def _version() -> str:
-    return version(PRODUCT)
 
 
 def _now_us() -> int:
@@ -226,7 +220,7 @@ def as_ecs(incident: Incident) -> str:
             "destination": {"ip": target.address, "mac": _ecs_mac(target), "port": incident.target_port},
             "network": network,
             "rule": {"id": str(FIRST_SIGNATURE + facts.signature), "name": facts.title, "category": facts.category},
-            "observer": {"type": "ids", "product": PRODUCT, "vendor": PRODUCT, "version": _version()},
+            "observer": {"type": "ids", "product": PRODUCT, "vendor": PRODUCT, "version": VERSION},
             "threat": threat,
             PRODUCT: _details(incident) | own,
         }
@@ -239,7 +233,7 @@ def _cef(signature: int, title: str, severity: int, extension: dict[str, Any]) -
         return "".join(letter if letter.isprintable() else " " for letter in text)
 
     pairs = " ".join(f"{key}={escaped(value)}" for key, value in _without_blanks(extension).items())
-    return f"CEF:0|{PRODUCT}|{PRODUCT}|{_version()}|{FIRST_SIGNATURE + signature}|{title}|{severity}|{pairs}"
+    return f"CEF:0|{PRODUCT}|{PRODUCT}|{VERSION}|{FIRST_SIGNATURE + signature}|{title}|{severity}|{pairs}"
 
 
 def _cef_address(address: str | None, ipv4_key: str, ipv6_key: str, label: str) -> dict[str, Any]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from importlib.metadata import version
 
 import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.base.version import VERSION
 from coilwarden.baseline.process.history import HistoryLearner
 from coilwarden.baseline.process.model import ProcessModel, fit_process, history_to_keep
 from coilwarden.baseline.values.learning import ValueLearner
@@ -105,7 +105,7 @@ def fit_baseline(table: Table, rows: Array, earlier: Model[TableBaseline] | None
     by_label = {label: name and CLASS_NAMES[name not in normal] for label, name in table.classes.by_label.items()}
     classes = replace(table.classes, names=CLASS_NAMES, normal_count=1, by_label=by_label, binary=True, families=False)
     learned = len(rows) + (earlier.training["rows"]["normal"] if earlier else 0)
-    training = {"coilwarden": version("coilwarden"), "seed": 0, "rows": {"normal": learned}, "data_sha256": None}
+    training = {"coilwarden": VERSION, "seed": 0, "rows": {"normal": learned}, "data_sha256": None}
     training["not learned"] = not_learned
     classes = earlier.classes if earlier else classes
     return TableModel("baseline", table.schema, classes, scorer, Decision(1), None, {}, [], training)

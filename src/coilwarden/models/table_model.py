@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import polars as pl
-
+from coilwarden.base.lazy import pl
 from coilwarden.baseline.process.checks import threshold_for
 from coilwarden.baseline.process.description import describe_process
 from coilwarden.baseline.values.excess import as_score

@@ -7,10 +7,10 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 
 from coilwarden.assets.inventory import Inventory
 from coilwarden.base.errors import InputError
+from coilwarden.base.version import VERSION
 from coilwarden.base.wording import counted
 from coilwarden.checks.sensor import CAPTURE_STOPPED, SENSOR_STOPPED, TAP_SILENT, TEST
 from coilwarden.sensor.database import StoreError
@@ -60,7 +60,7 @@ class Sensor:
         self._clocks = self._store.clocks
         self._publisher = Publisher(self.monitor.incident_log, self._writer, settings.least_level)
         self._faults = Faults(self.monitor.incident_log, self._now_us)
-        self.health = Health("", self._clocks.read().system_s, version=version("coilwarden"))
+        self.health = Health("", self._clocks.read().system_s, version=VERSION)
         self._plant_facts = PlantFacts(self._writer)
         self._lister = ThreadPoolExecutor(1)
         self._listing: Future[Inventory] | None = None

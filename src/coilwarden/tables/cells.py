@@ -1,11 +1,12 @@
 """Cells of text to numbers, as people, spreadsheets and historians write them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 
-import polars as pl
-
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 
 MISSING = ("", "?", "-", "na", "n/a", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?")
 # What historians and loggers write in place of a value that they do not have.

@@ -1,12 +1,14 @@
 """Frames to records."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import as_text
 from coilwarden.tables.flow_meters import FlowRepair
 from coilwarden.tables.frames import Reader

@@ -3,13 +3,15 @@
 Column names alone cannot tell meters apart, because the meters share them.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
+from coilwarden.base.lazy import pl
 from coilwarden.tables.schema import column_key
 from coilwarden.tables.tally import Tally
 from coilwarden.wire.flows.columns import AS_2017, CORRECTED, FLOW_COLUMNS, MICROSECOND_COLUMNS

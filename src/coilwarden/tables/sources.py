@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 import tempfile
 import zipfile
@@ -15,9 +14,9 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import let_ctrl_c_end_reads, pl
 from coilwarden.tables.compression import DAMAGE, MAGIC_BYTES, Unpacked, compression_of, without_compression_ending
 from coilwarden.tables.tally import Tally
 
@@ -120,6 +119,16 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def _in_memory(item: Any) -> Source:
+    if isinstance(item, pl.DataFrame | pl.LazyFrame):
+        return Source("the frame", typed=item.lazy())
+    if hasattr(item, "iloc") and hasattr(item, "columns"):
+        return Source("the frame", typed=_from_pandas(item).lazy())
+    if isinstance(item, np.ndarray):
+        return Source("the array", typed=_from_array(item).lazy())
+    raise InputError(f"Data must be a path, a NumPy array or a Polars or pandas frame, not {type(item).__name__}.")
+
+
 def _open_member(path: Path, member: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:  # its file stays open for as long as the member does
         return archive.open(member)
@@ -165,16 +174,8 @@ class _Finder:
     def sources_of(self, item: Any) -> list[Source]:
         if isinstance(item, Source):
             return [item]
-        if isinstance(item, pl.DataFrame | pl.LazyFrame):
-            return [Source("the frame", typed=item.lazy())]
-        if hasattr(item, "iloc") and hasattr(item, "columns"):
-            return [Source("the frame", typed=_from_pandas(item).lazy())]
-        if isinstance(item, np.ndarray):
-            return [Source("the array", typed=_from_array(item).lazy())]
         if not isinstance(item, str | PathLike):
-            raise InputError(
-                f"Data must be a path, a NumPy array or a Polars or pandas frame, not {type(item).__name__}."
-            )
+            return [_in_memory(item)]
         if str(item) == "-":
             return self._of_pipe("standard input", sys.stdin.buffer)
         path = Path(item)
@@ -192,8 +193,7 @@ class _Finder:
         return [folder / name for name in self._inputs_among(sizes, folder, lambda name: (folder / name).open("rb"))]
 
     def _of_pipe(self, name: str, pipe: Any) -> list[Source]:
-        if hasattr(signal, "siginterrupt"):  # Polars has reads start again after Ctrl-C, so an idle pipe would hold us
-            signal.siginterrupt(signal.SIGINT, True)
+        let_ctrl_c_end_reads()
         if self.read_once and pipe.peek(4)[:4] in _CAPTURE_MAGICS:
             return [Source(name, partial(nullcontext, pipe), is_capture=True)]
         return self._of_file(name, self._spool(pipe))

@@ -1,5 +1,7 @@
 """Table outputs: CSV, TSV or Parquet by their ending, built up on disk and published whole."""
 
+from __future__ import annotations
+
 import gzip
 import sys
 import uuid
@@ -10,9 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import polars as pl
-
 from coilwarden.base.files import STANDARD_OUTPUT, emit, replacing
+from coilwarden.base.lazy import pl
 
 PART_ENDING = ".arrows"
 
@@ -75,10 +76,10 @@ class TableWriter:
         self.parts: list[tuple[Path, int]] = []  # with how many rows came before its branch
         self.rows = 0
 
-    def branch(self) -> "TableWriter":
+    def branch(self) -> TableWriter:
         return TableWriter(self._folder)
 
-    def adopt(self, branch: "TableWriter") -> None:
+    def adopt(self, branch: TableWriter) -> None:
         self.parts += [(path, self.rows + before) for path, before in branch.parts]
         self.rows += branch.rows
 

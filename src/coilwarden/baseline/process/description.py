@@ -6,18 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from coilwarden.assets.tags import Tags
 from coilwarden.base.kernels import Struct
+from coilwarden.base.lazy import pl
 from coilwarden.base.wording import counted, duration_text
 from coilwarden.baseline.process.model import ProcessModel
 from coilwarden.baseline.process.series import MAX_POINTS, MIN_SNAPSHOTS
 from coilwarden.traffic.devices import device_text
 from coilwarden.traffic.names import points_name
 from coilwarden.traffic.records import SECOND_US
-
-_COLUMNS: Any = {"point": pl.String, "from": pl.List(pl.String), "explained": pl.Float64, "error": pl.Float64}
 
 
 def tagged_name(tags: Tags, point: Struct) -> tuple[str, float]:
@@ -48,4 +46,5 @@ def describe_process(
         summary += f" {duration_text(model.cycle_us / SECOND_US)} apart"
     if len(model.points) == MAX_POINTS:
         summary += f"; only the {MAX_POINTS:,} points that change most are modelled"
-    return {"process model": summary, "predictions": pl.DataFrame(rows, _COLUMNS, orient="row")}
+    columns: Any = {"point": pl.String, "from": pl.List(pl.String), "explained": pl.Float64, "error": pl.Float64}
+    return {"process model": summary, "predictions": pl.DataFrame(rows, columns, orient="row")}

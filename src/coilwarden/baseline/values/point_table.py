@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from coilwarden.assets.asset_list import device_table
 from coilwarden.assets.inventory import Inventory
 from coilwarden.assets.tags import COLUMNS, Tags
 from coilwarden.base.arrays import Array
+from coilwarden.base.lazy import pl
 from coilwarden.baseline.values.channels import channel_addresses
 from coilwarden.baseline.values.rules import ValueRules
 from coilwarden.tables.records import LARGE_VALUE
