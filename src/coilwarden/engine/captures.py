@@ -9,13 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from coilwarden.assets.census import MAX_ROWS
 from coilwarden.assets.inventory import Inventory, joined
 from coilwarden.assets.known import knows_links
 from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
+from coilwarden.base.lazy import pl
 from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.checks.rules import Rule

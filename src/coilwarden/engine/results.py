@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from coilwarden.assets.inventory import Inventory, joined
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.base.wording import counted
 from coilwarden.engine.class_counts import ClassCount
 from coilwarden.engine.coverage import Coverage

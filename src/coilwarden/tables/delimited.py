@@ -3,6 +3,8 @@
 Polars parses a tidy block directly. A block with anything odd in it is parsed row by row, repaired and counted.
 """
 
+from __future__ import annotations
+
 import codecs
 import csv
 import io
@@ -13,10 +15,10 @@ from functools import partial
 from itertools import chain
 from typing import IO
 
-import polars as pl
 import webencodings
 
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import could_be_outages, shows_decimal_comma, to_numbers, without_outages
 from coilwarden.tables.layout import Layout, with_tabs
 from coilwarden.tables.tally import Tally

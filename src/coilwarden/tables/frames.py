@@ -1,14 +1,15 @@
 """One source as frames of named, typed columns."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Protocol
 
-import polars as pl
-
 from coilwarden.base.errors import InputError, suggestion
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import is_number_type, is_numeric
 from coilwarden.tables.delimited import BlockParser, blocks_of, parse_numbers
 from coilwarden.tables.layout import Layout, check_width, find_layout

@@ -1,13 +1,14 @@
 """The limits on a table that is held whole."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import polars as pl
-
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 
 MAX_HELD_ROWS = 50_000_000
 # What the records that are made from a frame add to it.

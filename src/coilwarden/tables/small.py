@@ -1,11 +1,12 @@
 """Small tables that people write by hand, such as labels and tags, read whole as text."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import polars as pl
-
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import to_numbers
 from coilwarden.tables.delimited import blocks_of, with_late_decimal_comma
 from coilwarden.tables.frames import FrameReader
