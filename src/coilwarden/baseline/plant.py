@@ -13,7 +13,6 @@ from coilwarden.assets.identities import Identities
 from coilwarden.assets.inventory import Inventory
 from coilwarden.assets.stacks import StackLearner, Stacks
 from coilwarden.assets.tags import Tags
-from coilwarden.base.lazy import pl
 from coilwarden.base.version import VERSION
 from coilwarden.base.wording import duration_text, moment_text
 from coilwarden.baseline.access.checks import AccessCheck
