@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import coilwarden
 from coilwarden import InputError
 from coilwarden.tables import delimited
 from coilwarden.tables.reader import read_table
@@ -241,3 +242,17 @@ def test_normal_unlabelled_and_binary_options():
 def test_written_text_cannot_be_a_formula(tmp_path):
     write_table(pl.DataFrame({"verdict": ["=1+1", "@x", "-1", "DoS"]}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().split() == ["verdict", "'=1+1", "'@x", "-1", "DoS"]
+
+
+@pytest.mark.parametrize("target", [np.linspace(0, 1, 600) % 0.3, np.repeat([50, 60, 50], 200)])
+def test_a_setpoint_called_target_is_a_point_and_no_label(target):
+    table = pl.DataFrame({"flow": np.random.default_rng(0).normal(size=600), "Flow target": target})
+    assert coilwarden.info(table)["features (2)"] == ["flow", "Flow target"]
+
+
+def test_anomaly_is_a_label_and_its_changepoints_are_no_feature():
+    anomaly = np.arange(600) // 100 % 2
+    flow = np.random.default_rng(0).normal(size=600)
+    facts = coilwarden.info(pl.DataFrame({"flow": flow, "anomaly": anomaly, "changepoint": np.diff(anomaly, append=0)}))
+    assert facts["label"] == "anomaly"
+    assert facts["features (1)"] == ["flow"]

@@ -10,7 +10,7 @@ import numpy as np
 from coilwarden.api.outputs import check_outputs
 from coilwarden.assets.tags import Tags
 from coilwarden.base.errors import InputError
-from coilwarden.base.wording import moment_text
+from coilwarden.base.wording import listed, moment_text
 from coilwarden.baseline.plant import Learner
 from coilwarden.baseline.values.point_table import PointListing
 from coilwarden.classifiers.features.duplicates import distinct_rows
@@ -25,6 +25,8 @@ from coilwarden.tables.writer import write_table
 from coilwarden.traffic.models import AnyModel
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.services import Ports, port_settings
+
+MAX_LISTED = 200  # of columns, in one line
 
 
 def info(
@@ -92,7 +94,12 @@ def describe_table(table: Table) -> dict[str, Any]:
 def as_lines(facts: dict[str, Any]) -> list[str]:
     def text(fact: Any) -> str:
         if isinstance(fact, dict):
-            return ", ".join(f"{name} {text(value)}" for name, value in fact.items())
-        return ", ".join(fact) if isinstance(fact, list) else f"{fact:,}" if isinstance(fact, int) else str(fact)
+            return ", ".join(entry(str(name), text(value)) for name, value in fact.items())
+        if isinstance(fact, list):
+            return ", ".join(fact) if len(fact) <= MAX_LISTED else listed(fact, MAX_LISTED)
+        return f"{fact:,}" if isinstance(fact, int) else str(fact)
+
+    def entry(name: str, value: str) -> str:
+        return f"{name!r} {value}" if name.lstrip("-").isdigit() else f"{name} {value}"
 
     return [f"{name[0].upper()}{name[1:]}: {text(fact)}" for name, fact in facts.items()]

@@ -37,15 +37,15 @@ def cautions(baseline: PlantBaseline) -> Iterator[str]:
         yield "A sensor is still learning this baseline."
     if census.listened_us < MATURE_US:
         yield (
-            f"Too little traffic: {watched}. New masters and gross departures raise alerts, but most that a known "
-            "device does for the first time is only a note. Learn on a day or more, or add to it with --extend."
+            f"Too little traffic: {watched}. New masters and gross departures raise alerts, but most of what a "
+            "known device does for the first time is only a note. Learn on a day or more, or add to it with --extend."
         )
     elif census.listened_us < 4 * MATURE_S * SECOND_US:
         yield f"This is {watched} of traffic. What the plant does daily or weekly will look new; add it with --extend."
     if census.listened_us >= MATURE_US and (brief := census.briefly_watched()):
         devices = [f"{device_text(each)} ({duration_text(time_us / SECOND_US)})" for each, time_us in brief.items()]
         yield (
-            f"Too little traffic of {listed(devices, MAX_LISTED)}: most that a known master asks of them for the "
+            f"Too little traffic of {listed(devices, MAX_LISTED)}: most of what a known master asks there for the "
             "first time is only a note. Add more with --extend."
         )
     if not census.timings["protocol"].any():

@@ -71,17 +71,18 @@ def _kind(
     technique: str,
     family: str = "goose",
 ) -> Kind:
+    category = ATTACK if severity == HIGH else SUSPICIOUS
     return Kind(
-        signature=signature,
-        name=name,
-        title=title,
-        severity=severity,
-        rank=rank,
-        words=words,
+        signature,
+        name,
+        title,
+        severity,
+        rank,
+        words,
         topic=Topic.REQUEST,
         family=family,
         technique=technique,
-        category=ATTACK if severity == HIGH else SUSPICIOUS,
+        category=category,
     )
 
 

@@ -6,6 +6,8 @@ acknowledgement numbers show that nothing has been missed.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from coilwarden.base import hash_table
@@ -57,20 +59,7 @@ def _injected(facts: Facts) -> Words:
     return Words(f"{facts.source} {did.format(target=facts.target)}", expected, f"in a live {facts.protocol} session")
 
 
-def _kind(signature: int, name: str, title: str, severity: int, rank: int) -> Kind:
-    return Kind(
-        signature=signature,
-        name=name,
-        title=title,
-        severity=severity,
-        rank=rank,
-        words=_injected,
-        family=FORGERY,
-        technique="T1692.002",
-        category=ATTACK,
-    )
-
-
+_kind = partial(Kind, words=_injected, family=FORGERY, technique="T1692.002", category=ATTACK)
 INJECTION = _kind(90, "injection", "Injection into a live session", HIGH, 239)
 OUT_OF_TURN = _kind(91, "out-of-turn", "Message out of turn", MEDIUM, 80)
 

@@ -63,7 +63,11 @@ def detect(
     model: options.Models = None,
     report: Annotated[Path | None, file_option("Write a self-contained HTML report.")] = None,
     fail_on: Annotated[
-        str | None, typer.Option(metavar="LEVEL", help="Exit with 1 if an incident is this severe.")
+        str | None,
+        typer.Option(
+            metavar="LEVEL",
+            help="Exit with 1 if an incident is this severe, or else with 3 if the verdict is incomplete.",
+        ),
     ] = None,
     scores: Annotated[
         Path | None, file_option("Write a verdict for every record: CSV, Parquet, or - for standard output.")
@@ -104,7 +108,9 @@ def detect(
 
 
 def extract(
-    data: Annotated[list[str], typer.Argument(help="Captures: files, archives or folders; - is standard input.")],
+    data: Annotated[
+        list[str], typer.Argument(metavar="CAPTURE", help="Captures: files, archives or folders; - is standard input.")
+    ],
     flows: Annotated[
         Path | None, file_option("Write a row for each flow: CSV, Parquet, or - for standard output.")
     ] = None,
@@ -128,7 +134,7 @@ def extract(
 
 
 def watch(
-    source: Annotated[str | None, typer.Argument(metavar="[-]", help="Read a capture from standard input.")] = None,
+    source: Annotated[str | None, typer.Argument(metavar="-", help="Read a capture from standard input.")] = None,
     interface: Annotated[str | None, typer.Option("--interface", "-i", metavar="NAME", help="Capture here.")] = None,
     filter: Annotated[
         str | None, typer.Option("--filter", "-f", metavar="TEXT", help="A capture filter, as for tcpdump.")
@@ -177,7 +183,7 @@ def watch(
 
 
 def dashboard(
-    store: Annotated[Path, typer.Argument(help="A store that watch writes, or wrote.")],
+    store: Annotated[Path, typer.Argument(metavar="STORE", help="A store that watch writes, or wrote.")],
     listen: options.Listen = None,
     token_file: options.TokenFile = None,
     config: options.Config = None,
@@ -188,9 +194,12 @@ def dashboard(
 
 def info(
     target: Annotated[
-        list[str] | None, typer.Argument(help="A model, captures or tables; by default, the packaged model.")
+        list[str] | None,
+        typer.Argument(metavar="TARGET", help="A model, captures or tables; by default, the packaged model."),
     ] = None,
-    csv: Annotated[Path | None, file_option("Export a baseline's devices and points, to fill in for --tags.")] = None,
+    csv: Annotated[
+        Path | None, file_option("Export the devices and points. Those of traffic can be filled in for --tags.")
+    ] = None,
     tags: options.Tags = None,
     port: options.Port = None,
     label: options.Label = None,

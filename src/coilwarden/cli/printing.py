@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from coilwarden.base.files import emit
@@ -14,11 +16,13 @@ from coilwarden.report import inventory_tables, paper_tables, tables
 
 if TYPE_CHECKING:
     from coilwarden.engine.results import Detection, ModelResult
-    from coilwarden.incidents.incident import Incident
+    from coilwarden.incidents.incident import Event, Incident
 
 TEXT_CELL_LETTERS = 52
+LEAST_CELL_LETTERS = 17  # a MAC address
 MAX_PRINTED_INCIDENTS, MAX_PRINTED_NOTES, MAX_PRINTED_ROWS = 100, 10, 60
 MAX_PRINTED_EVENTS = 25
+MAX_PRINTED_REPEATS = 4
 
 
 def say(line: str = "") -> None:
@@ -26,10 +30,21 @@ def say(line: str = "") -> None:
     emit(sys.stdout, printable(line) + "\n")
 
 
+def _cell_letters(table: tables.TextTable) -> int:
+    """The widest that a cell may be, for the table to fit a terminal."""
+    if not sys.stdout.isatty():
+        return TEXT_CELL_LETTERS
+    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    room = shutil.get_terminal_size().columns - 2 * len(widths)
+    candidates = range(TEXT_CELL_LETTERS, LEAST_CELL_LETTERS, -1)
+    return next((most for most in candidates if sum(min(most, each) for each in widths) <= room), LEAST_CELL_LETTERS)
+
+
 def say_table(table: tables.TextTable) -> None:
     lines: list[list[str]] = []
+    letters = _cell_letters(table)
     for row in (table.header, *table.rows):
-        cells = [textwrap.wrap(printable(cell), TEXT_CELL_LETTERS) or [""] for cell in row]
+        cells = [textwrap.wrap(printable(cell), letters) or [""] for cell in row]
         lines += [[cell[at] if at < len(cell) else "" for cell in cells] for at in range(max(map(len, cells)))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     say()
@@ -64,10 +79,25 @@ def _cited(incident: Incident, numbers: list[int]) -> str:
     return ", ".join(map(str, numbers)) + (" and more" if incident.count > len(numbers) else "")
 
 
+def _repeats(events: list[Event]) -> dict[str, list[Event]]:
+    """By the ID of each first event, the later ones that say nothing else."""
+    groups: dict[Hashable, list[Event]] = {}
+    for event in events:
+        is_plain = event.first_us and not (event.values or event.ended_us)
+        groups.setdefault((event.sentence, event.severity) if is_plain else event.id, []).append(event)
+    return {first.id: later for first, *later in groups.values()}
+
+
 def _event_facts(incident: Incident) -> Iterable[tuple[str, str]]:
-    shown = incident.shortened(MAX_PRINTED_EVENTS)
+    repeats = _repeats(incident.events)
+    firsts = [event for event in incident.events if event.id in repeats]
+    shown = replace(incident, events=firsts).shortened(MAX_PRINTED_EVENTS)
     for at, event in enumerate(shown.events):
         yield "" if at else "Events", event.line
+        if times := [each.time_text(each.first_us) for each in repeats[event.id]]:
+            more = len(times) - MAX_PRINTED_REPEATS
+            rest = f" and {counted(more, 'more time')}, last at {times[-1]}" if more > 0 else ""
+            yield "", f"  and again at {', '.join(times[:MAX_PRINTED_REPEATS])}{rest}"
     if shown.events_left_out:
         yield "", f"{counted(shown.events_left_out, 'more event')} left out. --alerts and --report have more."
         commanded = dict.fromkeys(event.target for event in incident.events if event.is_command and event.target)
@@ -126,10 +156,8 @@ def _show_table_results(detection: Detection, write: Callable[[str], None]) -> N
             write(line)
         if result.rows:
             share = result.attacks / result.rows
-            tell(
-                f"Flagged {result.attacks:,} of {result.rows:,} rows ({share:.2%}) with {result.model}. "
-                f"Look-ahead: {result.look_ahead}."
-            )
+            look_ahead = "" if result.is_baseline else f" Look-ahead: {result.look_ahead}."
+            tell(f"Flagged {result.attacks:,} of {result.rows:,} rows ({share:.2%}) with {result.model}.{look_ahead}")
         if result.unlike_share > 0.25:
             tell(f"{result.unlike_share:.0%} of the rows are unlike the training data, so trust their verdicts less.")
 
@@ -160,7 +188,7 @@ def show_detection(detection: Detection, output_is_taken: bool = False, least_le
 
 
 def message_lines(counts: Mapping[str, int]) -> list[str]:
-    return [f"Messages: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."] * bool(counts)
+    return [f"Messages: {', '.join(f'{name} {count:,}' for name, count in counts.items())}."] if counts else []
 
 
 def show_facts(facts: dict[str, Any]) -> None:

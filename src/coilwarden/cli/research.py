@@ -66,6 +66,9 @@ def evaluate(
     split_by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep the rows of each of its values in one fold.")
     ] = None,
+    train_rows: Annotated[
+        int | None, typer.Option(metavar="N", help="Train on each file's first N rows, and test on its others.")
+    ] = None,
     test: Annotated[list[str] | None, file_option("A fixed test set.", metavar="DATA")] = None,
     folds: Annotated[
         int | None, typer.Option(metavar="K", help="6 by default. 1 is 80/20, the default in time order.")

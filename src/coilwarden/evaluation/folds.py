@@ -8,6 +8,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.base.wording import counted
 from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.training.splits import stratified_folds
 from coilwarden.tables.schema import UNLABELLED, Table
@@ -74,6 +75,19 @@ def split_by_run(table: Table, column: str | None, folds: int | None, seeds: lis
         made += [Fold(rows[fold_of != k], rows[fold_of == k], seed) for k in range(folds)]
     how = "a split of about 80% to 20%" if folds == 1 else f"{folds} folds"
     return Split("column" if column else "file", f"{how}, with each of the {count:,} {units} kept whole", made)
+
+
+def split_at_row(table: Table, train_rows: int, seeds: list[int]) -> Split:
+    """Each file is a fold of its own, as SKAB's are by convention."""
+    assert table.run_of is not None
+    if train_rows < 1:
+        raise InputError("--train-rows must be at least 1.")
+    files = [np.flatnonzero((table.run_of == run) & (table.labels != UNLABELLED)) for run in np.unique(table.run_of)]
+    if (fewest := min(map(len, files))) <= train_rows:
+        raise InputError(f"--train-rows leaves nothing to test in a file of {counted(fewest, 'labelled row')}.")
+    made = [Fold(rows[:train_rows], rows[train_rows:], seed) for seed in seeds for rows in files]
+    how = f"each file on its own, trained on its first {counted(train_rows, 'row')} and tested on the rest"
+    return Split("rows", how, made)
 
 
 def _check_folds(folds: int | None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ from coilwarden.models.table_readings import batch_rows, row_readings
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Table
 
+log = logging.getLogger("coilwarden")
 MAX_BARE_ROWS = 16  # a kind of row with no more forms than this carries no data of its own
 MIN_REPLIES = 100
 REPLY_SHARE = 0.95
@@ -79,6 +81,7 @@ def _learn_rows(table: Table, rows: Array, earlier: TableBaseline) -> tuple[Tabl
         readings = row_readings(records[rows[start : start + batch]], table.ordered, earlier.readings.single_precision)
         readings = matcher.match(readings)
         values.take(readings)
+        log.debug("Learned from %s rows", f"{start + len(readings.heads):,}")
         variants.append(readings.heads["variant"].copy())
         if table.ordered:
             history.take(readings)

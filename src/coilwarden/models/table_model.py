@@ -42,9 +42,12 @@ class TableModel(Model[TableBaseline]):
         points = point_table(self.scorer.rules)
         names = field_names(self.schema)
         column = pl.Series("column", names).gather(points["address"])
+        columns = describe_columns(self.schema, replace(self.classes, names=["normal"]), self.training["rows"])
+        if not self.schema.label:
+            del columns["label"]
         return {
             "detector": self.detector,
-            **describe_columns(self.schema, replace(self.classes, names=["normal"]), self.training["rows"]),
+            **columns,
             **self.scorer.describe(),
             **describe_process(
                 self.scorer.process, lambda point: (names[point["span"]["address"]], 1.0), bool(self.schema.time)

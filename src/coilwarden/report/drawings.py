@@ -32,20 +32,20 @@ class Scale:
         return round(self.start + share * (self.end - self.start), 1)
 
 
+def _tick_pattern(step_s: int, span_s: float) -> str:
+    if step_s >= 86_400:
+        return "%Y-%m-%d"
+    if span_s > 43_200:
+        return "%d %b %H:%M"
+    return "%H:%M" if step_s >= 60 else "%H:%M:%S"
+
+
 def _time_axis(first_us: int, last_us: int, start: float) -> tuple[Scale, list[tuple[float, str]]]:
     room_us = max((last_us - first_us) // 40, SECOND_US)
     scale = Scale(max(0, first_us - room_us), last_us + room_us, start, WIDTH - 35)
     span_s = (scale.high - scale.low) / SECOND_US
     step_s = next((step for step in _TICK_STEPS_S if span_s <= 8 * step), math.ceil(span_s / 8 / 86_400) * 86_400)
-    pattern = (
-        "%Y-%m-%d"
-        if step_s >= 86_400
-        else "%d %b %H:%M"
-        if span_s > 43_200
-        else "%H:%M"
-        if step_s >= 60
-        else "%H:%M:%S"
-    )
+    pattern = _tick_pattern(step_s, span_s)
     ticks_us = range(
         math.ceil(scale.low / SECOND_US / step_s) * step_s * SECOND_US, int(scale.high), step_s * SECOND_US
     )

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from coilwarden.assets.searching import address_order
 from coilwarden.base.wording import listed
 from coilwarden.incidents.incident import Incident
+from coilwarden.report.inventory_tables import filled_columns
 from coilwarden.report.tables import TextTable
 from coilwarden.traffic.hits import SEVERITIES
 
@@ -36,7 +37,7 @@ def by_kind(incidents: list[Incident]) -> TextTable:
     for title, severity, own in _gravest_first(groups):
         sources = dict.fromkeys(each.source for each in own if each.source)
         rows.append([title, severity, listed(list(sources)), f"{len(own):,}"])
-    return TextTable("By kind", ["Kind", "Worst", "Caused by", "Incidents"], rows, text_columns=3)
+    return filled_columns("By kind", ["Kind", "Worst", "Source address", "Incidents"], rows, len(rows), 3)
 
 
 def by_device(incidents: list[Incident], names: Mapping[str, str]) -> TextTable:

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from coilwarden.assets.inventory import Inventory, Link, Permission
 
 
-def _table(title: str, header: list[str], rows: list[list[str]], total: int, text_columns: int) -> TextTable:
+def filled_columns(title: str, header: list[str], rows: list[list[str]], total: int, text_columns: int) -> TextTable:
     """Columns with nothing in them are left out."""
     filled = [at for at in range(len(header)) if any(row[at] for row in rows)]
-    note = f"The first {len(rows):,} of {total:,}." * (total > len(rows))
+    note = f"The first {len(rows):,} of {total:,}." if total > len(rows) else ""
     text_columns = sum(at < text_columns for at in filled)
     return TextTable(
         title, [header[at] for at in filled], [[row[at] for at in filled] for row in rows], note, text_columns
@@ -41,7 +41,7 @@ def devices(inventory: Inventory, most: int) -> TextTable:
         for each in industrial_first[:most]
     ]
     header = ["Address", "Name", "MAC", "VLAN", "Vendor", "Model", "Role", "Offers", "Not decoded"]
-    return _table("Devices", header, rows, len(inventory.devices), len(header))
+    return filled_columns("Devices", header, rows, len(inventory.devices), len(header))
 
 
 def ordered_links(links: Sequence[Link]) -> list[Link]:
@@ -51,7 +51,7 @@ def ordered_links(links: Sequence[Link]) -> list[Link]:
 def links(inventory: Inventory, most: int) -> TextTable:
     ordered = ordered_links(inventory.links)
     rows = [[each.source, each.target, each.service, f"{each.connections:,}"] for each in ordered[:most]]
-    return _table("Who talks to whom", ["Client", "Server", "Service", "Connections"], rows, len(ordered), 3)
+    return filled_columns("Who talks to whom", ["Client", "Server", "Service", "Connections"], rows, len(ordered), 3)
 
 
 def commands_first(permissions: Sequence[Permission]) -> list[Permission]:
@@ -73,7 +73,7 @@ def permission_rows(ordered: Sequence[Permission], most: int) -> TextTable:
         for each in ordered[:most]
     ]
     header = ["Master", "Device", "Protocol", "Unit", "Operation", "Points or functions", "Requests", "A request every"]
-    return _table("Who does what", header, rows, len(ordered), 6)
+    return filled_columns("Who does what", header, rows, len(ordered), 6)
 
 
 def points(table: Any, most: int, total: int | None = None) -> TextTable:
@@ -101,7 +101,7 @@ def points(table: Any, most: int, total: int | None = None) -> TextTable:
             ]
         )
     header = ["Device", "Unit", "Point", "Name", "Type", "Range", "Out of range is", "Step", "Changes"]
-    return _table("Values", header, rows, total or len(table), 7)
+    return filled_columns("Values", header, rows, total or len(table), 7)
 
 
 def predictions(table: Any, most: int) -> TextTable:
@@ -109,4 +109,4 @@ def predictions(table: Any, most: int) -> TextTable:
         [point, listed(inputs, 3), f"{explained:.1%}", number_text(float(f"{error:.2g}"))]
         for point, inputs, explained, error in table.head(most).rows()
     ]
-    return _table("Process model", ["Point", "Predicted from", "Explained", "Usual error"], rows, len(table), 2)
+    return filled_columns("Process model", ["Point", "Predicted from", "Explained", "Usual error"], rows, len(table), 2)

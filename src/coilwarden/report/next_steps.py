@@ -8,7 +8,7 @@ from coilwarden.traffic.kinds import Topic
 _FIND_SOURCE = "Find the source by its MAC address in the switches' tables, and ask who was using it."
 _WORK_ORDER = "Look for a work order or a permit that covers this time and this device."
 _FIELD = "Compare the value with a local gauge or a second instrument."
-_EARLIER_WRITE = "Look on the device's page for a write or a download shortly before."
+_EARLIER_WRITE = "Look for a write or a download to its controller shortly before."
 
 BY_TOPIC = {
     Topic.COMMAND: (
@@ -51,9 +51,22 @@ BY_KINDS = {
         _FIND_SOURCE,
         "Ask whether it was installed or replaced on purpose. If so, accept it into the baseline.",
     ),
+    ("forged-packet", "injection", "out-of-turn"): (
+        "The address in the packets may be borrowed, so do not blame its owner yet.",
+        "Look in the switches' logs for its MAC address on a second port, and ask whether the device was replaced.",
+        "Ask the control room whether the device and its process run as they should.",
+    ),
+    ("man-in-the-middle", "arp-poisoning", "relayed", "forged-command"): (
+        "Tell the control room now: what its screens show of these devices may be false.",
+        _FIND_SOURCE,
+    ),
+    ("duplicate-address", "address-moved", "device-changed"): (
+        "Ask whether a device or a network card was replaced, updated or given a new address.",
+        _FIND_SOURCE,
+    ),
     ("scan", "sweep", "after-scan"): (
         "Ask whether an inventory or a vulnerability scan was planned.",
-        "Look on the source's page for what it did next.",
+        "Look for what the source did next.",
         _FIND_SOURCE,
     ),
     ("flood", "rate"): (
@@ -63,7 +76,7 @@ BY_KINDS = {
     ),
     ("silence", "goose-silence"): (
         "Check the device's power, cable and switch port, and whether the control room still sees it.",
-        "Look on its page for a stop or a restart shortly before.",
+        "Look for a stop or a restart of it shortly before.",
     ),
     ("all-silent", "tap-silent", "capture-stopped"): (
         "Ask whether the control room still gets live values. If it does, the sensor is blind and the plant is not.",

@@ -14,7 +14,7 @@ def describe_columns(schema: Schema, classes: Classes, counts: dict[str, int]) -
         "recognised as": schema.dataset,
         f"features ({len(features)})": features,
         **left_out,
-        "label": schema.label or "none; name it with --label",
+        "label": schema.label or "none (--label names a column of classes, if there is one)",
         "time": "none, but the rows are in order" if schema.in_order else schema.time,
         "device": schema.device,
         "normal": {name: counts[name] for name in classes.names[: classes.normal_count]},

@@ -12,6 +12,7 @@ from coilwarden.tables.cells import as_text, without_outages
 from coilwarden.tables.dates import looks_like_dates
 from coilwarden.tables.frames import find_column
 from coilwarden.tables.known import KnownData, recognise
+from coilwarden.tables.labels import MAX_CLASSES
 from coilwarden.tables.row_times import time_columns
 from coilwarden.tables.schema import Column, ColumnOptions, Schema, column_key
 from coilwarden.tables.time_numbers import EARLIEST_S, are_surely_days, calendar_of
@@ -30,6 +31,8 @@ _LABEL_WORDS = {
     "anomaly",
     "malicious",
 }
+_PLAIN_LABELS = ("label", "class", "anomaly")
+_LABEL_EDGES = ("changepoint", "changepoints")  # they mark where a label changes, and are none themselves
 _TIME_WORDS = {
     *("time", "timestamp", "stamp", "date", "datetime", "start", "end", "ts", "epoch", "stime", "ltime", "seen"),
     *("zeit", "zeitstempel", "datum", "horodatage", "fecha"),
@@ -55,13 +58,21 @@ def label_columns(columns: list[str]) -> list[str]:
     return [name for name in columns if _words(name) & _LABEL_WORDS]
 
 
+def _could_be_classes(column: pl.Series) -> bool:
+    """Words, or a few whole numbers that are counted from 0 or 1."""
+    if column.dtype != pl.Float64:
+        return True
+    values = column.drop_nulls().drop_nans().unique()
+    return len(values) <= MAX_CLASSES and (values == values.round()).all() and not (values.abs() > 1).all()
+
+
 def choose_label(columns: list[str], options: ColumnOptions) -> str | None:
     if options.label:
         return _named(options.label, columns, "--label")
     if known := recognise(columns):
         return find_column(known.label, columns)
     candidates = label_columns(columns)
-    return candidates[0] if len(candidates) == 1 and column_key(candidates[0]) in ("label", "class") else None
+    return candidates[0] if len(candidates) == 1 and column_key(candidates[0]) in _PLAIN_LABELS else None
 
 
 def _ignored(columns: list[str], options: ColumnOptions) -> list[str]:
@@ -158,7 +169,9 @@ def assign_roles(frame: pl.DataFrame, options: ColumnOptions) -> Schema:
     clocks = [frame[name] for name in (*times, time) if name and frame[name].dtype == pl.Float64]
     clocks.append(pl.int_range(len(frame), eager=True))
     followers = [name for name in others if any(_follows(frame[name], clock) for clock in clocks)]
-    if not label_columns(columns) and not label:  # with labels, anything that follows the time could give them away
+    # In a table with no label, "Flow target" is a setpoint.
+    other_labels = [name for name in label_columns(others) if label or _could_be_classes(frame[name])]
+    if not other_labels and not label:  # with labels, anything that follows the time could give them away
         followers = [name for name in followers if not _is_totaliser(frame[name], clocks)]
     # A date alone does not order the rows of one day, so the finest time wins.
     usable = sorted(
@@ -174,7 +187,8 @@ def assign_roles(frame: pl.DataFrame, options: ColumnOptions) -> Schema:
 
     reasons: dict[str, Sequence[str | None]] = {
         "ignored": ignored,
-        "another label": label_columns(others),
+        "another label": other_labels,
+        "marks where the label changes": [name for name in others if column_key(name) in _LABEL_EDGES],
         "an endpoint or time": [find_column(name, others) for name in known.left_out],
         "an address": addresses,
         "a row number": [

@@ -12,7 +12,7 @@ import numpy as np
 
 from coilwarden.traffic import records
 from coilwarden.traffic.hits import CRITICAL, HIGH
-from coilwarden.traffic.kinds import ATTACK, DENIAL, SUSPICIOUS, Facts, Kind, Topic, Words
+from coilwarden.traffic.kinds import ATTACK, DENIAL, Facts, Kind, Topic, Words
 
 # Why an engineering action is told, in a hit's `detail`.
 UNJUDGED, USUAL, UNUSUAL = range(3)
@@ -47,13 +47,14 @@ def _command(
     severity: int = HIGH,
     category: str = ATTACK,
 ) -> Kind:
+    words = partial(_command_words, did)
     return Kind(
-        signature=signature,
-        name=name,
-        title=title,
-        severity=severity,
-        rank=rank,
-        words=partial(_command_words, did),
+        signature,
+        name,
+        title,
+        severity,
+        rank,
+        words,
         topic=Topic.COMMAND,
         family=name,
         technique=technique,
@@ -62,18 +63,8 @@ def _command(
 
 
 def _action(signature: int, name: str, title: str, rank: int, technique: str, did: str) -> Kind:
-    return Kind(
-        signature=signature,
-        name=name,
-        title=title,
-        severity=HIGH,
-        rank=rank,
-        words=partial(_action_words, did),
-        topic=Topic.REQUEST,
-        family=name,
-        technique=technique,
-        category=SUSPICIOUS,
-    )
+    words = partial(_action_words, did)
+    return Kind(signature, name, title, HIGH, rank, words, topic=Topic.REQUEST, family=name, technique=technique)
 
 
 COMMAND_OF_EFFECT = {

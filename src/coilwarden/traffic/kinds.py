@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -94,7 +94,7 @@ def template(sentence: str, expected: str = "", seen: str = "") -> Callable[[Fac
     return words
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Kind(int):
     """As a number it is its signature, so a kernel can put it in a hit."""
 
@@ -104,6 +104,7 @@ class Kind(int):
     severity: int  # the highest that its hits have
     rank: int  # of an incident's equally severe events, the one of highest rank gives the heading
     words: Callable[[Facts], Words]
+    _: KW_ONLY
     topic: Topic = Topic.TRAFFIC
     # One source's findings of a family are one incident. Those with none lead up to something, and join it.
     family: str | Callable[[Struct, Origin], Hashable] | None = None
@@ -112,7 +113,7 @@ class Kind(int):
     technique: str | None = None  # of ATT&CK for ICS
     category: str = SUSPICIOUS
 
-    def __new__(cls, *, signature: int, **_: Any) -> Kind:
+    def __new__(cls, signature: int, *_: Any, **__: Any) -> Kind:
         return super().__new__(cls, signature)
 
     def family_of(self, hit: Struct, origin: Origin) -> Hashable:

@@ -28,17 +28,7 @@ def value_kind(signature: int, name: str, title: str, rank: int, remark: Remark,
         was_set = not facts.hit["from_device"] and facts.severity > LOW
         return Words(f"{_subject(facts, value)}, {wrong}", expected, value, "T0836" if was_set else None)
 
-    return Kind(
-        signature=signature,
-        name=name,
-        title=title,
-        severity=severity,
-        rank=rank,
-        words=words,
-        topic=Topic.VALUE,
-        family="values",
-        takes_lead_up=False,
-    )
+    return Kind(signature, name, title, severity, rank, words, topic=Topic.VALUE, family="values", takes_lead_up=False)
 
 
 def _learned(facts: Facts) -> Struct:

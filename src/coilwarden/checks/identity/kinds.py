@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from coilwarden.assets.vendors import vendor_of
 from coilwarden.base.arrays import Array
 from coilwarden.traffic.devices import NOBODY, DeviceKey, device_text, mac_text
@@ -39,31 +37,7 @@ def _kind(signature: int, name: str, title: str, severity: int, rank: int, techn
         expected = f"{facts.posed_as} at {card(owner)}" if owner else "each machine under its own address"
         return Words(sentence, expected, f"{facts.posed_as} at {card(int(facts.hit['address']))}")
 
-    return _forgery(signature, name, title, severity, rank, technique, words)
-
-
-def _forgery(
-    signature: int,
-    name: str,
-    title: str,
-    severity: int,
-    rank: int,
-    technique: str,
-    words: Callable[[Facts], Words],
-    topic: Topic = Topic.TRAFFIC,
-) -> Kind:
-    return Kind(
-        signature=signature,
-        name=name,
-        title=title,
-        severity=severity,
-        rank=rank,
-        words=words,
-        topic=topic,
-        family=FORGERY,
-        technique=technique,
-        category=ATTACK,
-    )
+    return Kind(signature, name, title, severity, rank, words, family=FORGERY, technique=technique, category=ATTACK)
 
 
 def _forged_command(facts: Facts) -> Words:
@@ -117,6 +91,15 @@ MAN_IN_THE_MIDDLE = _kind(
     "T0830",
     "{machine} put itself between {address} and {target}",
 )
-FORGED_COMMAND = _forgery(
-    85, "forged-command", "Command under a borrowed address", HIGH, 246, "T1692.001", _forged_command, Topic.REQUEST
+FORGED_COMMAND = Kind(
+    signature=85,
+    name="forged-command",
+    title="Command under a borrowed address",
+    severity=HIGH,
+    rank=246,
+    words=_forged_command,
+    family=FORGERY,
+    technique="T1692.001",
+    category=ATTACK,
+    topic=Topic.REQUEST,
 )
