@@ -44,7 +44,7 @@ def records(model, later):
 def test_any_split_into_batches_gives_one_and_the_same_final_verdict(model, records, seed):
     rng = np.random.default_rng(seed)
     cuts = np.sort([0, *rng.integers(len(records), size=[3, 40, 600][seed]), len(records)])
-    detector, given = model.scorer.start(), []
+    detector, given = model.start(), []
     for start, end in pairwise(cuts):
         if start < len(records) and rng.random() < 0.5:
             given.append(detector.advance(records.time_s[start]))
@@ -53,11 +53,12 @@ def test_any_split_into_batches_gives_one_and_the_same_final_verdict(model, reco
     final = Verdicts.concat([*given, detector.finish()]).settled()
     np.testing.assert_array_equal(final.number, records.number)
     np.testing.assert_allclose(final.probabilities, score_all(model.scorer, records), atol=1e-5)
+    np.testing.assert_array_equal(model.judge(final).labels, model.judge_all(records).labels)
     assert len(detector.finish()) == 0
 
 
 def test_the_clock_alone_settles_waiting_records(model, records):
-    detector = model.scorer.start()
+    detector = model.start()
     given = [detector.feed(records[:20]), detector.advance(records.time_s[19] + 1e4)]
     assert Verdicts.concat(given).settled().number.tolist() == list(range(20))
 
@@ -73,7 +74,7 @@ def test_extreme_values_give_finite_probabilities(model, records):
     rng = np.random.default_rng(0)
     odd = rng.random(records.values.shape) < 0.3
     records.values[odd] = rng.choice([np.nan, 3.4e38, -3.4e38, 1e-44, -1], odd.sum())
-    judgement = model.decision.judge(score_all(model.scorer, records))
+    judgement = model.judge_all(records)
     assert ((judgement.scores >= 0) & (judgement.scores <= 1)).all()
     np.testing.assert_allclose(judgement.probabilities.sum(1), 1, atol=1e-4)
 

@@ -15,8 +15,8 @@ from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.classifiers.hybrid import Hybrid
-from coilwarden.classifiers.training.fit import fit_model
 from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, parse_spec
+from coilwarden.models.training import fit_model
 from coilwarden.tables.frames import find_column
 from coilwarden.tables.labels import USUALLY_NORMAL
 from coilwarden.tables.schema import Classes, Table
@@ -147,6 +147,11 @@ class Classifier(FrameInput, ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
+
+    def is_unknown(self, X: Any) -> Array:
+        """Which rows `detect` would call Unknown. `predict` gives them the likeliest of `classes_`."""
+        check_is_fitted(self)
+        return self._judge(X).labels == len(self.model_.classes.names)
 
 
 def _repeated_rows(sample_weight: Any, count: int, seed: int) -> Array:

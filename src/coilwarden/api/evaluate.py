@@ -16,7 +16,7 @@ from coilwarden.base.errors import InputError
 from coilwarden.base.files import write_text
 from coilwarden.captures.labelled import CaptureOptions, read_capture_as, read_capture_table
 from coilwarden.captures.labels import CaptureLabels
-from coilwarden.classifiers.decision import SURE_SCORE, check_rate
+from coilwarden.classifiers.decision import check_rate, sure_count
 from coilwarden.classifiers.features.profile import InputSample
 from coilwarden.classifiers.training.fit import check_seed
 from coilwarden.classifiers.training.spec import DEFAULT_DETECTOR, Spec, factory_file, parse_spec
@@ -184,10 +184,10 @@ def _read_for(data: Data, name: str, model: Any, options: ColumnOptions, capture
             if model.is_baseline:  # it knows no classes, so the table's own are used
                 roles = replace(options, label=schema.label, time=schema.time)
                 classes = read_table(sources, roles, Tally()).classes
-                return read_like(sources, schema, classes, model.scorer.ordered)
+                return read_like(sources, schema, classes, model.ordered)
             skipped = {options.unlabelled.casefold(): ""} if options.unlabelled else {}
             classes = replace(model.classes, by_label=model.classes.by_label | skipped)
-            return read_like(sources, schema, classes, model.scorer.ordered)
+            return read_like(sources, schema, classes, model.ordered)
         if cause := model.declines_captures():
             raise InputError(f"{name} cannot judge captures. {cause}")
         if model.is_baseline:
@@ -232,14 +232,12 @@ def _score_saved(
     table = apart_if_unrelated(_read_for(data, name, model, options, capture))
     rows, declined, training = labelled_rows(table), None, getattr(model, "training", {})
     outcome = score_rows(model.at_rate(false_alarm_rate), table, rows)
-    if not is_baseline:
+    if not is_baseline and not table.capture:
         sample = InputSample()
         sample.add(table.records)
-        declined = (
-            model.review(sample, table.habits, float(np.mean(outcome.scores > SURE_SCORE)))[0]
-            if not table.capture
-            else None
-        )
+        sure_share = sure_count(outcome.probabilities, table.classes.normal_count) / len(rows)
+        unknown_share = 0.0 if outcome.unknown is None else float(np.mean(outcome.unknown))
+        declined, _ = model.review(sample, table.habits, sure_share, unknown_share)
     facts = {
         "name": "model",
         "description": "none: a saved model is scored on every labelled row",

@@ -9,7 +9,6 @@ import polars as pl
 from sklearn.utils.validation import validate_data
 
 from coilwarden.classifiers.decision import Judgement
-from coilwarden.classifiers.stream import score_all
 from coilwarden.tables.reader import read_table, stream_records
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import ColumnOptions, Table
@@ -45,4 +44,4 @@ class FrameInput:
         tally = Tally()
         with open_sources(self._frame(X, reset=False), tally) as sources:
             records = Records.concat(list(stream_records(sources, self.model_.needs, tally)))
-        return self.model_.decision.judge(score_all(self.model_.scorer, records))
+        return self.model_.judge_all(records)

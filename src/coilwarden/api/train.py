@@ -14,10 +14,10 @@ from coilwarden.captures.labelled import CaptureOptions, read_capture_table
 from coilwarden.classifiers.decision import check_rate
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.training.extra import FOR_NETWORKS, require
-from coilwarden.classifiers.training.fit import fit_model
 from coilwarden.classifiers.training.spec import BASELINE, DEFAULT_DETECTOR, factory_file, parse_spec
 from coilwarden.evaluation.second_labels import without_second_labels
 from coilwarden.models.file import save_model
+from coilwarden.models.training import fit_model
 from coilwarden.tables.reader import read_table
 from coilwarden.tables.schema import ColumnOptions, Table
 from coilwarden.tables.sources import Data, as_list, open_sources

@@ -19,6 +19,7 @@ from coilwarden.captures.merging import Merger
 from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.rules import Rule
 from coilwarden.classifiers.features.context import Context, ContextPlan
+from coilwarden.classifiers.known_rows import KnownRows
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.models.file import PACKAGED, open_model
@@ -67,6 +68,7 @@ def warm_up(flows: bool = True) -> None:
     # As a classifier of messages does.
     records = Records.of(np.eye(4), time_s=np.arange(4.0))
     Context(ContextPlan.fit(records)).extend(records)
+    KnownRows.fit(records.values).check(4)
     _warm_up_process_model()
     list(Merger(deque([Source("", partial(io.BytesIO, capture))]), 0))
 

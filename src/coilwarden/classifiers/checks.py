@@ -92,11 +92,12 @@ FLOW_VERDICT = Kind(
 class _ClassifierCheck(Check):
     def __init__(self, model: Model[Any], setting: Setting) -> None:
         unit = "flow" if model.dialect else "message"
+        names = model.verdict_classes.names
         # The explainer is made when it is first asked.
-        self.origin = Origin(setting.name, model.classes.names, unit, explain=lambda *of: model.explainer.reasons(*of))
+        self.origin = Origin(setting.name, names, unit, explain=lambda *of: model.explainer.reasons(*of))
         self._model = model
         self._scores = setting.scores
-        self._detector = model.scorer.start()
+        self._detector = model.start()
         self._encoder = Encoder(None, model.schema if model.capture else model.needs, Tally())
         self._examples: tuple[Array, Array] = np.zeros(0), np.zeros(0)
 
@@ -136,7 +137,7 @@ class FlowClassifierCheck(_ClassifierCheck):
         records = self._encoder.encode(
             frame.with_columns(**{name: frame[str(own)] for name, own in self._columns.items()}), 0
         )
-        judgement = self._model.decision.judge(self._detector.feed(records).probabilities)
+        judgement = self._model.judge(self._detector.feed(records))
         if self._scores:
             self._scores(heads["first_number"], judgement)
         rows = np.flatnonzero(judgement.labels >= self._model.classes.normal_count)
@@ -150,7 +151,7 @@ class FlowClassifierCheck(_ClassifierCheck):
         self._examples = heads["first_number"], records.values[rows]
         ends = heads["ends"]
         for label in np.unique(hits["detail"]):
-            name = self._model.classes.names[label]
+            name = self.origin.class_names[label]
             support, ports = (FLOW_SUPPORT, None) if self._model.capture else _SUPPORT.get(name, (FLOW_SUPPORT, None))
             fits = (
                 (hits["detail"] == label)
@@ -204,7 +205,8 @@ class MessageClassifierCheck(_ClassifierCheck):
         for given in (verdicts[~verdicts.final], verdicts.settled()):
             if not len(given):
                 continue
-            judgement, rows = self._model.decision.judge(given.probabilities), given.number - first
+            judgement = self._model.judge(given)
+            rows = given.number - first
             sure = (judgement.labels >= self._model.classes.normal_count) & (judgement.scores > SURE_SCORE)
             labels = np.where(sure, judgement.labels, -1)
             earlier = self._called[rows]

@@ -25,6 +25,11 @@ def check_rate(rate: float | None) -> None:
         raise InputError(f"--false-alarm-rate is a share between 0 and 1, such as 0.001 for 0.1%, not {rate:g}.")
 
 
+def sure_count(probabilities: Array, normal_count: int) -> int:
+    """How many records a judgement's probabilities put down to known attacks, beyond doubt."""
+    return int(np.count_nonzero(probabilities[:, :normal_count].sum(1) < 1 - SURE_SCORE))
+
+
 @dataclass(frozen=True)
 class Judgement:
     labels: Array
@@ -50,10 +55,29 @@ class Decision:
         at = max(0, int(np.searchsorted(RATES, false_alarm_rate * (1 + 1e-9), "right")) - 1)
         return replace(self, threshold=self.normal_scores[at])
 
+    def _scores(self, odds: Array) -> Array:
+        return 1 / (1 + np.exp(-self.slope * odds - self.offset))
+
+    @property
+    def _least_attack_score(self) -> float:
+        return 0.5 if self.threshold is None else self.threshold
+
+    def are_attacks(self, odds: Array) -> Array:
+        return self._scores(odds) > self._least_attack_score
+
+    def with_unknown(self, known: Judgement, novelty: Array) -> Judgement:
+        """A novel record gets the label after the last class, and an attack's score. Its probabilities stay."""
+        rows = np.flatnonzero(novelty > 1)
+        labels = known.labels.copy()
+        labels[rows] = known.probabilities.shape[1]
+        scores = known.scores.copy()
+        scores[rows] = np.maximum(scores[rows], 1 - (1 - self._least_attack_score) / novelty[rows] ** 2)
+        return Judgement(labels, scores, known.probabilities)
+
     def judge(self, probabilities: Array) -> Judgement:
+        """Among the known classes."""
         split = self.normal_count
-        odds = attack_log_odds(probabilities, split)
-        scores = 1 / (1 + np.exp(-self.slope * odds - self.offset))
+        scores = self._scores(attack_log_odds(probabilities, split))
         if self.threshold is None:
             labels = probabilities.argmax(1)
         else:

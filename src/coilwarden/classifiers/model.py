@@ -10,18 +10,20 @@ from typing import Any, Generic, Self, TypeVar
 from coilwarden.base.wording import counted, listed
 from coilwarden.captures.features import flow_columns_for
 from coilwarden.classifiers.checks import FlowClassifierCheck, MessageClassifierCheck
-from coilwarden.classifiers.decision import Decision
+from coilwarden.classifiers.decision import Decision, Judgement
 from coilwarden.classifiers.features.profile import InputSample, Mismatch, Profile
 from coilwarden.classifiers.reasons import Explainer
-from coilwarden.classifiers.stream import Scorer
+from coilwarden.classifiers.stream import Detector, Scorer, final_verdicts
 from coilwarden.tables.description import describe_columns
 from coilwarden.tables.flow_meters import dialect_of, meter_difference
+from coilwarden.tables.records import Records, Verdicts
 from coilwarden.tables.schema import FLOWS, CaptureOrigin, Classes, Schema
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.models import ONLY_CAPTURES, ONLY_TABLES, AnyModel, Setting
 
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 MAX_PACE_RATIO = 300  # a change of unit is at least 1000
+MIN_FAMILIAR_SHARE = 0.1  # with so many familiar rows it is the same plant, however many others are Unknown
 MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the input"
 
 
@@ -58,16 +60,46 @@ class Model(AnyModel, Generic[AnyScorer]):
         return dialect_of(self.habits)
 
     @property
+    def pace_s(self) -> float | None:
+        """The typical gap between its training records, if it goes by time at all."""
+        return self.scorer.pace_s
+
+    @property
+    def ordered(self) -> bool:
+        return self.pace_s is not None
+
+    @property
+    def verdict_classes(self) -> Classes:
+        """Its classes, and after them Unknown if it can say that."""
+        return self.classes
+
+    @property
     def needs(self) -> Schema:
         """The columns that an input must have to be judged."""
         schema = replace(self.schema, label=None)
-        return schema if self.scorer.ordered else replace(schema, time=None, device=[], in_order=False)
+        return schema if self.ordered else replace(schema, time=None, device=[], in_order=False)
 
     @cached_property
-    def explainer(self) -> Explainer:
+    def explainer(self) -> Any:
+        return self._make_explainer()
+
+    def _make_explainer(self) -> Any:
         return self.scorer.explainer(self.schema) or Explainer(
             self.scorer, self.schema, self.usual, self.classes.normal_count
         )
+
+    def start(self) -> Detector:
+        return self.scorer.start()
+
+    def judge(self, verdicts: Verdicts) -> Judgement:
+        """Its labels are places in `verdict_classes`."""
+        known = self.decision.judge(verdicts.probabilities)
+        if self.is_baseline or verdicts.novelty is None:
+            return known
+        return self.decision.with_unknown(known, verdicts.novelty)
+
+    def judge_all(self, records: Records) -> Judgement:
+        return self.judge(final_verdicts(self.start(), records, self.ordered))
 
     def check(self) -> None:
         self.scorer.check(len(self.schema.fields()))
@@ -98,27 +130,33 @@ class Model(AnyModel, Generic[AnyScorer]):
         return [FlowClassifierCheck(self, setting) if self.dialect else MessageClassifierCheck(self, setting)]
 
     def describe(self, tags: Any = None) -> dict[str, Any]:
-        training, threshold = self.training, self.decision.threshold
+        training = self.training
         facts: dict[str, Any] = {"detector": self.detector}
         if self.dialect:
             facts["flow dialect"] = self.dialect
         elif self.capture:
             facts["made from"] = "messages"
-        verdict = "the likeliest class" if threshold is None else f"an attack if the score is above {threshold:.4g}"
         return facts | {
             **describe_columns(self.schema, self.classes, training["rows"]),
             **self.scorer.describe(),
             "look-ahead": self.look_ahead(),
-            "verdict": verdict,
+            **self._describe_verdicts(),
             "validation accuracy": f"{training['validation_accuracy']:.2%} on {training['validation_rows']:,} rows",
             "trained with": f"coilwarden {training['coilwarden']}, seed {training['seed']}",
             "data SHA-256": training["data_sha256"],
         }
 
-    def review(self, sample: InputSample, habits: dict[str, bool], sure_share: float) -> tuple[str | None, float]:
+    def _describe_verdicts(self) -> dict[str, str]:
+        if (threshold := self.decision.threshold) is None:
+            return {"verdict": "the likeliest class"}
+        return {"verdict": f"an attack if the score is above {threshold:.4g}"}
+
+    def review(
+        self, sample: InputSample, habits: dict[str, bool], sure_share: float, unknown_share: float
+    ) -> tuple[str | None, float]:
         """Why it cannot judge this input, if so; and the share of rows unlike its training data.
 
-        `sure_share` is the share of rows that score above SURE_SCORE.
+        The shares are of the rows that are known attacks beyond doubt, and of those that are Unknown.
         """
         if not sample.records or not self.profile:
             return None, 0.0
@@ -128,7 +166,9 @@ class Model(AnyModel, Generic[AnyScorer]):
         if enough or sure_share <= 0.5:
             cause = cause or self._other_units(mismatch)
         if sure_share <= 0.5:  # new attacks, and floods, are unlike the training data too
-            cause = cause or self._other_pace(sample.gaps_s if enough else []) or self._other_plant(mismatch)
+            cause = cause or self._other_pace(sample.gaps_s if enough else [])
+            is_new_attack = sure_share + unknown_share > 0.5 and mismatch.unlike_share <= 1 - MIN_FAMILIAR_SHARE
+            cause = cause or (None if is_new_attack else self._other_plant(mismatch))
         remedy = ", or train a model on data like this input with 'coilwarden train'."
         return cause and cause + remedy, mismatch.unlike_share
 
@@ -149,7 +189,7 @@ class Model(AnyModel, Generic[AnyScorer]):
         )
 
     def _other_pace(self, gaps_s: list[float]) -> str | None:
-        pace_s = self.scorer.pace_s
+        pace_s = self.pace_s
         if not pace_s or not gaps_s or 1 / MAX_PACE_RATIO < (gap_s := median(gaps_s)) / pace_s < MAX_PACE_RATIO:
             return None
         return (

@@ -6,6 +6,7 @@ change in the class's log odds (a sampled Shapley value). This needs only scores
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,13 @@ def usual_values(features: Array) -> list[list[float]]:
     return [np.quantile(column, QUANTILES, method="nearest").tolist() if len(column) else [] for column in columns]
 
 
+def distinct_texts(reasons: Callable[[Array, int], list[Reason]], features: Array, labels: Array) -> Array:
+    """The reasons of each of many records. Equal ones are explained once."""
+    first, group = distinct_rows(np.column_stack([features, labels]))
+    texts = ["; ".join(map(str, reasons(features[row], labels[row]))) for row in first]
+    return np.array(texts, object)[group]
+
+
 class Explainer:
     def __init__(self, scorer: Scorer, schema: Schema, usual: list[list[float]], normal_count: int) -> None:
         self._scorer, self._normal_count = scorer, normal_count
@@ -55,10 +63,7 @@ class Explainer:
         self._usual = np.array([quantiles or [np.nan] * len(QUANTILES) for quantiles in usual], np.float32)
 
     def texts(self, features: Array, labels: Array) -> Array:
-        """The reasons of each of many records. Equal ones are explained once."""
-        first, group = distinct_rows(np.column_stack([features, labels]))
-        texts = ["; ".join(map(str, self.reasons(features[row], labels[row]))) for row in first]
-        return np.array(texts, object)[group]
+        return distinct_texts(self.reasons, features, labels)
 
     def reasons(self, features: Array, label: int) -> list[Reason]:
         # A value that normal records often have, such as the kind of message, sets the scene but is no reason.
@@ -77,7 +82,7 @@ class Explainer:
         for feature in np.argsort(-credit):
             if reasons and (len(reasons) == MAX_REASONS or credit[feature] <= credit.max() / 10):
                 break
-            reason = self._reason(features, int(feature))
+            reason = self.reason_of(features, int(feature))
             reasons.setdefault(reason.column, reason)
         return list(reasons.values())
 
@@ -97,7 +102,15 @@ class Explainer:
         credit[moved] = np.take_along_axis(np.diff(odds), turn, axis=1).mean(0)
         return credit
 
-    def _reason(self, features: Array, feature: int) -> Reason:
+    def is_usual(self, features: Array, field: int) -> bool:
+        """Whether a column's own value is one that normal records often have."""
+        column, _ = self._fields[field]
+        own = [at for at, (owner, _) in enumerate(self._fields) if owner is column]
+        if column.categories and not features[own].any():
+            return False
+        return bool(((self._usual[own, 0] <= features[own]) & (features[own] <= self._usual[own, -1])).all())
+
+    def reason_of(self, features: Array, feature: int) -> Reason:
         field, aspect = self._sources[feature]
         column, category = (None, None) if field is None else self._fields[field]
         if column and category is not None and not aspect:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -121,16 +122,19 @@ class RowDetector(Detector):
 
 def score_all(scorer: Scorer, records: Records) -> Array:
     """The final probabilities of records that are all in memory, in the order given."""
-    records = Records.of(records.values, records.time_s, records.device)
-    if scorer.ordered and (np.diff(records.time_s) < 0).any():
+    return final_verdicts(scorer.start(), records, scorer.ordered).probabilities
+
+
+def final_verdicts(detector: Detector, records: Records, ordered: bool) -> Verdicts:
+    """Of records that are all in memory, in the order given."""
+    records = replace(records, number=np.arange(len(records)))
+    is_unsorted = ordered and (np.diff(records.time_s) < 0).any()
+    if is_unsorted:
         records = records[np.argsort(records.time_s, kind="stable")]
-    detector = scorer.start()
-    probabilities = np.empty((len(records), scorer.classes), np.float32)
-    for start in (*range(0, len(records), OFFLINE_BATCH_ROWS), None):
-        verdicts = detector.finish() if start is None else detector.feed(records[start : start + OFFLINE_BATCH_ROWS])
-        verdicts = verdicts.settled()
-        probabilities[verdicts.number] = verdicts.probabilities
-    return probabilities
+    starts = range(0, len(records), OFFLINE_BATCH_ROWS)
+    parts = [detector.feed(records[start : start + OFFLINE_BATCH_ROWS]).settled() for start in starts]
+    verdicts = Verdicts.concat([*parts, detector.finish()])
+    return verdicts[np.argsort(verdicts.number)] if is_unsorted else verdicts
 
 
 def log_softmax(logits: Array) -> Array:

@@ -119,9 +119,10 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
 
     if job.writer:
         scored: Any = job.models[0][1]
-        classes = Classes(CLASS_NAMES, 1) if scored.is_baseline else scored.classes
+        classes = Classes(CLASS_NAMES, 1) if scored.is_baseline else scored.verdict_classes
+        known = len(CLASS_NAMES if scored.is_baseline else scored.classes.names)
         none = np.zeros(0, np.int64)  # so that no traffic still gives the columns
-        write_scores(none, Judgement(none, none, np.zeros((0, len(classes.names)), np.float32)))
+        write_scores(none, Judgement(none, none, np.zeros((0, known), np.float32)))
     check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None, job.rules)
     monitor = Monitor(check_set, job.allowances, index, MAX_ROWS if job.with_inventory else 0)
     strangers = _Strangers(check_set.known)

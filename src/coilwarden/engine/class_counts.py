@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.base.arrays import Array
-from coilwarden.classifiers.decision import SURE_SCORE
+from coilwarden.classifiers.decision import sure_count
 from coilwarden.classifiers.reasons import Reason
 from coilwarden.classifiers.stream import Detector
 from coilwarden.tables.records import Rows
@@ -45,7 +45,7 @@ class ClassCounter:
 
     def add(self, scored: Scored, detector: Detector) -> None:
         classes = self._classes
-        self.sure_attacks += int(np.count_nonzero(scored.scores > SURE_SCORE))
+        self.sure_attacks += sure_count(scored.probabilities, classes.normal_count)
         for label in np.unique(scored.labels[scored.labels >= classes.normal_count]).tolist():
             chosen = scored.labels == label
             rows, scores = scored.number[chosen] + 1, scored.scores[chosen]
@@ -68,6 +68,9 @@ class ClassCounter:
             if part.example_score > count.example_score:
                 count.example_row, count.example_score = part.example_row + rows_before, part.example_score
                 self._examples[label] = later._examples[label]
+
+    def rows_of(self, label: int) -> int:
+        return self._counts[label].rows if label in self._counts else 0
 
     def explained(self, explainer: Any) -> list[ClassCount]:
         """Reasons are worked out only now, for the examples that are left."""

@@ -23,8 +23,8 @@ from coilwarden.tables.tally import Tally
 
 
 def score_rows(classes: Classes, judged: Any, rows: Array, **more: Any) -> pl.DataFrame:
-    """The rows of `--scores`, from anything with labels, scores and probabilities."""
-    shares = zip(classes.names, judged.probabilities.T.copy(), strict=True)
+    """The rows of `--scores`, from anything with labels, scores and probabilities. Unknown has no probability."""
+    shares = zip(classes.names, judged.probabilities.T.copy(), strict=False)
     return pl.DataFrame(
         {
             "verdict": pl.Series(classes.names).gather(judged.labels),

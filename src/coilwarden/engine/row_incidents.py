@@ -10,7 +10,9 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.baseline.process.checks import SUPPORT
 from coilwarden.classifiers.checks import VERDICT
+from coilwarden.classifiers.decision import SURE_SCORE
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.stream import Detector
 from coilwarden.engine.class_counts import Scored
@@ -25,7 +27,7 @@ from coilwarden.models.table_readings import times_us
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import FLOWS, ROW_S
 from coilwarden.traffic.devices import DEVICE_KEY, NOBODY, DeviceKey, parse_device
-from coilwarden.traffic.hits import MEDIUM, NAMED_DEVICE, plain_hits
+from coilwarden.traffic.hits import LOW, MEDIUM, NAMED_DEVICE, plain_hits
 from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.records import SECOND_US
 
@@ -37,7 +39,7 @@ MAX_EXPLAINED = 50  # of a classifier's incidents; each takes some milliseconds
 def _origins(name: str, model: Model[Any]) -> list[Origin]:
     """By the hits' model numbers."""
     unit = "flow" if model.schema.dataset == FLOWS else "row"
-    origin = Origin(name, model.classes.names, unit, field_names=field_names(model.schema))
+    origin = Origin(name, model.verdict_classes.names, unit, field_names=field_names(model.schema))
     if model.is_baseline:
         return [replace(origin, rules=rules) for rules in (model.scorer.rules, model.scorer.process)]
     return [replace(origin, explain=model.explainer.reasons)]
@@ -45,7 +47,7 @@ def _origins(name: str, model: Model[Any]) -> list[Origin]:
 
 def quiet_us(model: Model[Any]) -> int:
     """How long a pause ends an incident."""
-    return max(QUIET_US, int(QUIET_ROWS * (model.scorer.pace_s or 0) * SECOND_US))
+    return max(QUIET_US, int(QUIET_ROWS * (model.pace_s or 0) * SECOND_US))
 
 
 class RowCauses:
@@ -56,7 +58,7 @@ class RowCauses:
         self._detector = detector
         self._devices = devices
         self._log = IncidentLog(Describer(), allowances, quiet_us(model))
-        self._origins = [replace(each, class_names=model.classes.names) for each in detector.origins()]
+        self._origins = [replace(each, class_names=model.verdict_classes.names) for each in detector.origins()]
         self._waiting = Records.of(np.zeros((0, 0)))
         self._explained = 0
 
@@ -78,6 +80,12 @@ class RowCauses:
         hits["detail"] = scored.labels[rows]
         hits["value"] = scored.scores[rows]
         hits["support"] = FLOW_SUPPORT if self._model.schema.dataset == FLOWS else 0
+        # Some normal rows are always just past the threshold. In a sequence, an attack shows by lasting.
+        barely_unknown = (hits["detail"] == len(self._model.classes.names)) & (hits["value"] <= SURE_SCORE)
+        if self._model.ordered:
+            hits["support"][barely_unknown] = np.maximum(hits["support"][barely_unknown], SUPPORT)
+        else:
+            hits["severity"][barely_unknown] = LOW
         return hits
 
     def add(self, scored: Scored) -> None:

@@ -73,7 +73,7 @@ def judge_tables(
             detection.results.append(ModelResult(name, "none", found, declined=cause))
             continue
         # With no context, each file or run of row groups is a task of its own.
-        pieces = [sources] if model.scorer.ordered else [[piece] for source in sources for piece in pieces_of(source)]
+        pieces = [sources] if model.ordered else [[piece] for source in sources for piece in pieces_of(source)]
         jobs = [_Job(piece, model, allowances, writer and writer.branch(), reasons) for piece in pieces]
         try:
             parts = in_order(run_tasks(_judge, jobs, cluster, threads=True))
@@ -108,7 +108,7 @@ def _coverage(detection: Detection, checks_off: list[str], unmatched: list[str])
 def _conclude(
     detection: Detection, name: str, model: Model[Any], parts: list[_Part], tally: Tally, writer: TableWriter | None
 ) -> None:
-    sample, findings, causes = InputSample(), ClassCounter(model.classes), []
+    sample, findings, causes = InputSample(), ClassCounter(model.verdict_classes), []
     for part in parts:
         sample.merge(part.sample)
         findings.merge(part.findings, tally.rows)
@@ -117,9 +117,9 @@ def _conclude(
         if writer and part.writer:
             writer.adopt(part.writer)
     result = ModelResult(name, model.look_ahead(), tally, is_baseline=model.is_baseline)
-    result.declined, result.unlike_share = model.review(
-        sample, tally.clear_habits(), findings.sure_attacks / max(1, tally.rows)
-    )
+    sure_share = findings.sure_attacks / max(1, tally.rows)
+    unknown_share = findings.rows_of(len(model.classes.names)) / max(1, tally.rows)
+    result.declined, result.unlike_share = model.review(sample, tally.clear_habits(), sure_share, unknown_share)
     detection.results.append(result)
     detection.tally = tally
     if not result.declined:
@@ -160,7 +160,7 @@ def _judge(job: _Job, sort: bool = False) -> _Part:
         for batch in sorted_batches(scored, lambda batch: batch.number) if sort and writer else scored:
             if writer:
                 reasons = {"reasons": pl.Series(batch.reasons.tolist(), dtype=pl.String)} if job.reasons else {}
-                writer.add(score_rows(job.model.classes, batch, batch.number + 1, **reasons))
+                writer.add(score_rows(job.model.verdict_classes, batch, batch.number + 1, **reasons))
     except _OutOfOrderError:
         log.info("The rows are not in time order: sorting them. Scores keep the input's order.")
         if writer:
@@ -177,10 +177,10 @@ def _judge(job: _Job, sort: bool = False) -> _Part:
 class _Run:
     def __init__(self, job: _Job, tally: Tally) -> None:
         self._model, self._reasons = job.model, job.reasons
-        self.detector = job.model.scorer.start()
+        self.detector = job.model.start()
         self.sample = InputSample()
         self.filled: set[int] = set()
-        self.findings = ClassCounter(job.model.classes)
+        self.findings = ClassCounter(job.model.verdict_classes)
         self.causes = RowCauses(job.model, self.detector, job.allowances, tally.devices)
 
     def score(self, batches: Iterable[Records]) -> Iterator[Scored]:
@@ -197,7 +197,7 @@ class _Run:
 
     def _decide(self, verdicts: Verdicts) -> Scored:
         verdicts = verdicts.settled()
-        judgement = self._model.decision.judge(verdicts.probabilities)
+        judgement = self._model.judge(verdicts)
         reasons = np.full(len(verdicts), None, object)
         attacks = np.flatnonzero(judgement.labels >= self._model.classes.normal_count)
         if self._reasons and len(attacks):

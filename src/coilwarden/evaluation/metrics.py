@@ -41,14 +41,43 @@ def matthews(matrix: Array) -> float:
     return float((shares.trace() - true @ called) / np.sqrt((1 - true @ true) * (1 - called @ called)))
 
 
-def _headline(matrix: Array, normal_count: int) -> dict[str, float | None]:
+def _alarms(table: Table, outcome: Outcome) -> Array:
+    """Normal rows and attacks down; not flagged and flagged across. Unknown is an alarm too."""
+    normal_count = table.classes.normal_count
+    return confusion(table.labels[outcome.rows] >= normal_count, outcome.flagged(normal_count), 2)
+
+
+def _headline(matrix: Array, alarms: Array) -> dict[str, float | None]:
     accuracy, macro_f1 = accuracy_and_macro_f1(matrix)
-    normal, attacks = matrix[:normal_count], matrix[normal_count:]
+    normal, attacks = alarms
     return {
         "accuracy": float(accuracy),
         "macro_f1": float(macro_f1),
-        "false_alarm_rate": float(normal[:, normal_count:].sum() / normal.sum()) if normal.any() else None,
-        "attack_recall": float(attacks[:, normal_count:].sum() / attacks.sum()) if attacks.any() else None,
+        "false_alarm_rate": float(normal[1] / normal.sum()) if normal.any() else None,
+        "attack_recall": float(attacks[1] / attacks.sum()) if attacks.any() else None,
+    }
+
+
+def _unknown_measures(table: Table, outcomes: list[Outcome]) -> dict[str, Any] | None:
+    """What the verdict Unknown adds to the likeliest known class, and what it costs."""
+    if all(each.unknown is None for each in outcomes):
+        return None
+    truth = np.concatenate([table.labels[each.rows] for each in outcomes])
+    known = np.concatenate([each.verdicts for each in outcomes])
+    unknown = np.concatenate(
+        [np.zeros(len(each.rows), bool) if each.unknown is None else each.unknown for each in outcomes]
+    )
+    is_attack = truth >= table.classes.normal_count
+    added = unknown & (known < table.classes.normal_count)
+    wrong = unknown | (known != truth)
+    return {
+        "rows": per_seed(unknown.sum(), outcomes),
+        "added_attacks": per_seed((added & is_attack).sum(), outcomes),
+        "added_false_alarms": per_seed((added & ~is_attack).sum(), outcomes),
+        "added_false_alarm_rate": None if is_attack.all() else float(added[~is_attack].mean()),
+        "renamed_attacks": per_seed((unknown & is_attack & (known == truth)).sum(), outcomes),
+        "errors": per_seed(wrong.sum(), outcomes),
+        "accuracy": float(1 - wrong.mean()),
     }
 
 
@@ -73,7 +102,10 @@ def _ranking(is_class: Array, scores: Array) -> dict[str, Any]:
 
 
 def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, Any]:
-    """Every measure, over the test rows of all folds and seeds together. Counts are means over the seeds."""
+    """Every measure, over the test rows of all folds and seeds together. Counts are means over the seeds.
+
+    Measures of classes go by the likeliest known class, and those of alarms count Unknown too.
+    """
     names, normal_count = table.classes.names, table.classes.normal_count
     matrices = np.array([confusion(table.labels[each.rows], each.verdicts, len(names)) for each in outcomes])
     matrix = matrices.sum(0)
@@ -82,7 +114,6 @@ def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, A
     scores = np.concatenate([each.scores for each in outcomes])
     if len(names) == 2 and np.isnan(probabilities).any():
         probabilities = np.column_stack([-scores, scores])
-    sides = np.eye(2, dtype=np.int64)[(np.arange(len(names)) >= normal_count).astype(np.int64)]
     support, called, right = matrix.sum(1), matrix.sum(0), matrix.diagonal()
     per_class = {
         "precision": _ratio(right, called),
@@ -90,24 +121,27 @@ def measure(detector: str, table: Table, outcomes: list[Outcome]) -> dict[str, A
         "f1": _ratio(2 * right, support + called),
     }
     occurring = np.flatnonzero(support + called)
-    found, raised, attacks = (
-        part.sum() for part in (matrix[normal_count:, normal_count:], called[normal_count:], support[normal_count:])
-    )
-    folds = [_headline(each, normal_count) | outcome.facts for each, outcome in zip(matrices, outcomes, strict=True)]
+    alarms = np.sum([_alarms(table, each) for each in outcomes], axis=0)
+    found = alarms[1, 1]
+    raised = alarms[:, 1].sum()
+    attacks = alarms[1].sum()
+    folds = [_headline(own, _alarms(table, each)) | each.facts for own, each in zip(matrices, outcomes, strict=True)]
     return {
         "detector": detector,
-        **_headline(matrix, normal_count),
+        **_headline(matrix, alarms),
         "rows": round(per_seed(matrix.sum(), outcomes)),
         "errors": per_seed(matrix.sum() - right.sum(), outcomes),
         "mcc": matthews(matrix),
         "always_normal_accuracy": float(support[:normal_count].max() / matrix.sum()),
         "macro": {name: float(values[occurring].mean()) for name, values in per_class.items()},
         "weighted": {name: float(np.average(values, weights=support)) for name, values in per_class.items()},
+        "unknown": _unknown_measures(table, outcomes),
         "attack_or_normal": {
+            "accuracy": float(alarms.trace() / alarms.sum()),
             "precision": float(_ratio(found, raised)),
             "recall": float(_ratio(found, attacks)),
             "f1": float(_ratio(2 * found, raised + attacks)),
-            "mcc": matthews(sides.T @ matrix @ sides),
+            "mcc": matthews(alarms),
             **_ranking(truth >= normal_count, scores),
         },
         "per_class": {

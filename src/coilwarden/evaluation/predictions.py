@@ -59,14 +59,17 @@ def _read(source: Source) -> pl.DataFrame:
         verdicts = reader.columns
     if not verdicts:
         raise InputError(f"{source.name} needs a column of verdicts, named one of {', '.join(VERDICT_COLUMNS)}.")
+    numeric += [name for name in reader.columns if name.startswith("p_")]
     text = [verdicts[0], *(["detector"] if find_column("detector", reader.columns) else [])]
     frames = list(reader.read([*text, *numeric], numeric, Tally()))
     if not frames:
         raise InputError(f"{source.name} has no predictions.")
     frame = pl.concat(frames).rename({verdicts[0]: "verdict"})
     frame = frame.with_columns(as_text(frame["verdict"]))
+    if "seed" in frame.columns and frame["seed"].is_null().all():  # as a saved model's predictions have it
+        frame = frame.drop("seed")
     for column in frame:
-        if column.name != "score" and column.null_count():
+        if column.name != "score" and not column.name.startswith("p_") and column.null_count():
             raise InputError(f"In {source.name}, {column.null_count():,} rows have no {column.name}.")
     return frame
 
@@ -105,10 +108,23 @@ def _oriented(name: str, scores: Array, flagged: Array) -> Array:
     return scores
 
 
+def _with_known_classes(frame: pl.DataFrame, classes: Classes) -> pl.DataFrame:
+    """A row called Unknown gets the class with the highest `p_CLASS`, or with no such columns the first."""
+    shares = pl.concat_list(
+        pl.col(f"p_{name}").fill_null(0) if f"p_{name}" in frame.columns else pl.lit(0.0) for name in classes.names
+    )
+    likeliest = pl.lit(pl.Series(classes.names)).gather(shares.list.arg_max())
+    return frame.with_columns(verdict=pl.when("unknown").then(likeliest).otherwise("verdict"))
+
+
 def _outcomes(name: str, frame: pl.DataFrame, classes: Classes) -> list[Outcome]:
+    frame = frame.with_columns(unknown=pl.col("verdict") == classes.unknown_name)
+    says_unknown = frame["unknown"].any()
+    if says_unknown:
+        frame = _with_known_classes(frame, classes)
     codes, two_classes = _codes(name, frame["verdict"].unique().to_list(), classes)
     verdicts = frame["verdict"].replace_strict(codes, return_dtype=pl.Int64).to_numpy()
-    flagged = verdicts >= (1 if two_classes else classes.normal_count)
+    flagged = (verdicts >= (1 if two_classes else classes.normal_count)) | frame["unknown"].to_numpy()
     frame = frame.with_columns(verdict=verdicts, score=_oriented(name, frame["score"].to_numpy(), flagged))
     return [
         Outcome.without_probabilities(
@@ -117,6 +133,7 @@ def _outcomes(name: str, frame: pl.DataFrame, classes: Classes) -> list[Outcome]
             part["score"].to_numpy(),
             2 if two_classes else len(classes.names),
             {"seed": seed, "two_classes": two_classes},
+            part["unknown"].to_numpy() if says_unknown else None,
         )
         for (seed,), part in frame.sort("seed", "row").group_by("seed", maintain_order=True)
     ]

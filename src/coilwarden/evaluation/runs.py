@@ -16,17 +16,18 @@ import numpy as np
 from coilwarden.base.arrays import Array
 from coilwarden.base.files import replacing
 from coilwarden.base.workers import run_tasks
-from coilwarden.classifiers.stream import score_all
-from coilwarden.classifiers.training.fit import checksum, fit_model
+from coilwarden.classifiers.stream import final_verdicts
+from coilwarden.classifiers.training.fit import checksum
 from coilwarden.classifiers.training.own import is_outlier_detector
 from coilwarden.classifiers.training.spec import BASELINE, Spec
 from coilwarden.evaluation import baselines
 from coilwarden.evaluation.folds import Fold
 from coilwarden.evaluation.outliers import OutlierModel, fit_outliers
+from coilwarden.models.training import fit_model
 from coilwarden.tables.schema import Table
 
 log = logging.getLogger("coilwarden")
-_ARRAYS = ("rows", "verdicts", "scores", "probabilities")
+_ARRAYS = ("rows", "verdicts", "scores", "probabilities", "unknown")
 _TRAINING_FACTS = ("history", "best_epoch", "converged", "resampling")
 
 
@@ -35,17 +36,24 @@ class Outcome:
     """One model's answers on one test part, in the table's own class numbers."""
 
     rows: Array
-    verdicts: Array
+    verdicts: Array  # among the known classes
     scores: Array  # these two are NaN if the detector gives none
     probabilities: Array
     facts: dict[str, Any] = field(default_factory=dict)
+    unknown: Array | None = None  # which rows are called Unknown instead, if the detector can say that
 
     @classmethod
     def without_probabilities(
-        cls, rows: Array, verdicts: Array, scores: Array, classes: int, facts: dict[str, Any]
+        cls,
+        rows: Array,
+        verdicts: Array,
+        scores: Array,
+        classes: int,
+        facts: dict[str, Any],
+        unknown: Array | None = None,
     ) -> Outcome:
         probabilities = np.full((len(rows), classes), np.nan, np.float32)
-        return cls(rows, verdicts, scores, probabilities, {"look_ahead": "none", **facts})
+        return cls(rows, verdicts, scores, probabilities, {"look_ahead": "none", **facts}, unknown)
 
     @property
     def two_classes(self) -> bool:
@@ -53,7 +61,11 @@ class Outcome:
         return bool(self.facts.get("two_classes"))
 
     def flagged(self, normal_count: int) -> Array:
-        return self.verdicts >= (1 if self.two_classes else normal_count)
+        known = self.verdicts >= (1 if self.two_classes else normal_count)
+        return known if self.unknown is None else known | self.unknown
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
 
     def in_two_classes(self, normal_count: int) -> Outcome:
         if self.two_classes:
@@ -104,7 +116,7 @@ def score_rows(model: Any, table: Table, rows: Array) -> Outcome:
         if len(own := np.flatnonzero(tested[run])):
             alone = replace(table, records=table.records[run], labels=table.labels[run], run_of=None)
             parts.append(replace(_score_sequence(model, alone, own), rows=run[own]))
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].arrays()}
     order = np.argsort(joined["rows"])
     return Outcome(**{name: array[order] for name, array in joined.items()}, facts=parts[0].facts)
 
@@ -114,21 +126,26 @@ def _score_sequence(model: Any, table: Table, rows: Array) -> Outcome:
         judged = baselines.judge_rows(model, table)
         kept = judged.labels[rows], judged.scores[rows], judged.probabilities[rows]
         return Outcome(rows, *kept, {"look_ahead": "none", "two_classes": True})
-    ordered = model.scorer.ordered
+    ordered = model.ordered
     records = table.records if ordered else table.records[rows]
     started_cpu_s = time.process_time()  # folds share the cores, so wall time would measure the neighbours too
-    probabilities = score_all(model.scorer, records)
+    verdicts = final_verdicts(model.start(), records, ordered)
     rows_per_cpu_s = len(records) / max(time.process_time() - started_cpu_s, 1e-6)
-    judgement = model.decision.judge(probabilities[rows] if ordered else probabilities)
+    verdicts = verdicts[rows] if ordered else verdicts
+    known = model.decision.judge(verdicts.probabilities)
     classes = np.array([table.classes.names.index(name) for name in model.classes.names])
     probabilities = np.zeros((len(rows), len(table.classes.names)), np.float32)
-    probabilities[:, classes] = judgement.probabilities
+    probabilities[:, classes] = known.probabilities
     facts: dict[str, Any] = {
         "scored_rows_per_cpu_s": rows_per_cpu_s,
         "look_ahead": model.scorer.look_ahead(),
         **{name: model.training[name] for name in _TRAINING_FACTS if name in model.training},
     }
-    return Outcome(rows, classes[judgement.labels], judgement.scores, probabilities, facts)
+    if verdicts.novelty is None:
+        return Outcome(rows, classes[known.labels], known.scores, probabilities, facts)
+    judgement = model.decision.with_unknown(known, verdicts.novelty)
+    unknown = judgement.labels == len(classes)
+    return Outcome(rows, classes[known.labels], judgement.scores, probabilities, facts, unknown)
 
 
 def _run(job: Job) -> list[Outcome]:
@@ -153,7 +170,7 @@ def _run(job: Job) -> list[Outcome]:
 
 
 def _save(outcomes: list[Outcome], path: Path) -> None:
-    arrays = {f"{name}{k}": getattr(outcome, name) for k, outcome in enumerate(outcomes) for name in _ARRAYS}
+    arrays = {f"{name}{k}": array for k, outcome in enumerate(outcomes) for name, array in outcome.arrays().items()}
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, facts=json.dumps([outcome.facts for outcome in outcomes]), **arrays)
 
@@ -161,7 +178,9 @@ def _save(outcomes: list[Outcome], path: Path) -> None:
 def _load(path: Path) -> list[Outcome]:
     with np.load(path) as saved:
         facts = json.loads(saved["facts"].item())
-        return [Outcome(**{name: saved[f"{name}{k}"] for name in _ARRAYS}, facts=each) for k, each in enumerate(facts)]
+        return [
+            Outcome(**{name: saved.get(f"{name}{k}") for name in _ARRAYS}, facts=each) for k, each in enumerate(facts)
+        ]
 
 
 def run_jobs(jobs: list[Job], folder: Path | None = None, cluster: str | None = None) -> list[list[Outcome]]:

@@ -73,7 +73,7 @@ class Evaluation:
                         seed=pl.lit(seed, pl.Int64),
                         fold=fold,
                         truth=names.gather(self.table.labels[outcome.rows]),
-                        verdict=own.gather(outcome.verdicts),
+                        verdict=_verdict_names(own, outcome, self.table.classes.unknown_name),
                         score=outcome.scores,
                         **{
                             f"p_{name}": column
@@ -85,6 +85,11 @@ class Evaluation:
                 ]
                 frames.append(pl.concat(parts).sort("row"))
         return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _verdict_names(names: pl.Series, outcome: Outcome, unknown_name: str) -> pl.Series:
+    verdicts = names.gather(outcome.verdicts)
+    return verdicts if outcome.unknown is None else verdicts.set(pl.Series(outcome.unknown), unknown_name)
 
 
 def versions() -> dict[str, str]:

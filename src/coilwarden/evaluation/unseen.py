@@ -30,9 +30,12 @@ def unseen_jobs(job: Job) -> dict[str, Job]:
 def unseen_measures(name: str, job: Job, outcome: Outcome) -> dict[str, Any]:
     table = job.test_table or job.table
     truth, flagged = table.labels[outcome.rows], outcome.flagged(table.classes.normal_count)
+    by_class = replace(outcome, unknown=None).flagged(table.classes.normal_count)
     hidden, normal = truth == table.classes.names.index(name), truth < table.classes.normal_count
     return {
         "rows": int(hidden.sum()),
         "recall": float(flagged[hidden].mean()),
         "false_alarm_rate": float(flagged[normal].mean()) if normal.any() else None,
+        "called_unknown": None if outcome.unknown is None else float(outcome.unknown[hidden].mean()),
+        "recall_without_unknown": float(by_class[hidden].mean()),
     }

@@ -3,14 +3,14 @@
 from typing import Any
 
 from coilwarden.baseline.plant import PlantBaseline
-from coilwarden.classifiers.hybrid import Hybrid
 from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.network import RowNetwork
 from coilwarden.models.table_model import TableModel
+from coilwarden.models.unknown.model import HybridModel
 
 KINDS: dict[str, Any] = {
     "baseline": PlantBaseline,
     "table-baseline": TableModel,
-    "hybrid": Model[Hybrid],
+    "hybrid": HybridModel,
     "network": Model[RowNetwork],
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,7 @@ class TableBaseline(Scorer):
     process: ProcessModel = field(default_factory=ProcessModel)
     precision: Precision = field(default_factory=Precision)
     threshold: float = 1.0  # of the excess
+    muted: list[tuple[int, int]] = field(default_factory=list)  # rules that do not count, by signature and column
 
     @property
     def pace_s(self) -> float | None:
@@ -62,8 +63,8 @@ class TableBaseline(Scorer):
         if not all(0 <= column < fields for column in self.process.points["span"]["address"]):
             raise ValueError("its process model names a column that does not exist")
 
-    def start(self) -> Detector:
-        return _TableDetector(self)
+    def start(self) -> TableDetector:
+        return TableDetector(self)
 
     def probabilities(self, features: Array) -> Array:
         return self.start().feed(Records.of(features)).probabilities
@@ -85,7 +86,7 @@ class TableBaseline(Scorer):
         return {"kinds of row": len(rules), "rules": {name: int(count) for name, count in found.items()}}
 
 
-class _TableDetector(Detector):
+class TableDetector(Detector):
     def __init__(self, baseline: TableBaseline) -> None:
         super().__init__(2)
         self._baseline = baseline
@@ -109,6 +110,10 @@ class _TableDetector(Detector):
         self._hits = hits[:0]
         return hits
 
+    def rule_alarms(self) -> Array:
+        """Those against the last rows that are not the process model's."""
+        return self._alarms[self._alarms["model"] == 0]
+
     def features_of(self, numbers: Array) -> Array:
         """A baseline's reason for a verdict is the row's first alarm."""
         causes = plain_hits(len(numbers), NO_KIND, MEDIUM, 0)
@@ -131,7 +136,9 @@ class _TableDetector(Detector):
         self._hits = hits
         self._numbers = records.number
         self._alarms = np.concatenate([hits[(hits["severity"] >= MEDIUM) & (hits["row"] >= 0)], inherited])
-        return Verdicts.of(records.number, excess_judgement(excess, self._baseline.threshold).probabilities)
+        threshold = self._baseline.threshold
+        verdicts = Verdicts.of(records.number, excess_judgement(excess, threshold).probabilities)
+        return replace(verdicts, novelty=excess / threshold)
 
     def _judge(self, records: Records, first_row: int) -> tuple[Array, Array, Array]:
         """The hits, and each row's excess and variant."""
@@ -141,6 +148,8 @@ class _TableDetector(Detector):
         for number, hits in enumerate(parts):
             hits["model"] = number
         parts[0] = np.concatenate([parts[0], self._new_devices(readings.heads)])
+        for kind, column in self._baseline.muted:
+            parts[0] = parts[0][(parts[0]["kind"] != kind) | (parts[0]["address"] != column)]
         excess = self._checks[-1].reading_excess
         assert excess is not None
         excess = with_hits(excess, parts[0])

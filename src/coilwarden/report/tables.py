@@ -93,6 +93,11 @@ def _row_verdict(summary: Summary) -> list[str]:
         + ("." if alarms is None else f" and false alarms on {alarms:.2%} of the normal ones.")
         + f' Always answering "normal" scores {best["always_normal_accuracy"]:.2%}.'
     ]
+    if (unknown := best["unknown"]) and not are_mixed(summary["results"]):
+        lines.append(
+            f"Accuracy goes by the likeliest known class. Unknown finds {count_text(unknown['added_attacks'])} more "
+            f"attack rows, and causes {count_text(unknown['added_false_alarms'])} of the false alarms."
+        )
     lines += [_lead(pair, name) for pair in summary["comparisons"] if name in (pair["first"], pair["second"])]
     if are_mixed(summary["results"]):
         lines.append("Beside a detector of anomalies, only attack or normal counts.")
@@ -224,8 +229,21 @@ def _by_attack(result: Summary) -> TextTable:
     return TextTable(f"{result['detector']}, by attack", header, rows, note, 3)
 
 
+def _unknown(results: list[Summary]) -> TextTable:
+    counts = {
+        "Rows called Unknown": "rows",
+        "Attack rows that only it finds": "added_attacks",
+        "False alarms that it adds": "added_false_alarms",
+        "Attack rows that lose their right class": "renamed_attacks",
+        "Errors, if Unknown is always wrong": "errors",
+    }
+    rows = [[title, *(count_text(each["unknown"][key]) for each in results)] for title, key in counts.items()]
+    rows.append(["Errors on the likeliest known class", *(count_text(each["errors"]) for each in results)])
+    return TextTable("The verdict Unknown", ["", *(result["detector"] for result in results)], rows)
+
+
 def _attack_or_normal(results: list[Summary]) -> TextTable:
-    named = {"MCC": "mcc", "ROC-AUC": "roc_auc", "Average precision": "average_precision"}
+    named = {"Accuracy": "accuracy", "MCC": "mcc", "ROC-AUC": "roc_auc", "Average precision": "average_precision"}
     figures = {title: [result["attack_or_normal"][key] for result in results] for title, key in named.items()}
     in_time = [result["time_aware"] for result in results]
     if all(in_time):
@@ -253,6 +271,8 @@ def further_tables(summary: Summary) -> Iterator[TextTable]:
         if any(pair["two_classes"] for pair in summary["comparisons"]):
             note += " Beside a baseline, only attack or normal counts."
         yield TextTable("Differences", ["Detector", "Less", "Accuracy, points", "Macro-F1"], rows, note, 2)
+    if any(result["unknown"] for result in results):
+        yield _unknown([result for result in results if result["unknown"]])
     yield _attack_or_normal(results)
     if results[0]["episodes"]:
         yield _episodes(results)
@@ -267,5 +287,5 @@ def further_tables(summary: Summary) -> Iterator[TextTable]:
     if "unseen" in results[0]:
         rows = [[name, *(f"{r['unseen'][name]['recall']:.1%}" for r in results)] for name in results[0]["unseen"]]
         rows.append(["Mean", *(f"{r['unseen_mean_recall']:.1%}" for r in results)])
-        note = "The share of a class's rows that are called an attack by a model trained without that class."
+        note = "The share of a class's rows that a model trained without that class calls an attack or Unknown."
         yield TextTable("Recall on unseen attacks", ["Class left out", *(r["detector"] for r in results)], rows, note)

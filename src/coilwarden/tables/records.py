@@ -81,6 +81,7 @@ class Verdicts(Rows):
 
     probabilities: Array  # float32, records x classes
     final: Array
+    novelty: Array | None = None  # from a detector that knows what is normal: above 1, the record is not
 
     @classmethod
     def of(cls, number: Array, probabilities: Array, *, final: bool = True) -> Verdicts:

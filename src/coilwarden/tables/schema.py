@@ -17,6 +17,7 @@ from coilwarden.traffic.records import Traffic
 from coilwarden.wire.flows.columns import flow_column
 
 UNLABELLED = -1
+UNKNOWN = "Unknown"
 FLOWS, GAS_PIPELINE = "CICFlowMeter flows", "gas pipeline"
 ROW_S = 3600.0  # between rows that are only in order: so long that a pause in an incident counts in rows
 
@@ -88,6 +89,17 @@ class Classes:
     @property
     def attacks(self) -> list[str]:
         return self.names[self.normal_count :]
+
+    @property
+    def unknown_name(self) -> str:
+        """Of the verdict for an attack of none of these classes, even if one of them is called Unknown."""
+        name = UNKNOWN
+        while name in self.names:
+            name += " (new)"
+        return name
+
+    def with_unknown(self) -> Classes:
+        return replace(self, names=[*self.names, self.unknown_name])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From a labelled table and a detector spec to a model."""
+"""From a labelled table and a detector spec to a classifier."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from coilwarden.classifiers.model import Model
 from coilwarden.classifiers.reasons import usual_values
 from coilwarden.classifiers.training.calibration import fit_decision
 from coilwarden.classifiers.training.extra import FOR_NETWORKS, require
-from coilwarden.classifiers.training.spec import BASELINE, Spec, TreeSettings
+from coilwarden.classifiers.training.spec import Spec, TreeSettings
 from coilwarden.classifiers.training.task import Task
 from coilwarden.tables.schema import UNLABELLED, Table
 
@@ -39,7 +39,7 @@ def checksum(table: Table) -> str:
     return digest.hexdigest()
 
 
-def _task(table: Table, rows: Array | None, seed: int, scattered: bool) -> Task:
+def make_task(table: Table, rows: Array | None, seed: int, scattered: bool) -> Task:
     labels = table.labels
     if rows is not None:
         labels = np.full(len(table), UNLABELLED)
@@ -55,23 +55,13 @@ def _task(table: Table, rows: Array | None, seed: int, scattered: bool) -> Task:
     order = order[: used[-1] + 1] if table.ordered else order[used]  # earlier rows are context; later ones are nothing
     labels = np.where(labels[order] == UNLABELLED, UNLABELLED, np.searchsorted(present, labels[order]))
     counts = None if rows is None else np.bincount(rows, minlength=len(table))[order]
-    return Task(table.records[order], labels, names, normal_count, table.ordered, scattered, seed, counts)
+    return Task(table.records[order], labels, names, normal_count, table.ordered, scattered, check_seed(seed), counts)
 
 
-def fit_model(
-    table: Table,
-    spec: Spec,
-    *,
-    seed: int = 0,
-    rows: Array | None = None,
-    scattered: bool = False,
-    false_alarm_rate: float | None = None,
-    for_saving: bool = True,
-) -> Model[Any]:
-    """Fit on the labels of `rows` alone, each as often as it is named. The model has only their classes."""
-    if spec.name == BASELINE:
-        raise InputError("A baseline is no classifier: it learns from normal rows alone. Use coilwarden.Baseline.")
-    task = _task(table, rows, check_seed(seed), scattered)
+def fit_classifier(
+    table: Table, spec: Spec, task: Task, false_alarm_rate: float | None, for_saving: bool
+) -> tuple[Model[Any], Array | None]:
+    """The model and, if it has them, held-out probabilities for all of the task's records."""
     if isinstance(spec.settings, TreeSettings):
         from coilwarden.classifiers.training.hybrid import fit_hybrid
 
@@ -94,22 +84,23 @@ def fit_model(
     labels = task.labels[labelled]
     training = {
         "coilwarden": version("coilwarden"),
-        "seed": seed,
+        "seed": task.seed,
         "rows": dict(zip(task.class_names, np.bincount(labels).tolist(), strict=True)),
         "data_sha256": checksum(table),
         "validation_rows": len(truth),
         "validation_accuracy": float(np.mean(decision.judge(probabilities).labels == truth)) if len(truth) else None,
         **fitted.facts,
     }
-    return Model(
+    model = Model(
         spec.text,
         table.schema,
         replace(table.classes, names=task.class_names, normal_count=task.normal_count),
         fitted.scorer,
         decision,
-        Profile.fit(task.records.values[labelled], labels, np.random.default_rng(seed)),
+        Profile.fit(task.records.values[labelled], labels, np.random.default_rng(task.seed)),
         table.habits,
         usual_values(fitted.features[labelled[labels < task.normal_count]]),
         training,
         table.capture,
     )
+    return model, fitted.held_out_probabilities

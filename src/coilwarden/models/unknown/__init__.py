@@ -1,0 +1,1 @@
+"""The verdict `Unknown`, for a row that is unlike normal data and is no known attack."""
