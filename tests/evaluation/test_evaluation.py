@@ -43,14 +43,14 @@ def test_measures_match_scikit_learn(noisy, tmp_path):
         noisy, detector="trees", json=tmp_path / "r.json", predictions=tmp_path / "p.parquet"
     )
     (result,), rows = json.loads((tmp_path / "r.json").read_text())["results"], pl.read_parquet(tmp_path / "p.parquet")
-    truth, verdict, names = rows["truth"].to_numpy(), rows["verdict"].to_numpy(), list(result["per_class"])
+    truth, verdict, names = rows["truth"].to_numpy(), rows["known_class"].to_numpy(), list(result["per_class"])
     assert list(result)[:3] == ["detector", "accuracy", "macro_f1"]
     assert truth.tolist() == noisy["label"].to_list()
     assert rows.equals(evaluation.predictions)
     assert result["accuracy"] == pytest.approx(metrics.accuracy_score(truth, verdict))
     assert result["macro_f1"] == pytest.approx(metrics.f1_score(truth, verdict, average="macro"))
     assert result["confusion"]["matrix"] == metrics.confusion_matrix(truth, verdict, labels=names).tolist()
-    assert result["false_alarm_rate"] == pytest.approx(np.mean(verdict[truth == "normal"] != "normal"))
+    assert result["false_alarm_rate"] == pytest.approx((rows.filter(truth="normal")["verdict"] != "normal").mean())
     assert result["always_normal_accuracy"] == pytest.approx(np.mean(truth == "normal"))
     report = metrics.classification_report(truth, verdict, output_dict=True)
     for name, ours in {**result["per_class"], "macro avg": result["macro"], "weighted avg": result["weighted"]}.items():
@@ -60,7 +60,7 @@ def test_measures_match_scikit_learn(noisy, tmp_path):
         assert ours["average_precision"] == pytest.approx(
             metrics.average_precision_score(truth == name, rows[f"p_{name}"])
         )
-    by_fold = rows.group_by("fold").agg((pl.col("truth") == pl.col("verdict")).mean())
+    by_fold = rows.group_by("fold").agg((pl.col("truth") == pl.col("known_class")).mean())
     assert (len(by_fold), result["spread"]["accuracy"]["std"]) == (6, pytest.approx(by_fold["truth"].std()))
 
 
@@ -125,7 +125,7 @@ def test_unseen_classes_are_left_out_of_training(blobs):
         label=pl.when((pl.col("label") == "flood") & (pl.col("noise") > 0)).then(pl.lit("surge")).otherwise("label")
     )
     unseen = coilwarden.evaluate(twin, detector="trees", folds=2, unseen=True).results[0]["unseen"]
-    assert unseen["scan"]["recall"] < 0.1 < 0.9 < unseen["surge"]["recall"]
+    assert unseen["scan"]["recall_without_unknown"] < 0.1 < 0.9 < unseen["surge"]["recall_without_unknown"]
     assert unseen["scan"]["rows"] == (blobs["label"] == "scan").sum()
 
 

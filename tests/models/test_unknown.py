@@ -194,7 +194,9 @@ def test_rows_that_all_repeat_still_show_a_new_one(tmp_path):
 def test_a_rule_that_later_normal_rows_break_is_muted(tmp_path):
     """New devices keep coming."""
     frame = make_process(1200).with_columns(host=(pl.int_range(pl.len()) // 50).cast(pl.String))
-    scores = coilwarden.detect(frame[900:], saved(frame[:900], tmp_path, device="host", detector="trees,rounds=3")).scores
+    scores = coilwarden.detect(
+        frame[900:], saved(frame[:900], tmp_path, device="host", detector="trees,rounds=3")
+    ).scores
     assert (scores["verdict"] == "Unknown").mean() < 0.01
 
 

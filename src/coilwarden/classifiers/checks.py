@@ -148,7 +148,7 @@ class FlowClassifierCheck(_ClassifierCheck):
         hits["number"] = heads["first_number"]
         hits["detail"] = judgement.labels[rows]
         hits["value"] = judgement.scores[rows]
-        self._examples = heads["first_number"], records.values[rows]
+        self._examples = heads["first_number"], self._detector.features_of(rows)
         ends = heads["ends"]
         for label in np.unique(hits["detail"]):
             name = self.origin.class_names[label]

@@ -14,7 +14,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.cores import map_rows
-from coilwarden.base.kernels import njit
+from coilwarden.base.kernels import unchecked_kernel
 from coilwarden.classifiers.features.duplicates import distinct_rows
 
 MAX_ROWS = 20_000
@@ -44,17 +44,18 @@ class FieldScales:
         sizes = (column[column > 0] for column in np.abs(values[:: len(values) // _SCALE_ROWS + 1]).T)
         units = np.array([np.quantile(own, UNIT_QUANTILE) if len(own) else 1.0 for own in sizes])
         units = np.maximum(units, np.maximum(np.maximum(-lows, highs) * 1e-9, 1e-30))
-        return cls(lows.tolist(), highs.tolist(), units.tolist(), np.isnan(values).any(0).tolist())
+        has_missing = [bool(np.isnan(column).any()) for column in values.T]
+        return cls(lows.tolist(), highs.tolist(), units.tolist(), has_missing)
 
     @cached_property
-    def _table(self) -> Array:
-        """A row for each number that `_encode` needs of a field."""
+    def _table(self) -> tuple[Array, ...]:
+        """What `_encode` needs of each field."""
         lows, highs, units, has_missing = np.array([self.lows, self.highs, self.units, self.has_missing], np.float32)
         per_unit = 1 / units
         first, last = (np.sign(end) * _log_bits(np.abs(end) * per_unit) for end in (lows, highs))
         lowest = has_missing * MISSING_GAP
         slopes = np.divide(TOP_CODE - lowest, last - first, out=np.zeros(len(lows)), where=last > first)
-        return np.array([lows, highs, per_unit, first, slopes, lowest, 1 / self.widths], np.float32)
+        return tuple(np.array([lows, highs, per_unit, first, slopes, lowest, 1 / self.widths], np.float32))
 
     @cached_property
     def widths(self) -> Array:
@@ -81,11 +82,9 @@ def _log_bits(sizes: Array) -> Array:
     return ((sizes + np.float32(1)).view(np.int32) - _ONE_BITS).astype(np.float32)
 
 
-@njit(nogil=True)
-def _encode(values: Array, table: Array, codes: Array, masks: Array, beyond: Array) -> None:
-    lows, highs, per_unit, first, slopes, lowest, per_width = (
-        table[0], table[1], table[2], table[3], table[4], table[5], table[6],
-    )  # fmt: skip
+@unchecked_kernel
+def _encode(values: Array, table: tuple[Array, ...], codes: Array, masks: Array, beyond: Array) -> None:
+    lows, highs, per_unit, first, slopes, lowest, per_width = table
     for row in range(len(values)):
         own = values[row]
         own_codes = codes[row]
@@ -108,7 +107,7 @@ def _encode(values: Array, table: Array, codes: Array, masks: Array, beyond: Arr
                 beyond[row] += np.log1p(past * per_width[field])
 
 
-@njit(nogil=True)
+@unchecked_kernel
 def _search(
     known: Array, sums: Array, fields: int, codes: Array, masks: Array, enough: Array, gaps: Array, nearest: Array
 ) -> None:
@@ -142,7 +141,7 @@ def _search(
                     difference = np.int32(np.int32(own[field]) - np.int32(np.uint8(other[field] & mask[field])))
                     gap = np.int32(gap + abs(difference))
             if gap < best:
-                best = gap
+                best = np.int64(gap)
                 nearest[row] = at
                 if best <= enough[row]:
                     break

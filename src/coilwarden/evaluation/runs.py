@@ -170,7 +170,9 @@ def _run(job: Job) -> list[Outcome]:
 
 
 def _save(outcomes: list[Outcome], path: Path) -> None:
-    arrays = {f"{name}{k}": array for k, outcome in enumerate(outcomes) for name, array in outcome.arrays().items()}
+    arrays: dict[str, Any] = {
+        f"{name}{k}": array for k, outcome in enumerate(outcomes) for name, array in outcome.arrays().items()
+    }
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, facts=json.dumps([outcome.facts for outcome in outcomes]), **arrays)
 

@@ -73,7 +73,7 @@ class Evaluation:
                         seed=pl.lit(seed, pl.Int64),
                         fold=fold,
                         truth=names.gather(self.table.labels[outcome.rows]),
-                        verdict=_verdict_names(own, outcome, self.table.classes.unknown_name),
+                        **_verdict_columns(own, outcome, self.table.classes.unknown_name),
                         score=outcome.scores,
                         **{
                             f"p_{name}": column
@@ -87,9 +87,11 @@ class Evaluation:
         return pl.concat(frames, how="diagonal_relaxed")
 
 
-def _verdict_names(names: pl.Series, outcome: Outcome, unknown_name: str) -> pl.Series:
-    verdicts = names.gather(outcome.verdicts)
-    return verdicts if outcome.unknown is None else verdicts.set(pl.Series(outcome.unknown), unknown_name)
+def _verdict_columns(names: pl.Series, outcome: Outcome, unknown_name: str) -> dict[str, pl.Series]:
+    known = names.gather(outcome.verdicts)
+    if outcome.unknown is None:
+        return {"verdict": known}
+    return {"verdict": known.clone().set(pl.Series(outcome.unknown), unknown_name), "known_class": known}
 
 
 def versions() -> dict[str, str]:
