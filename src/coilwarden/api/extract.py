@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from coilwarden.api.outputs import check_outputs
 from coilwarden.base.cores import core_count, one_behind
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.captures.exports import Exporter
 from coilwarden.captures.labels import CaptureLabels

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.captures.features import DEVICE, TIME, flow_columns_for, flow_frame, liveliest_points, message_frame
 from coilwarden.captures.labels import CaptureLabels
 from coilwarden.captures.reading import CaptureReader, sensors_of

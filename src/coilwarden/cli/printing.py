@@ -1,4 +1,7 @@
-"""Results go to standard output; progress and summaries go to standard error."""
+"""Results go to standard output; progress and summaries go to standard error.
+
+Functions import the reports that they print, so that NumPy loads only after `main` has set its threads.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 from coilwarden.base.files import emit
 from coilwarden.base.wording import counted, printable
 from coilwarden.cli.progress import status_line, tell
-from coilwarden.report import inventory_tables, paper_tables, tables
 
 if TYPE_CHECKING:
     from coilwarden.engine.results import Detection, ModelResult
     from coilwarden.incidents.incident import Event, Incident
+    from coilwarden.report.tables import TextTable
 
 TEXT_CELL_LETTERS = 52
 LEAST_CELL_LETTERS = 17  # a MAC address
@@ -30,7 +33,7 @@ def say(line: str = "") -> None:
     emit(sys.stdout, printable(line) + "\n")
 
 
-def _cell_letters(table: tables.TextTable) -> int:
+def _cell_letters(table: TextTable) -> int:
     """The widest that a cell may be, for the table to fit a terminal."""
     if not sys.stdout.isatty():
         return TEXT_CELL_LETTERS
@@ -40,7 +43,7 @@ def _cell_letters(table: tables.TextTable) -> int:
     return next((most for most in candidates if sum(min(most, each) for each in widths) <= room), LEAST_CELL_LETTERS)
 
 
-def say_table(table: tables.TextTable) -> None:
+def say_table(table: TextTable) -> None:
     lines: list[list[str]] = []
     letters = _cell_letters(table)
     for row in (table.header, *table.rows):
@@ -163,6 +166,8 @@ def _show_table_results(detection: Detection, write: Callable[[str], None]) -> N
 
 
 def show_detection(detection: Detection, output_is_taken: bool = False, least_level: int = 1) -> None:
+    from coilwarden.report import inventory_tables
+
     write = tell if output_is_taken else say
     has_baseline = any(each.is_baseline and not each.declined for each in detection.results)
     if detection.inventory is None:
@@ -193,6 +198,7 @@ def message_lines(counts: Mapping[str, int]) -> list[str]:
 
 def show_facts(facts: dict[str, Any]) -> None:
     from coilwarden.api.info import as_lines
+    from coilwarden.report import inventory_tables
 
     inventory, points, cautions = (facts.pop(name, None) for name in ("inventory", "points", "cautions"))
     predictions = facts.pop("predictions", None)
@@ -211,6 +217,8 @@ def show_facts(facts: dict[str, Any]) -> None:
 
 
 def show_evaluation(summary: dict[str, Any]) -> None:
+    from coilwarden.report import tables
+
     for line in (*tables.verdict(summary), *tables.cautions(summary)):
         say(line)
     if "attacks" in summary:
@@ -227,5 +235,7 @@ def show_evaluation(summary: dict[str, Any]) -> None:
 
 
 def show_reproduction(summary: dict[str, Any]) -> None:
+    from coilwarden.report import paper_tables
+
     for table in (*paper_tables.experiments(summary), *paper_tables.numbered(summary), paper_tables.claims(summary)):
         say_table(table)

@@ -6,12 +6,12 @@ import math
 from dataclasses import replace
 
 import msgspec
-import polars as pl
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from coilwarden.assets.inventory import Device, Inventory
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.base.wording import moment_text, number_text
 from coilwarden.dashboard.assets import ORDERS, Assets, assets_of, model_text, role_text
 from coilwarden.dashboard.visit import Visit, device_path, download

@@ -13,6 +13,8 @@ from coilwarden.base.errors import InputError
 from coilwarden.base.wording import parse_moment_us
 from coilwarden.traffic.devices import Network
 
+NO_MATCH = "Warning: --exclude matched nothing. Times without a zone are read as UTC."
+
 
 @dataclass
 class Exclusions:

@@ -1,11 +1,12 @@
 """Dates and times of day, written as text, to seconds."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-import polars as pl
-
+from coilwarden.base.lazy import pl
 from coilwarden.base.zones import zone_named
 from coilwarden.tables.cells import without_missing
 

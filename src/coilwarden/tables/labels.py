@@ -1,13 +1,15 @@
 """A label column to classes."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError, suggestion
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import as_text
 from coilwarden.tables.known import GAS_CLASSES, KM_CLASSES, flow_family
 from coilwarden.tables.schema import FLOWS, GAS_PIPELINE, UNLABELLED, Classes, ColumnOptions, Schema, column_key

@@ -1,12 +1,14 @@
 """Which samples a historian marks as not to be trusted."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import OUTAGE, as_text
 
 # Keys of column names. A flag says yes or no; a status holds words or a vendor's codes.

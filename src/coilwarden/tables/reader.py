@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import as_text, is_numeric, to_numbers, without_outages
 from coilwarden.tables.encoder import Encoder
 from coilwarden.tables.flow_meters import WITNESS_COLUMNS

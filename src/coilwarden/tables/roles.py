@@ -1,13 +1,15 @@
 """Which column is the label, the time, the device or a feature, from the options, the names and the values."""
 
+from __future__ import annotations
+
 import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.errors import InputError, suggestion
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import as_text, without_outages
 from coilwarden.tables.dates import looks_like_dates
 from coilwarden.tables.frames import find_column

@@ -1,13 +1,14 @@
 """Each row's time, from one column or from a date, a time of day and milliseconds."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-import polars as pl
-
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import without_missing
 from coilwarden.tables.clock_changes import Midnights, RepeatedHour
 from coilwarden.tables.dates import DATE, DAY_S, HOUR_S, TIME_OF_DAY, times_of_day

@@ -1,11 +1,12 @@
 """Recognising a historian's export that has one row for each tag and time, by its columns."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import polars as pl
-
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import is_numeric
 from coilwarden.tables.dates import looks_like_dates
 from coilwarden.tables.frames import Reader, find_column

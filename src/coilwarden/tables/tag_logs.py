@@ -1,15 +1,17 @@
 """Historians' exports with one row for each tag and time, read as one table with a column for each tag."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import MAX_OUTAGE_SPELLINGS, as_text, is_number_type, to_numbers, without_outages
 from coilwarden.tables.delimited import with_late_decimal_comma
 from coilwarden.tables.disk_sort import sorted_batches

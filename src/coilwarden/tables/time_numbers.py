@@ -1,12 +1,14 @@
 """Times that are written as numbers: what they count, and from when."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.arrays import Array
+from coilwarden.base.lazy import pl
 from coilwarden.tables.dates import DAY_S
 
 EARLIEST_S = 6e8  # 1989. A smaller number of seconds is a time since some start

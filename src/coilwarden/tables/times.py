@@ -1,11 +1,13 @@
 """A column of times, in any usual spelling, to seconds."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 
 import numpy as np
-import polars as pl
 
 from coilwarden.base.errors import InputError
+from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import to_numbers, without_missing
 from coilwarden.tables.dates import (
     DAY_FIRST,
