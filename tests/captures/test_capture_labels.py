@@ -110,7 +110,7 @@ def test_a_classifier_trained_on_a_capture_judges_the_next_by_itself(options, at
     accuracy = (detection.scores["verdict"] == truth).mean()
     assert accuracy > 0.85
     measured = coilwarden.evaluate(attacked / "1.pcap", model=tmp_path / "a.model", labels=attacked / "1.csv")
-    assert measured.results[0]["accuracy"] == pytest.approx(accuracy)
+    assert measured.results[0]["unknown"]["accuracy"] == pytest.approx(accuracy)
     named = [each for each in detection.alerts if each.kind.endswith("verdict")]
     assert any("(usually" in each.seen for each in named)
 

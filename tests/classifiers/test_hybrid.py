@@ -92,7 +92,8 @@ def test_scores_are_calibrated_and_the_false_alarm_rate_holds():
 
 def test_reasons_name_the_field_that_matters(blob_model):
     findings = coilwarden.detect(make_blobs(200, 1), blob_model).results[0].findings
-    assert {finding.verdict: finding.reasons[0].column for finding in findings} == {"flood": "size", "scan": "speed"}
+    columns = {finding.verdict: finding.reasons[0].column for finding in findings}
+    assert (columns["flood"], columns["scan"]) == ("size", "speed")
     reason = findings[0].reasons[0]
     assert reason.usual == pytest.approx((8.4, 11.6), abs=0.3)
     assert reason.value > 14

@@ -192,12 +192,19 @@ def test_rows_that_all_repeat_still_show_a_new_one(tmp_path):
 
 
 def test_a_rule_that_later_normal_rows_break_is_muted(tmp_path):
-    """New devices keep coming."""
-    frame = make_process(1200).with_columns(host=(pl.int_range(pl.len()) // 50).cast(pl.String))
-    scores = coilwarden.detect(
-        frame[900:], saved(frame[:900], tmp_path, device="host", detector="trees,rounds=3")
-    ).scores
-    assert (scores["verdict"] == "Unknown").mean() < 0.01
+    """Every 150 rows bring a recipe that was never seen."""
+    recipes = pl.Series("recipe", [5, 9, 2, 40, 300, 900, 8000, 70_000]).gather(np.arange(1200) // 150)
+    frame = make_process(1200).with_columns(recipes)
+    model = saved(frame[:900], tmp_path, detector="trees,rounds=3")
+    assert "left out for false alarms" in coilwarden.info(model)["verdict Unknown"]
+    assert coilwarden.evaluate(frame[900:], model=model).results[0]["unknown"]["added_false_alarms"] < 3
+
+
+def test_a_new_device_is_counted_and_not_unknown(tmp_path):
+    model = saved(make_process(800).with_columns(tank=pl.lit("a")), tmp_path, device="tank", detector="trees,rounds=3")
+    detection = coilwarden.detect(make_process(100, 1).with_columns(tank=pl.lit("b")), model)
+    assert "Unknown" not in detection.scores["verdict"]
+    assert any(line.endswith("judged only for known attacks: 100") for line in detection.remarks())
 
 
 def test_unseen_counts_unknown():

@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from coilwarden.api.outputs import check_outputs, figure_files
 from coilwarden.api.study_data import labelled_rows, read_like, read_study
 from coilwarden.api.train import read_labelled
@@ -236,8 +234,7 @@ def _score_saved(
         sample = InputSample()
         sample.add(table.records)
         sure_share = sure_count(outcome.probabilities, table.classes.normal_count) / len(rows)
-        unknown_share = 0.0 if outcome.unknown is None else float(np.mean(outcome.unknown))
-        declined, _ = model.review(sample, table.habits, sure_share, unknown_share)
+        declined, _ = model.review(sample, table.habits, sure_share)
     facts = {
         "name": "model",
         "description": "none: a saved model is scored on every labelled row",

@@ -23,7 +23,6 @@ from coilwarden.traffic.models import ONLY_CAPTURES, ONLY_TABLES, AnyModel, Sett
 
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 MAX_PACE_RATIO = 300  # a change of unit is at least 1000
-MIN_FAMILIAR_SHARE = 0.1  # with so many familiar rows it is the same plant, however many others are Unknown
 MIN_ROWS_TO_DECLINE = 10  # for fewer, one odd attack would be "most of the input"
 
 
@@ -151,12 +150,10 @@ class Model(AnyModel, Generic[AnyScorer]):
             return {"verdict": "the likeliest class"}
         return {"verdict": f"an attack if the score is above {threshold:.4g}"}
 
-    def review(
-        self, sample: InputSample, habits: dict[str, bool], sure_share: float, unknown_share: float
-    ) -> tuple[str | None, float]:
+    def review(self, sample: InputSample, habits: dict[str, bool], sure_share: float) -> tuple[str | None, float]:
         """Why it cannot judge this input, if so; and the share of rows unlike its training data.
 
-        The shares are of the rows that are known attacks beyond doubt, and of those that are Unknown.
+        `sure_share` is of the rows that are known attacks beyond doubt. Another plant's rows would be Unknown too.
         """
         if not sample.records or not self.profile:
             return None, 0.0
@@ -166,9 +163,7 @@ class Model(AnyModel, Generic[AnyScorer]):
         if enough or sure_share <= 0.5:
             cause = cause or self._other_units(mismatch)
         if sure_share <= 0.5:  # new attacks, and floods, are unlike the training data too
-            cause = cause or self._other_pace(sample.gaps_s if enough else [])
-            is_new_attack = sure_share + unknown_share > 0.5 and mismatch.unlike_share <= 1 - MIN_FAMILIAR_SHARE
-            cause = cause or (None if is_new_attack else self._other_plant(mismatch))
+            cause = cause or self._other_pace(sample.gaps_s if enough else []) or self._other_plant(mismatch)
         remedy = ", or train a model on data like this input with 'coilwarden train'."
         return cause and cause + remedy, mismatch.unlike_share
 
@@ -204,5 +199,6 @@ class Model(AnyModel, Generic[AnyScorer]):
         columns = list(dict.fromkeys(repr(fields[field][0].name) for field in mismatch.unlike_fields))
         return (
             f"{mismatch.unlike_share:.0%} of the rows are unlike any that it was trained on, above all in "
-            f"{', '.join(columns[:3])}. They may come from another network or plant. If only units differ, convert them"
+            f"{', '.join(columns[:3])}. They may come from another network or plant, or be a flood of a new "
+            "attack. If only units differ, convert them"
         )

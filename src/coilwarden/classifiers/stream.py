@@ -56,6 +56,10 @@ class Detector(ABC):
         """What limits on its state have cost so far."""
         return {}
 
+    def notes(self) -> dict[str, int]:
+        """Counts of the records that it could judge only in part."""
+        return {}
+
 
 class Scorer(ABC):
     """What training produces. It holds no state, and starts any number of detectors."""

@@ -69,9 +69,6 @@ class ClassCounter:
                 count.example_row, count.example_score = part.example_row + rows_before, part.example_score
                 self._examples[label] = later._examples[label]
 
-    def rows_of(self, label: int) -> int:
-        return self._counts[label].rows if label in self._counts else 0
-
     def explained(self, explainer: Any) -> list[ClassCount]:
         """Reasons are worked out only now, for the examples that are left."""
         for label, count in self._counts.items():

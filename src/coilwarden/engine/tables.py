@@ -118,8 +118,7 @@ def _conclude(
             writer.adopt(part.writer)
     result = ModelResult(name, model.look_ahead(), tally, is_baseline=model.is_baseline)
     sure_share = findings.sure_attacks / max(1, tally.rows)
-    unknown_share = findings.rows_of(len(model.classes.names)) / max(1, tally.rows)
-    result.declined, result.unlike_share = model.review(sample, tally.clear_habits(), sure_share, unknown_share)
+    result.declined, result.unlike_share = model.review(sample, tally.clear_habits(), sure_share)
     detection.results.append(result)
     detection.tally = tally
     if not result.declined:
@@ -166,7 +165,7 @@ def _judge(job: _Job, sort: bool = False) -> _Part:
         if writer:
             writer.clear()
         return _judge(job, sort=True)
-    for cause, count in run.detector.counters().items():
+    for cause, count in (run.detector.counters() | run.detector.notes()).items():
         tally.note(cause, count)
     allow = run.causes.allow
     return _Part(

@@ -56,6 +56,13 @@ class TableBaseline(Scorer):
     def rules(self) -> ValueRules:
         return rules_beside(self.process, self.readings, in_order=self.ordered)
 
+    @cached_property
+    def _devices(self) -> Array:
+        return np.unique(self.readings.groups["ends"]["target"]["low"])
+
+    def knows(self, devices: Array) -> Array:
+        return np.isin(devices.view(self._devices.dtype), self._devices)
+
     def check(self, fields: int) -> None:
         for part in (self.readings, self.history, self.process):
             part.check()
@@ -92,7 +99,6 @@ class TableDetector(Detector):
         self._baseline = baseline
         self._checks = value_checks(baseline.process, baseline.rules, baseline.threshold)
         self._matcher = PrecisionMatcher(baseline.precision)
-        self._devices = np.unique(baseline.readings.groups["ends"]["target"]["low"])
         self._last_variant = -1
         self._last_alarmed = False
         self._hits = np.zeros(0, HIT)
@@ -158,7 +164,7 @@ class TableDetector(Detector):
         return hits, excess, readings.heads["variant"]
 
     def _new_devices(self, heads: Array) -> Array:
-        heads = heads[~np.isin(heads["ends"]["target"]["low"], self._devices)]
+        heads = heads[~self._baseline.knows(heads["ends"]["target"]["low"])]
         hits = plain_hits(len(heads), NEW_KIND, MEDIUM, heads["time_us"])
         hits["row"] = heads["row"]
         hits["number"] = heads["number"]

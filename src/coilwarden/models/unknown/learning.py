@@ -104,10 +104,11 @@ def learn_sequence(task: Task, table: Table) -> NormalSequence:
     recent = normal[-MAX_CHECKED_ROWS:]
     cuts = [int(share * len(recent)) for share in CHECKED_SHARES]
     for start, end in pairwise(cuts):
-        later = recent[start:end]
-        detector = _baseline_of(table, recent[:start]).start()
-        stretch = records[later[0] : later[-1] + 1]
-        places = later - later[0]
+        earlier = _baseline_of(table, recent[:start])
+        detector = earlier.start()
+        stretch = records[recent[start] : recent[end - 1] + 1]
+        later = recent[start:end][earlier.knows(records.device[recent[start:end]])]
+        places = later - recent[start]
         stretch_excess = detector.feed(stretch).novelty
         assert stretch_excess is not None
         broken = detector.rule_alarms()

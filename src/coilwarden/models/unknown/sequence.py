@@ -70,17 +70,24 @@ class _SequenceDetector(UnknownDetector):
     ) -> None:
         super().__init__(classifier, decision, attacks)
         self._baseline = baseline.start()
+        self._knows = baseline.knows
+        self._strangers = 0
         self._anomalies = _Anomalies(np.zeros(0, np.int64), np.zeros((0, 0)), np.zeros(0), np.zeros(0, HIT))
         self._settled = np.zeros(0, bool)
 
     def counters(self) -> dict[str, int]:
         return super().counters() | self._baseline.counters()
 
+    def notes(self) -> dict[str, int]:
+        return {"rows of devices with no normal rows in training, so judged only for known attacks": self._strangers}
+
     def feed(self, records: Records) -> Verdicts:
         if len(records):
             novelty = self._baseline.feed(records).novelty
             assert novelty is not None
-            rows = np.flatnonzero(novelty > 1)
+            is_known = self._knows(records.device)  # a classifier goes by what a device does, and never by its name
+            self._strangers += int(np.count_nonzero(~is_known))
+            rows = np.flatnonzero((novelty > 1) & is_known)
             numbers = records.number[rows]
             new = _Anomalies(numbers, records.values[rows], novelty[rows], self._baseline.features_of(numbers))
             self._anomalies = _Anomalies.concat([self._anomalies[~self._settled], new])
