@@ -43,6 +43,7 @@ def workplace(tmp_path_factory, demo, plant):
     for own, name in {
         "normal.pcap": "last-week.pcap",
         "attacks.pcap": "today.pcap",
+        "attacks-labels.csv": "attacks.csv",
         "baseline.model": "plant.model",
     }.items():
         shutil.copy(folder / "coilwarden-demo" / f"simulated-{own}", folder / name)

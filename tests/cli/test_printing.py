@@ -1,21 +1,12 @@
 """What the terminal shows."""
 
-import re
 import sys
 
-import pytest
-from samples import at, conversation, merged, modbus, saved
-from typer.testing import CliRunner
+from samples import DEVICE, STRANGER, Connection, at, conversation, merged, modbus, polling, saved
 
 import coilwarden
 from coilwarden.cli import printing
-from coilwarden.cli.main import app
 from coilwarden.report.tables import TextTable
-
-
-@pytest.mark.parametrize("command", [[], ["learn"], ["evaluate"], ["watch"]])
-def test_the_help_names_no_python_type(command):
-    assert not re.search("<bool>|<list", CliRunner().invoke(app, [*command, "--help"]).output)
 
 
 def test_a_table_fits_the_terminal(monkeypatch, capsys):
@@ -32,3 +23,10 @@ def test_an_event_that_comes_again_is_said_once_with_its_times(tmp_path, capsys)
     printing.show_detection(detection)
     (again,) = [line for line in capsys.readouterr().out.splitlines() if "and again at" in line]
     assert all(event.period in again for event in detection.alerts[0].events[1:])
+
+
+def test_a_scan_does_not_fill_the_screen_with_its_notes(tmp_path, capsys):
+    baseline = coilwarden.learn(saved(tmp_path, polling(20, lambda _: [1])))
+    probes = [Connection(STRANGER, DEVICE, port).open()[0] for port in range(1, 60)]
+    printing.show_detection(coilwarden.detect(saved(tmp_path, probes), baseline))
+    assert capsys.readouterr().out.count("Note:") == printing.MAX_PRINTED_NOTE_EVENTS

@@ -12,17 +12,17 @@ import typer
 
 import coilwarden
 from coilwarden.base.errors import InputError
-from coilwarden.cli import options, plant, printing, progress, research
+from coilwarden.cli import plant, printing, progress, research
 
 BAD_INPUT = 2
-app = typer.Typer(cls=options.PlainGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: dict[str, Any] = {
     "On a plant": (plant.demo, plant.learn, plant.detect, plant.watch, plant.dashboard, plant.extract, plant.info),
     "With labelled data": (research.train, research.evaluate, research.reproduce),
 }
 for _panel, _commands in _COMMANDS.items():
     for _command in _commands:
-        app.command(cls=options.PlainCommand, rich_help_panel=_panel)(_command)
+        app.command(rich_help_panel=_panel)(_command)
 
 
 def _show_version(asked: bool) -> None:

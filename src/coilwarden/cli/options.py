@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
 
 from coilwarden.base.errors import InputError, suggestion
 from coilwarden.base.files import CONFIG_FILE
@@ -43,25 +42,6 @@ def _apply_config(context: typer.Context, path: Path | None) -> None:
     context.default_map = defaults
 
 
-class _PlainTypes:
-    """Keeps Python's names of types, such as <bool> and <list[str]>, out of the help."""
-
-    def get_params(self, context: Any) -> Any:
-        parameters = super().get_params(context)  # type: ignore[misc]
-        for each in parameters:
-            if each.param_type_name == "argument" or each.is_flag:
-                each.display_type_rich = lambda ctx: None
-        return parameters
-
-
-class PlainCommand(_PlainTypes, TyperCommand):
-    pass
-
-
-class PlainGroup(_PlainTypes, TyperGroup):
-    pass
-
-
 def _column_option(metavar: str | None, text: str, *flags: str) -> Any:
     return typer.Option(
         *flags, metavar=metavar, help=text, rich_help_panel="Columns (known data sets need none of these)"
@@ -95,7 +75,7 @@ Config = Annotated[
 ]
 Data = Annotated[
     list[str],
-    typer.Argument(metavar="DATA", help="Captures or tables: files, archives or folders; - is standard input."),
+    typer.Argument(metavar="DATA...", help="Captures or tables: files, archives or folders; - is standard input."),
 ]
 Output = Annotated[Path, file_option("The model file to write.", "--output", "-o", metavar="MODEL")]
 Models = Annotated[

@@ -109,7 +109,8 @@ def detect(
 
 def extract(
     data: Annotated[
-        list[str], typer.Argument(metavar="CAPTURE", help="Captures: files, archives or folders; - is standard input.")
+        list[str],
+        typer.Argument(metavar="CAPTURE...", help="Files, archives or folders; - is standard input."),
     ],
     flows: Annotated[
         Path | None, file_option("Write a row for each flow: CSV, Parquet, or - for standard output.")
@@ -134,7 +135,7 @@ def extract(
 
 
 def watch(
-    source: Annotated[str | None, typer.Argument(metavar="-", help="Read a capture from standard input.")] = None,
+    source: Annotated[str | None, typer.Argument(metavar="[-]", help="Read a capture from standard input.")] = None,
     interface: Annotated[str | None, typer.Option("--interface", "-i", metavar="NAME", help="Capture here.")] = None,
     filter: Annotated[
         str | None, typer.Option("--filter", "-f", metavar="TEXT", help="A capture filter, as for tcpdump.")
@@ -195,7 +196,7 @@ def dashboard(
 def info(
     target: Annotated[
         list[str] | None,
-        typer.Argument(metavar="TARGET", help="A model, captures or tables; by default, the packaged model."),
+        typer.Argument(metavar="[TARGET]...", help="A model, captures or tables; by default, the packaged model."),
     ] = None,
     csv: Annotated[
         Path | None, file_option("Export the devices and points. Those of traffic can be filled in for --tags.")

@@ -25,6 +25,7 @@ TEXT_CELL_LETTERS = 52
 LEAST_CELL_LETTERS = 17  # a MAC address
 MAX_PRINTED_INCIDENTS, MAX_PRINTED_NOTES, MAX_PRINTED_ROWS = 100, 10, 60
 MAX_PRINTED_EVENTS = 25
+MAX_PRINTED_NOTE_EVENTS = 8  # a scan has one for each port
 MAX_PRINTED_REPEATS = 4
 
 
@@ -94,7 +95,8 @@ def _repeats(events: list[Event]) -> dict[str, list[Event]]:
 def _event_facts(incident: Incident) -> Iterable[tuple[str, str]]:
     repeats = _repeats(incident.events)
     firsts = [event for event in incident.events if event.id in repeats]
-    shown = replace(incident, events=firsts).shortened(MAX_PRINTED_EVENTS)
+    most = sum(event.is_alert for event in firsts) + MAX_PRINTED_NOTE_EVENTS
+    shown = replace(incident, events=firsts).shortened(min(most, MAX_PRINTED_EVENTS))
     for at, event in enumerate(shown.events):
         yield "" if at else "Events", event.line
         if times := [each.time_text(each.first_us) for each in repeats[event.id]]:
