@@ -4,13 +4,11 @@ import io
 from collections import deque
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from coilwarden.assets.faults import LEAST_HABIT
-from coilwarden.assets.tags import Tags
+from coilwarden.assets.tags import Tag, Tags
 from coilwarden.baseline.access.lateral import LinkMeter
 from coilwarden.baseline.plant import Learner
 from coilwarden.baseline.values.checks import sampled_excess
@@ -32,7 +30,7 @@ from coilwarden.tables.records import Records
 from coilwarden.tables.schema import UNLABELLED, Classes, Column, Schema, Table
 from coilwarden.tables.sources import Source
 from coilwarden.traffic.hits import HIT
-from coilwarden.traffic.records import Traffic
+from coilwarden.traffic.records import HOLDING_REGISTER, Traffic
 from coilwarden.wire import pcap
 
 
@@ -44,11 +42,10 @@ def warm_up(flows: bool = True) -> None:
     capture += b"".join(pcap.record(frames[-1].time_us, frame) for frame in _rare_frames(modbus))
     unlearned = b"".join(pcap.record(frames[-1].time_us, frame) for frame in _forged_frames(modbus))
     learner = Learner()
-    tags = _tags_with_a_limit()
+    tags = Tags(points={(CONTROLLER, UNIT, HOLDING_REGISTER, 0, PRESSURE_REGISTER): Tag(high=0.0)})
     rules = [Rule({"message": "A write", "operation": "write"})]
     packaged = [open_model(PACKAGED)] if flows else []
     monitor = Monitor(CheckSet(packaged, Tags(), None), [], FrameIndex([""], [0]))
-    monitor.tap.load_protocols()
     for batch in monitor.tap.feed(capture):
         if isinstance(batch, Traffic):
             learner.feed(batch)
@@ -71,6 +68,7 @@ def warm_up(flows: bool = True) -> None:
     KnownRows.fit(records.values).check(4)
     _warm_up_process_model()
     list(Merger(deque([Source("", partial(io.BytesIO, capture))]), 0))
+    monitor.tap.load_protocols()
 
 
 def _warm_up_process_model() -> None:
@@ -115,10 +113,3 @@ def _forged_frames(connection: Connection) -> list[bytes]:
 
 def _with_vlan_tag(frame: bytes) -> bytes:
     return frame[:12] + bytes.fromhex("81000001") + frame[12:]
-
-
-def _tags_with_a_limit() -> Tags:
-    with TemporaryDirectory(prefix="coilwarden-") as folder:
-        path = Path(folder, "tags.csv")
-        path.write_text(f"device,unit,area,address,high\n{CONTROLLER},{UNIT},holding register,{PRESSURE_REGISTER},0\n")
-        return Tags.read(path)

@@ -45,7 +45,9 @@ def cache_folder() -> Path:
             # A cache is code, so one in a folder that another user made is not loaded.
             if os.access(home / "kernels", os.W_OK) and home.stat().st_uid in (0, _user()):
                 return home / "kernels"
-    return Path(tempfile.mkdtemp(prefix="coilwarden-"))
+    private = Path(tempfile.mkdtemp(prefix="coilwarden-"), "kernels")
+    private.mkdir()
+    return private
 
 
 @cache
@@ -102,7 +104,7 @@ class KernelCache:
         from filelock import FileLock
 
         _announce()
-        for call in ON_COMPILING:
+        for call in list(ON_COMPILING):
             call()
         log.debug("Compiling %s", self.name)
         with ExitStack() as held:

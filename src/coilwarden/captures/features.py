@@ -8,7 +8,6 @@ import numpy as np
 
 from coilwarden.base.arrays import Array, joined_ranges
 from coilwarden.base.lazy import pl
-from coilwarden.tables.frames import find_column
 from coilwarden.traffic.names import points_name
 from coilwarden.traffic.records import ABSENT, SECOND_US, Flows, Traffic
 from coilwarden.wire.flows.columns import DIALECTS
@@ -74,6 +73,8 @@ def message_frame(traffic: Traffic, points: Sequence[Point]) -> pl.DataFrame:
 
 def flow_columns_for(names: Sequence[str], dialect: str) -> dict[str, str | None]:
     """The dialect's column for each of a model's, however that is spelled."""
+    from coilwarden.tables.frames import find_column
+
     return {name: find_column(_RENAMED.get(name, name), DIALECTS[dialect]) for name in names}
 
 

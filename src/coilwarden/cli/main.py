@@ -1,7 +1,5 @@
 """The `coilwarden` command. Each subcommand calls the public function of the same name."""
 
-import atexit
-import gc
 import logging
 import os
 import signal
@@ -12,6 +10,7 @@ import typer
 
 import coilwarden
 from coilwarden.base.errors import InputError
+from coilwarden.base.garbage import collect_garbage_rarely
 from coilwarden.cli import plant, printing, progress, research
 
 BAD_INPUT = 2
@@ -47,8 +46,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
     if sys.argv[1:2] not in (["demo"], ["train"], ["evaluate"], ["reproduce"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and only training has work for them
-    gc.set_threshold(200_000, 20)  # imports make many objects, and next to no garbage
-    atexit.register(gc.freeze)  # or the exit spends a fifth of a second looking for it
+    collect_garbage_rarely()
     try:
         app(prog_name="coilwarden")
     except (InputError, OSError) as error:

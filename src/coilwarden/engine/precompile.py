@@ -4,6 +4,7 @@ Numba compiles in one thread at a time, so each of them is a process. The kernel
 """
 
 import atexit
+import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -12,7 +13,8 @@ from functools import cache, partial
 
 from coilwarden.assets.census import CensusLearner
 from coilwarden.base.cores import core_count
-from coilwarden.base.kernel_cache import ON_COMPILING
+from coilwarden.base.garbage import collect_garbage_rarely
+from coilwarden.base.kernel_cache import ON_COMPILING, cache_folder
 from coilwarden.checks.registry import BUILT_IN
 from coilwarden.incidents.runs import RunFinder
 from coilwarden.traffic.hits import plain_hits
@@ -46,6 +48,19 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
+def start_compilers(module: str, count: int) -> list[subprocess.Popen[bytes]]:
+    """Processes that run `module` on this cache, with their number and the count as arguments."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache_folder().parent), "OPENBLAS_NUM_THREADS": "1"}
+    nowhere = subprocess.DEVNULL
+    processes = []
+    for number in range(count):
+        command = [sys.executable, "-P", "-m", module, str(number), str(count)]
+        with suppress(OSError):  # the run then compiles it all itself
+            processes.append(subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=environment))
+            atexit.register(_stop, processes[-1])
+    return processes
+
+
 def compile_on_other_cores() -> None:
     """As soon as anything has to be compiled, which is never once the cache is full."""
     ON_COMPILING.add(_start)
@@ -53,15 +68,11 @@ def compile_on_other_cores() -> None:
 
 @cache
 def _start() -> None:
-    count = min(core_count() - 1, MAX_PROCESSES)
-    for number in range(count):
-        command = [sys.executable, "-P", "-m", __name__, str(number), str(count)]
-        with suppress(OSError):  # the run then compiles it all itself
-            nowhere = subprocess.DEVNULL
-            atexit.register(_stop, subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere))
+    start_compilers(__name__, min(core_count() - 1, MAX_PROCESSES))
 
 
 if __name__ == "__main__":
+    collect_garbage_rarely()
     first, step = map(int, sys.argv[1:])
     for stage in _stages()[first::step]:
         stage()

@@ -92,7 +92,7 @@ def _read(path: Path) -> AnyModel:
     description = migrate(parse_json(archive.members[DESCRIPTION]), archive.members, archive.format_version)
     if archive.kind not in KINDS:
         raise InputError(f"{path} is a kind of model that this coilwarden does not know. Upgrade coilwarden.")
-    model = decode(description, archive.members, KINDS[archive.kind])
+    model = decode(description, archive.members, KINDS[archive.kind]())
     if unknown := description.keys() - {field.name for field in fields(model)}:  # its checks would be silently off
         raise InputError(
             f"{path} has a part, {min(unknown)!r}, that this coilwarden does not know. Upgrade coilwarden."

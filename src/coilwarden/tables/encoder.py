@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from coilwarden.base.arrays import Array
 from coilwarden.base.lazy import pl
 from coilwarden.tables.cells import as_text
 from coilwarden.tables.flow_meters import FlowRepair
-from coilwarden.tables.frames import Reader
 from coilwarden.tables.records import Records
 from coilwarden.tables.schema import FLOWS, ROW_S, Schema
 from coilwarden.tables.tally import Tally
+
+if TYPE_CHECKING:
+    from coilwarden.tables.frames import Reader
 
 MAX_NAMED_DEVICES = 100_000
 _LARGEST = float(np.finfo(np.float32).max)
