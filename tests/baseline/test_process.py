@@ -311,3 +311,9 @@ def test_batadal(data):
     attacked = later["ATT_FLAG"].to_numpy() == 1
     assert flagged[attacked].mean() > 0.9
     assert flagged[~attacked].mean() < 0.015
+
+
+def test_the_coverage_of_a_table_has_its_period(linked_model):
+    later = linked(3000)[2000:]
+    coverage = coilwarden.detect(later, linked_model).coverage
+    assert [coverage.first_us, coverage.last_us] == [1e6 * later["time"][at] for at in (0, -1)]

@@ -166,6 +166,19 @@ def test_a_split_by_file_keeps_runs_whole_and_apart(runs):
     assert [len(result["episodes"]["attacks"]) for result in evaluation.results] == [8, 8]
 
 
+def test_each_file_can_be_trained_on_its_own_first_rows(runs):
+    predictions = coilwarden.evaluate(runs, train_rows=50, detector=DistanceFromMean(), ignore="batch").predictions
+    rows = np.arange(200 * len(runs))
+    tested = rows[rows % 200 >= 50]
+    assert predictions["row"].to_list() == (tested + 1).tolist()
+    assert predictions["fold"].to_list() == (tested // 200 + 1).tolist()
+
+
+def test_training_on_all_of_a_file_is_refused(runs):
+    with pytest.raises(InputError, match="nothing to test in a file of 200"):
+        coilwarden.evaluate(runs, train_rows=200, detector=DistanceFromMean(), ignore="batch")
+
+
 def test_a_split_by_column_keeps_runs_whole_and_hides_the_column(runs):
     frame = pl.concat(runs).sample(fraction=1, shuffle=True, seed=0)
     evaluation = coilwarden.evaluate(frame, split_by="batch", folds=2, detector=DistanceFromMean())

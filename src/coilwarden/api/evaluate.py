@@ -44,6 +44,7 @@ def evaluate(
     from_predictions: Data = None,
     split: str | None = None,
     split_by: str | None = None,
+    train_rows: int | None = None,
     test: Data = None,
     folds: int | None = None,
     seeds: int = 1,
@@ -91,7 +92,7 @@ def evaluate(
     if episode_gap < 1:
         raise InputError("--episode-gap must be at least 1.")
     if model is not None or from_predictions is not None:
-        training = (detector, split, split_by, test, folds, epochs, keep)
+        training = (detector, split, split_by, train_rows, test, folds, epochs, keep)
         if any(each is not None for each in training) or seeds != 1 or unseen:
             task = "--from-predictions scores its file" if model is None else "-m scores a saved model on all rows"
             raise InputError(f"{task}. Splits, seeds, epochs and --unseen go with --detector.")
@@ -104,6 +105,10 @@ def evaluate(
     else:
         if test is not None and (split or split_by or folds):
             raise InputError("--test is a split of its own, so leave out --split, --split-by and --folds.")
+        if train_rows is not None:
+            if split or split_by or folds or test is not None:
+                raise InputError("--train-rows is a split of its own, so leave out the other options of splits.")
+            split = "file"
         if split and split_by:
             raise InputError("--split-by is a split of its own, so leave out --split.")
         if not 1 <= seeds <= MAX_SEEDS:
@@ -113,7 +118,7 @@ def evaluate(
             [parse_spec(each, epochs) for each in as_list(DEFAULT_DETECTOR if detector is None else detector)]
         )
         study = read_study(data, options, capture, test=test, split=split, split_by=split_by, keep=as_list(keep or []))
-        chosen = study.split(split, split_by, folds, all_seeds)
+        chosen = study.split(split, split_by, folds, all_seeds, train_rows)
         evaluation = cross_validate(
             study.table,
             specs,

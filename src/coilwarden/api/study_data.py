@@ -12,7 +12,7 @@ from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.captures.labelled import CaptureOptions
 from coilwarden.evaluation import whole_runs
-from coilwarden.evaluation.folds import Fold, Split, make_split, split_by_run
+from coilwarden.evaluation.folds import Fold, Split, make_split, split_at_row, split_by_run
 from coilwarden.evaluation.second_labels import without_second_labels
 from coilwarden.tables.frames import FrameReader, find_column
 from coilwarden.tables.reader import read_as, read_table
@@ -30,7 +30,11 @@ class StudyData:
     table: Table
     test_table: Table | None = None
 
-    def split(self, name: str | None, column: str | None, folds: int | None, seeds: list[int]) -> Split:
+    def split(
+        self, name: str | None, column: str | None, folds: int | None, seeds: list[int], train_rows: int | None
+    ) -> Split:
+        if train_rows is not None:
+            return split_at_row(self.table, train_rows, seeds)
         if self.test_table:
             rows = labelled_rows(self.table), labelled_rows(self.test_table)
             return Split("test", "a fixed test set", [Fold(*rows, seed) for seed in seeds])

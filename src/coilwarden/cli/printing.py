@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from coilwarden.report.tables import TextTable
 
 TEXT_CELL_LETTERS = 52
-LEAST_CELL_LETTERS = 17  # a MAC address
+LEAST_CELL_LETTERS = 18
 MAX_PRINTED_INCIDENTS, MAX_PRINTED_NOTES, MAX_PRINTED_ROWS = 100, 10, 60
 MAX_PRINTED_EVENTS = 25
 MAX_PRINTED_NOTE_EVENTS = 8  # a scan has one for each port
@@ -44,11 +44,17 @@ def _cell_letters(table: TextTable) -> int:
     return next((most for most in candidates if sum(min(most, each) for each in widths) <= room), LEAST_CELL_LETTERS)
 
 
+def _wrapped(cell: str, letters: int) -> list[str]:
+    """An address stays whole, even in a narrow table."""
+    longest = min(max(map(len, cell.split()), default=0), TEXT_CELL_LETTERS)
+    return textwrap.wrap(cell, max(letters, longest)) or [""]
+
+
 def say_table(table: TextTable) -> None:
     lines: list[list[str]] = []
     letters = _cell_letters(table)
     for row in (table.header, *table.rows):
-        cells = [textwrap.wrap(printable(cell), letters) or [""] for cell in row]
+        cells = [_wrapped(printable(cell), letters) for cell in row]
         lines += [[cell[at] if at < len(cell) else "" for cell in cells] for at in range(max(map(len, cells)))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     say()

@@ -22,15 +22,22 @@ from coilwarden.engine.results import Detection, ModelResult, score_rows
 from coilwarden.engine.row_incidents import RowCauses, incidents_of
 from coilwarden.incidents.allow import Allowance, unmatched_remarks
 from coilwarden.incidents.open_events import OpenEvent
+from coilwarden.models.table_readings import LATEST_S
 from coilwarden.tables.disk_sort import sorted_batches
 from coilwarden.tables.frames import MissingColumnsError
 from coilwarden.tables.reader import stream_records
 from coilwarden.tables.records import Records, Verdicts
 from coilwarden.tables.sources import Source, pieces_of
 from coilwarden.tables.tally import Tally
+from coilwarden.tables.time_numbers import EARLIEST_S
 from coilwarden.tables.writer import TableWriter
+from coilwarden.traffic.records import SECOND_US
 
 log = logging.getLogger("coilwarden")
+_NEEDS_OWN_MODEL = (
+    "Give -m a model of such a table: 'coilwarden learn' makes one from a normal period, "
+    "and 'coilwarden train' from labelled rows."
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class _Part:
     silenced: Counter[str]
     matched: set[str]  # entries of the allow-list
     filled: set[int]  # the fields that had a value
+    times_s: list[float]  # of its first and last row, if it has any
     writer: TableWriter | None
 
 
@@ -68,6 +76,7 @@ def judge_tables(
     detection = Detection([], found)
     matched: set[str] = set()
     checks_off: list[str] = []
+    times_s: list[float] = []
     for name, model in models:
         if cause := model.declines_tables():
             detection.results.append(ModelResult(name, "none", found, declined=cause))
@@ -80,14 +89,17 @@ def judge_tables(
         except MissingColumnsError as error:
             if len(models) == 1 and error.share <= 0.5:
                 raise
-            cause = f"{error} Choose a model with -m that was trained on such a table, or run 'coilwarden train'."
+            cause = f"{error} {_NEEDS_OWN_MODEL}"
             detection.results.append(ModelResult(name, model.look_ahead(), found, declined=cause))
             continue
         _conclude(detection, name, model, parts, Tally(files=found.files, notes=found.notes.copy()), writer)
+        times_s += [time_s for part in parts for time_s in part.times_s if EARLIEST_S < time_s < LATEST_S]
         matched.update(*(part.matched for part in parts))
         if model.is_baseline and detection.tally.rows and (empty := _empty_columns(model, parts)):
             checks_off.append(f"Not judged, because no row has a value: {listed(empty, MAX_TOLD)}.")
     detection.coverage = _coverage(detection, checks_off, unmatched_remarks(allowances, matched))
+    detection.coverage.first_us = int(min(times_s, default=0) * SECOND_US)
+    detection.coverage.last_us = int(max(times_s, default=0) * SECOND_US)
     return detection
 
 
@@ -169,7 +181,15 @@ def _judge(job: _Job, sort: bool = False) -> _Part:
         tally.note(cause, count)
     allow = run.causes.allow
     return _Part(
-        tally, run.sample, run.findings, run.causes.finish(), allow.silenced, allow.matched, run.filled, writer
+        tally,
+        run.sample,
+        run.findings,
+        run.causes.finish(),
+        allow.silenced,
+        allow.matched,
+        run.filled,
+        run.times_s,
+        writer,
     )
 
 
@@ -179,6 +199,7 @@ class _Run:
         self.detector = job.model.start()
         self.sample = InputSample()
         self.filled: set[int] = set()
+        self.times_s: list[float] = []
         self.findings = ClassCounter(job.model.verdict_classes)
         self.causes = RowCauses(job.model, self.detector, job.allowances, tally.devices)
 
@@ -186,6 +207,7 @@ class _Run:
         seen = 0
         for records in batches:
             self.sample.add(records)
+            self.times_s = [*(self.times_s[:1] or records.time_s[:1]), *records.time_s[-1:]]
             if len(self.filled) < records.values.shape[1]:
                 self.filled.update(np.flatnonzero(~np.isnan(records.values).all(0)).tolist())
             self.causes.expect(records)
