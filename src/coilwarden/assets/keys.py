@@ -78,7 +78,8 @@ def add_keys(table: Array, keys: Array) -> Array:
 
 
 def key_set(keys: Array) -> Array:
-    keys = np.unique(keys)
+    keys = np.sort(keys, axis=None)  # several times faster than np.unique
+    keys = np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
     table = new_slots(len(keys) + len(keys) // 2)
     add_keys(table, keys)
     return table

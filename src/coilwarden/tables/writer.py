@@ -129,8 +129,11 @@ def arrow_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
             yield lambda table: _write_text([pl.DataFrame(table)], write, _separator(path), header=False)
         return
     rising = [field.name for field in schema if types.is_timestamp(field.type) or field.name.lower().endswith("frame")]
+    coded = [field.name for field in schema if types.is_dictionary(field.type)]
+    plain = [field for field in schema if field.name not in (*rising, *coded)]  # the others are packed already
     options = {
-        "use_dictionary": [field.name for field in schema if types.is_dictionary(field.type)],
+        "compression": {field.name + (".list.element" if types.is_list(field.type) else ""): "lz4" for field in plain},
+        "use_dictionary": coded,
         "column_encoding": dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
     }
     with (
@@ -138,7 +141,6 @@ def arrow_writer(path: Path, schema: Any) -> Iterator[Callable[[Any], None]]:
         parquet.ParquetWriter(
             partial,
             schema,
-            compression="lz4",
             write_batch_size=1 << 16,
             write_statistics=False,
             store_schema=False,
