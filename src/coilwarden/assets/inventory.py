@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -29,9 +30,10 @@ from coilwarden.wire.protocols.registry import function_name, protocol_title
 from coilwarden.wire.services import assumed_protocol, service_name
 
 RARE_COMMANDS = 20
+_PART_ROWS = 4096
 
 
-@dataclass
+@dataclass(slots=True)
 class Device:
     address: str
     name: str | None = None
@@ -53,7 +55,7 @@ class Device:
     last_us: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Link:
     source: str
     target: str
@@ -62,7 +64,7 @@ class Link:
     industrial: bool
 
 
-@dataclass
+@dataclass(slots=True)
 class Permission:
     master: str
     device: str
@@ -177,37 +179,48 @@ def _ranges(spans: list[tuple[int, int]]) -> str:
     return ", ".join(f"{first}-{end - 1}" if end > first + 1 else str(first) for first, end in merged)
 
 
+def _request_rows(requests: Array) -> Iterator[tuple]:
+    """Of those that are not dangerous. A part at a time, since a row takes a kilobyte in Python."""
+    for start in range(0, len(requests), _PART_ROWS):
+        part = requests[start : start + _PART_ROWS]
+        part = part.compress(~IS_DANGEROUS[part["effect"]])
+        yield from zip(
+            pair_texts(part["ends"]),
+            part[["protocol", "unit", "operation", "function", "subfunction"]].tolist(),
+            np.where(part["leads"], part["requests"], 0).tolist(),
+            part["has_span"].tolist(),
+            part["span"][["area", "block", "address", "count", "step"]].tolist(),
+            strict=True,
+        )
+
+
 def permissions_of(census: Census) -> list[Permission]:
     polls = census.timings[(census.timings["of"] == REQUESTS) & (census.timings["total"] > 2)]
     intervals_s = polls["active_us"] / SECOND_US / (polls["total"] - 1)
     every_s = dict(zip(pair_texts(polls["ends"]), intervals_s.tolist(), strict=True))
-    requests = census.requests[~IS_DANGEROUS[census.requests["effect"]]]
     found: dict[tuple, Permission] = {}
     ranges: dict[tuple, dict[str, list[tuple[int, int]]]] = defaultdict(dict)
     names: dict[tuple, set[str]] = defaultdict(set)
-    rows = zip(
-        pair_texts(requests["ends"]),
-        requests[["protocol", "unit", "operation", "function", "subfunction"]].tolist(),
-        np.where(requests["leads"], requests["requests"], 0).tolist(),
-        requests["has_span"].tolist(),
-        requests["span"][["area", "block", "address", "count", "step"]].tolist(),
-        strict=True,
-    )
-    for pair, (protocol, unit, operation, function, subfunction), times, has_span, span in rows:
+    name_of_function, name_of_area = cache(function_name), cache(area_name)
+    for pair, (protocol, unit, operation, function, subfunction), times, has_span, span in _request_rows(
+        census.requests
+    ):
         key = (*pair, protocol_title(protocol), None if unit == ABSENT else unit, OPERATIONS[operation])
-        permission = found.setdefault(key, Permission(*key, [], "", 0, every_s.get(pair)))
-        permission.functions = sorted({*permission.functions, function_name(protocol, function, subfunction)})
-        permission.requests += times
+        if key not in found:
+            found[key] = Permission(*key, [], "", 0, every_s.get(pair))
+        _add_once(found[key].functions, name_of_function(protocol, function, subfunction))
+        found[key].requests += times
         area, block, address, count, step = span
         if has_span and area == NAMED_POINT:
             names[key].add(points_name(*span))
         elif has_span:
-            own = ranges[key].setdefault(area_name(area, block), [])
+            own = ranges[key].setdefault(name_of_area(area, block), [])
             if address != ABSENT:
                 own.append((address, address + count * step))
     for key, permission in found.items():
-        numbered = [f"{area} {_ranges(own)}".strip() for area, own in ranges[key].items()]
-        permission.points = "; ".join([*numbered, *sorted(names[key])])
+        numbered = [f"{area} {_ranges(own)}".strip() for area, own in ranges.pop(key, {}).items()]
+        permission.points = "; ".join([*numbered, *sorted(names.pop(key, ()))])
+        permission.functions.sort()
     return sorted(found.values(), key=lambda each: (each.master, each.device, each.unit or 0, each.operation))
 
 
@@ -216,7 +229,7 @@ def rare_commands(census: Census) -> Array:
     effects = census.requests["effect"]
     is_rare = (census.requests["operation"] >= WRITE) & ~np.isin(effects, (HOUSEKEEPING, TIME_SYNC))
     is_rare &= ~IS_DANGEROUS[effects]
-    commands = census.requests[["ends", "requests", "leads"]][is_rare]
+    commands = census.requests.compress(is_rare)
     masters = np.unique(commands["ends"]["source"], return_inverse=True)[1]
     totals = np.bincount(masters, commands["requests"] * commands["leads"])
     is_rare[is_rare] = totals[masters] < max(RARE_COMMANDS, totals.max(initial=0) / 100)

@@ -75,7 +75,8 @@ def _add_bound(index: BoundIndex, row: int, unit: int) -> None:
 
 
 @kernel
-def _index(index: BoundIndex, rows: Array) -> None:
+def index_bounds(index: BoundIndex, rows: Array) -> None:
+    """Once they are filled in."""
     for row in rows:
         bound = index.bounds[row]
         bound.last = np.nan
@@ -87,13 +88,6 @@ def _index(index: BoundIndex, rows: Array) -> None:
 def empty_index(most_bounds: int, areas: int) -> BoundIndex:
     table = hash_table.new_slots(2 * (most_bounds + areas))
     return BoundIndex(table, np.zeros(len(table), np.int32), np.zeros(most_bounds, BOUND))
-
-
-def add_bounds(index: BoundIndex, bounds: Array) -> BoundIndex:
-    rows = bounds["channel"].astype(np.int64)
-    index.bounds[rows] = bounds
-    _index(index, rows)
-    return index
 
 
 @subroutine
@@ -167,7 +161,9 @@ class LimitCheck(ReadingCheck):
 
     def __init__(self, bounds: Array) -> None:
         self.origin = Origin("the tags", histories=self._histories)
-        self._index = add_bounds(empty_index(len(bounds), len(bounds)), bounds)
+        self._index = empty_index(len(bounds), len(bounds))
+        self._index.bounds[:] = bounds
+        index_bounds(self._index, np.arange(len(bounds), dtype=np.int32))
         self._recent = np.zeros(1, RECENT)
         self._collector = HitCollector()
 

@@ -232,5 +232,5 @@ def derive_channels(
 
 
 def channel_addresses(groups: Array, channels: Array) -> Array:
-    spans = groups["span"][channels["group"]]
-    return spans["address"] + channels["offset"] * spans["step"].astype(np.int64)
+    spans, of = groups["span"], channels["group"]
+    return spans["address"][of] + channels["offset"] * spans["step"][of].astype(np.int64)

@@ -12,8 +12,7 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.values import kinds
-from coilwarden.baseline.values.bounds import BOUND, add_bounds, check_bounds, empty_index
-from coilwarden.baseline.values.channels import channel_addresses
+from coilwarden.baseline.values.bounds import check_bounds, empty_index, index_bounds
 from coilwarden.baseline.values.constants import ConstantWatch
 from coilwarden.baseline.values.evidence import ValueEvidence, group_key, is_odd
 from coilwarden.baseline.values.kinds import COMBINATION, LEAP, OFF_STEP, OUT_OF_RANGE, RELATION, STUCK, UNSEEN_VALUE
@@ -249,6 +248,25 @@ def _catch_up(channels: Array, numbers: Array, watches: Array, memory: _Memory) 
             note_change(memory.recents[0], number, watch.first_us, channel.low)
 
 
+@kernel
+def _fill_bounds(groups: Array, channels: Array, numbers: Array, bounds: Array) -> None:
+    for number in numbers:
+        channel = channels[number]
+        group = groups[channel.group]
+        bound = bounds[number]
+        bound.floor, bound.ceiling = channel.floor, channel.ceiling
+        bound.low, bound.high = channel.low, channel.high
+        bound.coding = channel.coding
+        bound.device = group.ends.target
+        bound.unit = group.unit
+        bound.area, bound.block = group.span.area, group.span.block
+        bound.address = group.span.address + channel.offset * group.span.step
+        bound.channel = number
+        bound.kind = OUT_OF_RANGE
+        # A constant's first change is most often an operator's.
+        bound.severity = MEDIUM if channel.sure and (channel.changes > 0 or not group.protocol) else LOW
+
+
 class ValueCheck(ReadingCheck):
     kinds = kinds.VALUE_KINDS
 
@@ -278,22 +296,8 @@ class ValueCheck(ReadingCheck):
         if self._constants:
             self._add_constants(self._constants, self._constants.release(rows))
         numbers = self.rules.numbers_of(rows)
-        channels = self.rules.channels[numbers]
-        groups = self.rules.groups[channels["group"]]
-        bounds = np.zeros(len(channels), BOUND)
-        for name in ("floor", "ceiling", "low", "high", "coding"):
-            bounds[name] = channels[name]
-        bounds["device"] = groups["ends"]["target"]
-        bounds["unit"] = groups["unit"]
-        bounds["area"] = groups["span"]["area"]
-        bounds["block"] = groups["span"]["block"]
-        bounds["address"] = channel_addresses(self.rules.groups, channels)
-        bounds["channel"] = numbers
-        bounds["kind"] = OUT_OF_RANGE
-        # A constant's first change is most often an operator's.
-        sure = channels["sure"] & ((channels["changes"] > 0) | (groups["protocol"] == 0))
-        bounds["severity"] = np.where(sure, MEDIUM, LOW)
-        add_bounds(self._bounds, bounds)
+        _fill_bounds(self.rules.groups, self.rules.arrays.channels, numbers, self._bounds.bounds)
+        index_bounds(self._bounds, numbers)
 
     def judge(self, readings: Readings) -> Array:
         if self._constants:

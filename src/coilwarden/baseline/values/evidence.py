@@ -6,7 +6,7 @@ ever changed has an exact envelope in each view. A bounded sample of the changed
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,6 +73,9 @@ class ValueEvidence:
     @classmethod
     def empty(cls) -> ValueEvidence:
         return cls(envelopes=np.zeros((1, LEARNED_VIEWS), ENVELOPE), single_precision=False)
+
+    def without_samples(self) -> ValueEvidence:
+        return replace(self, samples=np.zeros(0, SAMPLE), sampled_values=np.zeros(0))
 
     def check(self) -> None:
         """Raise ValueError unless its parts fit together."""

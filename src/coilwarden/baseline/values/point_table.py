@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from coilwarden.traffic.point_names import name_of
 from coilwarden.traffic.records import ABSENT, AREAS, NAMED_POINT
 from coilwarden.traffic.views import FLOAT_SWAPPED, SWAPPED_VIEWS, VIEW_TYPES
 
-PART_POINTS = 50_000
+PART_POINTS = 20_000
 POINT_PLACE = ["device", "unit", "area", "block", "address"]
 
 
@@ -38,17 +38,17 @@ def point_table(rules: ValueRules, rows_of_groups: Array | None = None) -> pl.Da
     channels = rules.whole_channels(chosen)
     of = channels["group"]
     devices = pl.Series([device_text(each) for each in groups["ends"]["target"][chosen].tolist()], dtype=pl.String)
-    spans = groups["span"][of]
+    spans = {name: groups["span"][name][of] for name in ("area", "block", "written")}
     confidence = np.where(channels["direction"] != 0, 0, 1 + channels["sure"])
     rows: dict[str, Any] = {
         "device": devices.gather(np.searchsorted(chosen, of)),
         "unit": pl.Series(groups["unit"][of]).replace(ABSENT, None),
-        "area": pl.Series(AREAS).gather(spans["area"].copy()),
-        "block": pl.Series(spans["block"].copy()).replace(0, None),
+        "area": pl.Series(AREAS).gather(spans["area"]),
+        "block": pl.Series(spans["block"]).replace(0, None),
         "address": channel_addresses(groups, channels),
         "type": pl.Series(VIEW_TYPES).gather(channels["coding"].copy()).replace("", None),
         "word_order": pl.Series([None, "little"]).gather((channels["coding"] == FLOAT_SWAPPED).astype(np.int8)),
-        "access": pl.Series(["read", "written"]).gather(spans["written"].copy()),
+        "access": pl.Series(["read", "written"]).gather(spans["written"]),
         **{f"seen_{end}": _as_printed(channels[end]) for end in ("low", "high")},
         "step": pl.Series(channels["step"].astype(np.float32)).replace(0, None),
         "readings": groups["readings"][of],
@@ -100,14 +100,32 @@ class PointListing:
         self._devices = device_table(inventory.devices)
         self._has_names = bool((rules.groups["span"]["area"] == NAMED_POINT).any())
 
-    def _parts(self) -> Iterator[pl.DataFrame]:
-        groups = self._rules.groups
-        addresses = np.unique(groups["ends"]["target"]["low"], return_inverse=True)[1]
-        part_of = (np.cumsum(np.bincount(addresses, groups["span"]["count"])) // PART_POINTS)[addresses]
-        for part in np.unique(part_of) if len(groups) else [0]:
-            points = point_table(self._rules, np.flatnonzero(part_of == part))
-            points = _tagged(points, self._tags) if self._tags.points else points
-            yield _with_names(points) if self._has_names else points
+    @cached_property
+    def _ranks(self) -> Array:
+        """Of each group's device, in the order in which the devices are listed."""
+        listed = {device: place for place, device in enumerate(self._devices["device"])}
+        texts = [device_text(each) for each in self._rules.groups["ends"]["target"].tolist()]
+        ordered = sorted(set(texts), key=lambda text: (listed.get(text, -1), text))
+        ranks = {text: rank for rank, text in enumerate(ordered)}
+        return np.array([ranks[text] for text in texts], np.int64)
+
+    def _parts(self) -> list[Array]:
+        """The groups of a few whole devices each, in order."""
+        counts = np.bincount(self._ranks, self._rules.groups["span"]["count"])
+        part_of = (np.cumsum(counts) // PART_POINTS)[self._ranks]
+        return [np.flatnonzero(part_of == part) for part in np.unique(part_of).tolist() or [0]]
+
+    def _points(self, part: Array) -> pl.DataFrame:
+        points = point_table(self._rules, part)
+        points = _tagged(points, self._tags) if self._tags.points else points
+        return _with_names(points) if self._has_names else points
+
+    def _count(self, part: Array) -> int:
+        groups, channels = self._rules.groups, self._rules.whole_channels(part)
+        of = channels["group"]
+        places = [self._ranks[of], groups["unit"][of], groups["span"]["area"][of], groups["span"]["block"][of]]
+        places.append(channel_addresses(groups, channels))
+        return int(np.diff(np.take(places, np.lexsort(places), axis=1)).any(0).sum()) + (len(of) > 0)
 
     def _in_order(self, points: pl.DataFrame) -> pl.DataFrame:
         keys = [pl.col("device", "unit", "area", "block")]
@@ -128,12 +146,16 @@ class PointListing:
 
     def whole(self) -> pl.DataFrame:
         """A row for each device, then its points: the file to fill in and give back as tags."""
-        return self._as_tags(list(self._parts()))
+        return self._as_tags([self._points(part) for part in self._parts()])
 
     def shortened(self, most: int) -> tuple[pl.DataFrame, int]:
         """The same with fewer points, among them the first `most` if those that change come first; and their count."""
-        parts, count = [], 0
-        for points in self._parts():
-            count += len(points)
-            parts.append(self._in_order(points).sort(pl.col("changes") == 0, maintain_order=True).head(most))
-        return self._as_tags(parts), count
+        tables: list[pl.DataFrame] = []
+        for part in self._parts():
+            may_change = self._rules.channels["changes"][self._rules.numbers_of(part)].any()
+            if may_change or not tables or sum(map(len, tables)) < most:
+                points = self._in_order(self._points(part))
+                tables.append(points.sort(points["changes"] == 0, maintain_order=True).head(most))
+            if sum((table["changes"] > 0).sum() for table in tables) >= most:
+                break
+        return self._as_tags(tables), sum(map(self._count, self._parts()))

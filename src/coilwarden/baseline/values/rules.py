@@ -19,6 +19,7 @@ from coilwarden.traffic.kinds import Facts
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.traffic.views import viewed, word_points
 
+_CHANNEL_BYTES = np.dtype((np.void, CHANNEL.itemsize))  # NumPy would copy channels field by field
 RULES = layout(
     usual_gap_us="i8",
     first_number="i4",  # in `numbers`
@@ -87,7 +88,7 @@ class ValueRules:
         With more than `most_eager_points`, the rules are lazy: a group's constants have no channels until
         `add_constants` is called for it.
         """
-        self.evidence = evidence
+        self.evidence = evidence.without_samples()
         self.is_lazy = len(evidence.last_values) > most_eager_points
         groups = self.groups = evidence.groups
         self._views = tagged_views(tags or Tags(), evidence)
@@ -153,11 +154,11 @@ class ValueRules:
 
     def whole_channels(self, groups: Array) -> Array:
         """A copy of the channels of these groups, of rules to which no constants have been added."""
-        channels = self.channels[self.numbers_of(groups)]
+        channels = self.channels.take(self.numbers_of(groups))
         if self.is_lazy:
             constants = derive_channels(self.evidence, self._views, CONSTANT, groups)
-            channels = np.concatenate([channels, constants], dtype=CHANNEL)
-        return channels[np.lexsort((channels["offset"], channels["group"]))]
+            channels = np.concatenate([channels.view(_CHANNEL_BYTES), constants.view(_CHANNEL_BYTES)]).view(CHANNEL)
+        return channels.take(np.lexsort((channels["offset"], channels["group"])))
 
     def _know(self, channel: int, of_combination: bool, rows: Array) -> None:
         found = np.empty(len(rows), np.int64)
