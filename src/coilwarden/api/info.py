@@ -17,7 +17,6 @@ from coilwarden.classifiers.features.duplicates import distinct_rows
 from coilwarden.engine.learning import survey_captures
 from coilwarden.models.file import PACKAGED_MODEL, is_model_file, open_model
 from coilwarden.tables.description import describe_columns
-from coilwarden.tables.reader import read_table
 from coilwarden.tables.schema import ColumnOptions, Table
 from coilwarden.tables.sources import Data, as_list, open_sources
 from coilwarden.tables.tally import Tally
@@ -68,6 +67,8 @@ def _describe_data(data: Data, tags: Tags, port: Ports, options: ColumnOptions) 
     tally = Tally()
     with open_sources(data, tally, read_once=True) as sources:
         if not sources[0].is_capture:
+            from coilwarden.tables.reader import read_table  # Polars would take memory while a capture is read
+
             return _describe_rows(read_table(sources, options, tally, need_labels=False), tally)
         baseline = survey_captures(sources, tally, Learner(ports=port_settings(port)))
     facts = baseline.describe_period() | {"skipped and repaired": dict(tally.notes) or "nothing"}

@@ -74,7 +74,7 @@ def _strongest(rows: Array, count: int) -> Array:
     rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
     count = min(count, len(rows))
     parts = np.array_split(rows, len(rows) // 512 + 1)
-    return np.vstack([np.argpartition(-np.abs(part @ rows.T), count - 1)[:, :count] for part in parts])
+    return np.vstack([np.argpartition(-np.abs(part @ rows.T), count - 1)[:, :count].copy() for part in parts])
 
 
 class PredictorFitter:
