@@ -205,7 +205,8 @@ def permissions_of(census: Census) -> list[Permission]:
     for pair, (protocol, unit, operation, function, subfunction), times, has_span, span in _request_rows(
         census.requests
     ):
-        key: tuple = (*pair, protocol_title(protocol), None if unit == ABSENT else unit, OPERATIONS[operation])
+        master, device = pair
+        key = master, device, protocol_title(protocol), None if unit == ABSENT else unit, OPERATIONS[operation]
         if key not in found:
             found[key] = Permission(*key, [], "", 0, every_s.get(pair))
         _add_once(found[key].functions, name_of_function(protocol, function, subfunction))

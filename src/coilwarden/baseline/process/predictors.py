@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import kernel
 from coilwarden.baseline.process.series import FOLDS, LAGS, MIN_SNAPSHOTS, Series
+from coilwarden.traffic.records import ABSENT
 
 MAX_TERMS = 12
 MAX_PRODUCTS = 8
@@ -31,6 +34,7 @@ _STILL_SHARE = 0.05  # of the snapshots; a point that changes in fewer is a sett
 
 # `weight` x one factor x another. The point after the last is the constant 1.
 TERM = layout(weight="f8", point="i4", lag="i4", other="i4", other_lag="i4")
+_pairs = cache(np.tril_indices)
 
 
 class Predictor(NamedTuple):
@@ -48,25 +52,47 @@ class _Choice(NamedTuple):
     columns: list[int]
 
 
+@kernel
+def _select(gram: Array, given: int, least_gain: float, variances: Array, basis: Array, chosen: Array) -> int:
+    """Fill `chosen`, of which so many are `given`, and return how far. `variances` become what is left of them."""
+    target = len(gram) - 1
+    covariances = basis[-1]
+    for count in range(len(chosen)):
+        if count >= given:
+            best_gain = least_gain * variances[target]
+            chosen[count] = ABSENT
+            for column in range(target):
+                gain = covariances[column] ** 2 / variances[column]
+                if gain > best_gain:
+                    best_gain = gain
+                    chosen[count] = column
+            if chosen[count] == ABSENT:
+                return count
+        column = chosen[count]
+        own = basis[count]
+        for earlier in basis[:count]:
+            for at in range(len(own)):
+                own[at] += earlier[column] * earlier[at]
+        deviation = math.sqrt(variances[column])
+        for at in range(len(own)):
+            own[at] = (gram[column, at] - own[at]) / deviation
+        for at in range(len(own)):
+            covariances[at] -= own[at] * own[target]
+            variances[at] -= own[at] ** 2
+        variances[column] = np.inf
+    return len(chosen)
+
+
 def _choose(gram: Array, given: Sequence[int], most: int, least_gain: float, barred: Array | None = None) -> _Choice:
     """Forward selection of up to `most` columns after the `given` ones. The target is the last column."""
-    covariances = gram[-1].copy()
     variances = gram.diagonal().copy()
     if barred is not None:
         variances[barred] = np.inf
-    basis = np.zeros((len(given) + most, len(gram)))
-    chosen: list[int] = []
-    for count in range(len(basis)):
-        gains = covariances[:-1] ** 2 / variances[:-1]
-        column = given[count] if count < len(given) else int(gains.argmax())
-        if count >= len(given) and gains[column] <= least_gain * variances[-1]:
-            break
-        basis[count] = (gram[column] - basis[:, column] @ basis) / math.sqrt(variances[column])
-        covariances -= basis[count] * basis[count, -1]
-        variances -= basis[count] ** 2
-        variances[column] = np.inf
-        chosen.append(column)
-    return _Choice(math.log(variances[-1]) + least_gain * len(chosen), chosen)
+    chosen = np.array([*given, *[ABSENT] * most])
+    basis = np.zeros((len(chosen) + 1, len(gram)))  # and after it, the covariances with the target
+    basis[-1] = gram[-1]
+    count = _select(gram, len(given), float(least_gain), variances, basis, chosen)
+    return _Choice(math.log(variances[-1]) + least_gain * count, chosen[:count].tolist())
 
 
 def _strongest(rows: Array, count: int) -> Array:
@@ -135,15 +161,18 @@ class PredictorFitter:
         present = self._present[terms["point"][-1]]
         columns = columns.astype(np.float64)
         columns[:, ~present] = 0
-        return columns @ columns.T / present.sum() + np.diag(self._noise[terms["point"]])
+        gram = columns @ columns.T
+        gram /= np.count_nonzero(present)
+        gram.flat[:: len(gram) + 1] += self._noise[terms["point"]]
+        return gram
 
     def _with_products(self, terms: Array, least_gain: float) -> Array:
         factors = terms[1:-1][:MAX_FACTORS]
-        first, second = np.tril_indices(len(factors))
+        first, second = _pairs(len(factors))
         products = factors[first]
         products["other"] = factors["point"][second]
         products["other_lag"] = factors["lag"][second]
-        candidates = np.concatenate([terms[:-1], products, terms[-1:]])
+        candidates = np.concatenate([terms[:-1], products, terms[-1:]], dtype=TERM)
         least_gain = max(3 * least_gain, MIN_PRODUCT_GAIN)
         choice = _choose(self._search_gram(candidates), range(len(terms) - 1), MAX_PRODUCTS, least_gain)
         return candidates[[*choice.columns, -1]]

@@ -144,12 +144,14 @@ def _standardise(point: Array, values: Array, ages: Array) -> None:
     if len(seen) < MIN_SNAPSHOTS or not np.ptp(seen):
         values[:] = np.nan
         return
-    point["mean"] += seen.mean()
-    point["deviation"] = seen.std()
-    point["reach"] = np.abs(seen - seen.mean()).max() / seen.std()
-    point["wanders"] = np.var([fold.mean() for fold in np.array_split(seen, FOLDS)]) > WANDERING_SHARE * seen.var()
-    values -= seen.mean()
-    values /= seen.std()
+    mean, variance = seen.mean(), seen.var()
+    deviation = np.sqrt(variance)
+    point["mean"] += mean
+    point["deviation"] = deviation
+    point["reach"] = np.abs(seen - mean).max() / deviation
+    point["wanders"] = np.var([fold.mean() for fold in np.array_split(seen, FOLDS)]) > WANDERING_SHARE * variance
+    values -= mean
+    values /= deviation
 
 
 def make_series(evidence: ValueEvidence, history: History) -> Series | None:

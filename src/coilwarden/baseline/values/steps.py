@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coilwarden.base.arrays import Array
-from coilwarden.base.kernels import subkernel
+from coilwarden.base.kernels import kernel, subkernel
 
 MIN_HELD_OUT_CHANGES = 20
 MAX_KNOWN_VALUES = 512
@@ -57,11 +57,11 @@ def is_closed(values: Array) -> bool:
 def known_values(values: Array) -> Array | None:
     """All its values, if it takes only those. A noisy reading's lie close together, or are rare in its tails."""
     known, visits = np.unique(_changes(values), return_counts=True)
-    if len(known) < 2 or not is_closed(values):
+    has_tails = np.count_nonzero(visits < 3) > len(known) // 50
+    if len(known) < 2 or has_tails:
         return None
     is_dense = len(known) > MIN_GRID_VALUES and len(known) * np.diff(known).min() > np.ptp(known) / 2
-    has_tails = np.count_nonzero(visits < 3) > len(known) // 50
-    return None if is_dense or has_tails else known
+    return known if not is_dense and is_closed(values) else None
 
 
 def _recurring(values: Array) -> Array:
@@ -78,6 +78,43 @@ def usual_values(values: Array) -> list[float]:
     return usual.tolist()
 
 
+@subkernel
+def _fitted_grid(values: Array, step: float, origin: float) -> tuple[float, float]:
+    """The step and origin of the line through the values and their places on a rough grid, by least squares."""
+    mean_place = mean_offset = 0.0
+    for value in values:
+        mean_place += np.rint((value - origin) / step)
+        mean_offset += value - origin
+    mean_place /= len(values)
+    mean_offset /= len(values)
+    covariance = variance = 0.0
+    for value in values:
+        place = np.rint((value - origin) / step) - mean_place
+        covariance += place * (value - origin - mean_offset)
+        variance += place * place
+    return covariance / variance, origin + mean_offset - covariance / variance * mean_place
+
+
+@kernel
+def _refine(ordered: Array, nearest: int, step: float) -> tuple[float, float]:
+    """An error in the step adds up, so it is refined outwards. It is 0 if the values lie on no grid."""
+    origin = ordered[nearest]
+    first = end = nearest
+    for power in range(1, 8):
+        reach = 8.0**power * step
+        while first and origin - ordered[first - 1] <= reach:
+            first -= 1
+        while end < len(ordered) and ordered[end] - origin <= reach:
+            end += 1
+        for value in ordered[first:end]:
+            if steps_off(value, step, origin) > 1 / 5:
+                return 0.0, 0.0
+        step, origin = _fitted_grid(ordered[first:end], step, origin)
+        if end - first == len(ordered):
+            break
+    return step, origin
+
+
 def find_grid(values: Array) -> Grid | None:
     """The grid that all values lie on."""
     early, late = hold_out(values)
@@ -86,16 +123,11 @@ def find_grid(values: Array) -> Grid | None:
         return None
     gaps = np.diff(early)
     nearest = int(gaps.argmin())
-    step = float(np.median(gaps[gaps < 1.2 * gaps[nearest]]))
-    origin = float(early[nearest])
-    # An error in the step adds up, so it is refined outwards.
-    for reach in 8.0 ** np.arange(1, 8):
-        near = early[np.abs(early - origin) <= reach * step]
-        if steps_off(near, step, origin).max() > 1 / 5:
-            return None
-        step, origin = np.polyfit(np.round((near - origin) / step), near, 1).tolist()
-        if len(near) == len(early):
-            break
+    smallest = np.sort(gaps[gaps < 1.2 * gaps[nearest]])
+    median = (smallest[len(smallest) // 2] + smallest[(len(smallest) - 1) // 2]) / 2
+    step, origin = _refine(early, nearest, float(median))
+    if not step > 0:
+        return None
     worst = float(steps_off(values, step, origin).max()) * step
     # Files keep a number of digits, so larger values come with larger errors.
     tolerance = max(2 * worst, step / 200, float(np.abs(values).max()) * 2e-7)
