@@ -78,6 +78,16 @@ def train(bench):
         )
 
 
+def epoch(bench):
+    """A short `train` in CPU seconds, which other work disturbs less. The second epoch is free of start-up."""
+    model = bench.scratch / "brief.model"
+    bench.ours("train", bench.km, "-o", model, "--detector", "paper,epochs=1,resample=none")  # compiles the kernels
+    one, two = (bench.ours("train", bench.flows, "-o", model, "--detector", f"paper,epochs={n}") for n in (1, 2))
+    peer = bench.peer("keras_paper", "train", bench.flows, bench.scratch / "brief.keras", 2)
+    report("File to `paper` model, 2 epochs, CPU", two.cpu_s, peer.cpu_s)
+    report("The second epoch alone, CPU", two.cpu_s - one.cpu_s, peer.printed["last epoch, CPU"])
+
+
 def detect(bench):
     scores = bench.scratch / "scores.csv"
     for data in (bench.flows, bench.gas):
@@ -144,4 +154,4 @@ def memory(bench):
             print(f"detect, {rows:,} rows of {data.name}, {detector}: {ours.peak_mb:.0f} MB, {ours.seconds:.1f} s")
 
 
-PARTS = [resample, train, detect, score, folds, memory]
+PARTS = [resample, train, epoch, detect, score, folds, memory]

@@ -20,6 +20,7 @@ from keras import layers  # noqa: E402
 SCORING_BATCH = 1024  # its fastest
 GAS_LABELS = ["binary result", "categorized result", "specific result"]
 stages = {}
+epoch_ends_cpu_s = []
 
 
 def lap(stage):
@@ -76,7 +77,17 @@ def fit(values, labels, epochs):
     lap("resample")
     model = network(values.shape[1], len(names))
     validation = scaled(scaler, held_out)[..., None], truth
-    model.fit(inputs[..., None], labels, 32, epochs, 0, validation_data=validation, validation_batch_size=SCORING_BATCH)
+    clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: epoch_ends_cpu_s.append(time.process_time()))
+    model.fit(
+        inputs[..., None],
+        labels,
+        32,
+        epochs,
+        0,
+        [clock],
+        validation_data=validation,
+        validation_batch_size=SCORING_BATCH,
+    )
     lap("fit")
     return model, scaler, names
 
@@ -124,4 +135,6 @@ def folds(data, epochs):
 if __name__ == "__main__":
     lap("start")
     {"train": train, "detect": detect, "score": score, "folds": folds}[sys.argv[1]](*sys.argv[2:])
+    if sys.argv[1] == "train" and len(epoch_ends_cpu_s) > 1:
+        stages["last epoch, CPU"] = epoch_ends_cpu_s[-1] - epoch_ends_cpu_s[-2]
     print(json.dumps(stages))
