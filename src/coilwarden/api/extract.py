@@ -107,7 +107,8 @@ def _extract_apart(jobs: list[_Job], paths: dict[str, Path], cluster: str | None
 
 
 def _extract(job: _Job) -> Extraction:
-    labels, result = CaptureLabels(job.labels) if job.labels else None, Extraction(Tally())
+    labels = CaptureLabels(job.labels) if job.labels else None
+    result = Extraction(Tally())
     blank = Exporter(FrameIndex(), labels.names if labels else None)
     empty = {"flows": blank.no_flows(job.dialect), "messages": blank.no_messages()}
     kept = {name: [_as_frame(empty[name])] for name, path in job.outputs.items() if not path}
@@ -133,7 +134,8 @@ def _read(
     later: Callable[..., None],
 ) -> None:
     """What is left for `later` must not need the tap's buffers."""
-    dialects, mark = [job.dialect] * ("flows" in job.outputs), labels.mark if labels else None
+    dialects = [job.dialect] if "flows" in job.outputs else []
+    mark = labels.mark if labels else None
     tap = Tap(dialects, job.ports, messages="messages" in job.outputs, contacts=False, mark=mark)
     reader = CaptureReader(sources, tap, result.tally, labels.index if labels else None)
     of_flows, of_messages = (Exporter(reader.index, labels.names if labels else None) for _ in range(2))

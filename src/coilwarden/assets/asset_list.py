@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import insort
+
 from coilwarden.assets.census import Census
 from coilwarden.assets.directory import Directory, Machine, Use, is_address
 from coilwarden.assets.identities import Identities
@@ -66,8 +68,8 @@ class _Lister:
         held = [use for use in machine.own.values() if self._directory.holder_of(use.address) is use]
         by_mac = DeviceKey(link=machine.mac)
         keys = [use.address for use in sorted(held, key=lambda use: (use.has_left, bool(use.address[0])))] or [by_mac]
-        with_roles = [key for key in keys if key in self.devices and self.devices[key].roles]
-        main = (with_roles or keys)[0]
+        with_roles = dict.fromkeys(key for key in keys if key in self.devices and self.devices[key].roles)
+        main = next(iter(with_roles or keys))
         device = self._device(main)
         further = [key for key in (*keys, by_mac) if key != main and key not in with_roles]
         for merged in filter(None, (self.devices.pop(key, None) for key in further)):
@@ -76,12 +78,14 @@ class _Lister:
         device.other_addresses = [device_text(key) for key in further if key != by_mac]
         self.keys_of[main] = further
         _seen(device, machine.first_us, machine.last_us)
-        for key in {main, *with_roles}:
+        mac = mac_text(machine.mac)
+        for key in (main, *with_roles):
             self.machine_of[key] = machine
-            self.devices[key].mac = mac_text(machine.mac)
+            self.devices[key].mac = mac
         for use in held:
             own = self.devices.get(use.address, device)
-            own.vlans = sorted({*own.vlans, use.vlan} - {0})
+            if use.vlan and use.vlan not in own.vlans:
+                insort(own.vlans, use.vlan)
             _seen(own, use.first_us, use.last_us)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, islice
 
 import numpy as np
@@ -101,6 +102,7 @@ def _outlasts(machine: Machine) -> bool:
     return all(machine.first_us < use.first_us for use in uses) or all(use.last_us < machine.last_us for use in uses)
 
 
+@lru_cache(maxsize=1024)
 def as_text(letters: bytes) -> str:
     return " ".join(letters.decode(errors="replace").replace("\0", " ").split())[:MAX_TEXT_LETTERS]
 
@@ -311,13 +313,12 @@ def statements_of(traffic: Traffic) -> list[tuple[Attribute, int, int]]:
     rows = np.flatnonzero(np.isin(traffic.messages["number"], traffic.statements["number"]))
     last_first = traffic.messages[["number", "protocol", "unit"]][rows[::-1]].tolist()
     speakers = {number: (protocol, unit) for number, protocol, unit in last_first}
-    found = []
-    for statement in traffic.statements:
-        speaker = speakers.get(int(statement["number"]), _SELF)
-        text = as_text(statement["letters"][: statement["length"]].tobytes())
-        attribute = Attribute(statement["device"].item(), int(statement["about"]), text, speaker)
-        found.append((attribute, int(statement["number"]), int(statement["time_us"])))
-    return found
+    statements = traffic.statements
+    columns = statements[["device", "about", "length", "number", "time_us"]].tolist()
+    return [
+        (Attribute(device, about, as_text(letters.tobytes()[:length]), speakers.get(number, _SELF)), number, time_us)
+        for (device, about, length, number, time_us), letters in zip(columns, statements["letters"], strict=True)
+    ]
 
 
 class DirectoryLearner:

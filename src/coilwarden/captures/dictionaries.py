@@ -7,17 +7,23 @@ import numpy as np
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
 from coilwarden.base.kernels import kernel
+from coilwarden.traffic.records import ABSENT
 
 MAX_CACHED_TEXTS = 1 << 17
+_USUAL_TEXTS = 4096  # in one column of a batch
 
 
 @kernel
 def _distinct(table: Array, keys: Array, codes: Array, firsts: Array) -> int:
+    """How many there are, or ABSENT if the table is too small."""
     count = 0
     for row in range(len(keys)):
         slot = hash_table.find(table, keys[row])
         if not slot:
-            slot, firsts[count] = hash_table.add(table, keys[row], 0), row
+            slot = hash_table.add(table, keys[row], 0)
+            if not slot:
+                return ABSENT
+            firsts[count] = row
             count += 1
         codes[row] = slot - hash_table.FIRST_SLOT
     return count
@@ -30,7 +36,10 @@ class Dictionaries:
     def encode(self, keys: Array, spell: Callable[[int], str]) -> tuple[Array, list[str]]:
         """Each row's code, and the texts. `spell` is asked for the text of one row with each new key."""
         codes, firsts = np.empty((2, len(keys)), np.int32)
-        firsts = firsts[: _distinct(hash_table.new_slots(len(keys)), keys, codes, firsts)]
+        count = _distinct(hash_table.new_slots(min(len(keys), _USUAL_TEXTS)), keys, codes, firsts)
+        if count == ABSENT:
+            count = _distinct(hash_table.new_slots(len(keys)), keys, codes, firsts)
+        firsts = firsts[:count]
         if len(self._texts) > MAX_CACHED_TEXTS:
             self._texts.clear()
         known = self._texts

@@ -58,7 +58,9 @@ def _flow_ids(
     source: tuple[Array, list[str]], target: tuple[Array, list[str]], numbers: list[Array], swap: Array
 ) -> Any:
     """The 2017 meter puts the lower address first."""
-    hosts, codes = _strings([*source[1], *target[1]]), (source[0], target[0] + len(source[1]))
+    (source_codes, source_texts), (target_codes, target_texts) = source, target
+    hosts = _strings([*source_texts, *target_texts])
+    codes = source_codes, target_codes + len(source_texts)
     parts = [hosts.take(_numbers(np.where(swap, *pair))) for pair in (codes[::-1], codes)]
     parts += [
         _numbers(each).cast(pa.string())
@@ -75,7 +77,9 @@ def _table(columns: dict[str, Any]) -> Any:
 
 class Exporter:
     def __init__(self, index: FrameIndex, label_names: Sequence[str] | None = None) -> None:
-        self._index, self._label_names, self._dictionaries = index, label_names, Dictionaries()
+        self._index = index
+        self._label_names = label_names
+        self._dictionaries = Dictionaries()
 
     def _files(self, numbers: Array) -> tuple[Any, Array]:
         files, frames = self._index.locate(numbers)
@@ -93,7 +97,8 @@ class Exporter:
 
     def messages(self, messages: Array, spans: Array, values: Array) -> Any:
         """The table borrows `values`, and nothing else."""
-        ends, from_master, (keys, own) = messages["ends"], messages["from_master"], message_columns(messages, spans)
+        ends, from_master = messages["ends"], messages["from_master"]
+        keys, own = message_columns(messages, spans)
 
         def points(row: int) -> str:
             named = spans[messages["first_span"][row] :][: min(messages["spans"][row], MAX_NAMED_SPANS)]
@@ -108,7 +113,8 @@ class Exporter:
             points,
         )
         source, destination, names, named = map(self._dictionaries.encode, keys, spellers)
-        paired, (files, frames) = own["request_number"] > 0, self._files(own["number"])
+        paired = own["request_number"] > 0
+        files, frames = self._files(own["number"])
         offsets = _numbers(np.append(own["first_value"], np.int32(len(values))))
         protocol_names = [
             protocol_name(code) or str(code) for code in range(1, max(each.code for each in PROTOCOLS) + 1)
@@ -146,7 +152,9 @@ class Exporter:
         return self.flows(Flows(dialect, np.zeros(0, FLOW), np.zeros((0, len(FEATURES[dialect])))))
 
     def flows(self, flows: Flows) -> Any:
-        heads, ends, keys = flows.heads, flows.heads["ends"], np.empty((2, len(flows.heads)), np.int64)
+        heads = flows.heads
+        ends = heads["ends"]
+        keys = np.empty((2, len(heads)), np.int64)
         address_keys(SECRET, heads, keys)
         source = self._dictionaries.encode(keys[0], lambda row: device_text(ends["source"][row]))
         target = self._dictionaries.encode(keys[1], lambda row: device_text(ends["target"][row]))
@@ -156,17 +164,16 @@ class Exporter:
         source_port, target_port, transport = map(_numbers, numbers)
         endpoints = identities, _coded(*source), source_port, _coded(*target), target_port, transport
 
-        true_ends, icmp = ends.copy(), heads["icmp_type"] != ABSENT
+        icmp = heads["icmp_type"] != ABSENT
+        true_ends = ends.copy()
         true_ends["transport"] = heads["transport"]
-        true_ends["source_port"][icmp], true_ends["target_port"][icmp] = (
-            heads["icmp_type"][icmp],
-            heads["icmp_code"][icmp],
-        )
+        true_ends["source_port"][icmp] = heads["icmp_type"][icmp]
+        true_ends["target_port"][icmp] = heads["icmp_code"][icmp]
         files, first_frames = self._files(heads["first_number"])
-        end, last_frames = _numbers(heads["end_us"], kind=_TIME), self._index.locate(heads["last_number"])[1]
+        last_frames = self._index.locate(heads["last_number"])[1]
         offsets = pa.py_buffer(np.arange(len(heads) + 1, dtype=np.int32) * ID_LETTERS)
         citations = (
-            end,
+            _numbers(heads["end_us"], kind=_TIME),
             pa.StringArray.from_buffers(len(heads), offsets, pa.py_buffer(community_ids(true_ends))),
             files,
             _numbers(first_frames),

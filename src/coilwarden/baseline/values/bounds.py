@@ -9,7 +9,7 @@ from coilwarden.assets import keys
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
-from coilwarden.baseline.values.kinds import LIMIT
+from coilwarden.baseline.values.kinds import LIMIT, OUT_OF_RANGE
 from coilwarden.baseline.values.readings import (
     HitCollector,
     ReadingCheck,
@@ -20,7 +20,7 @@ from coilwarden.baseline.values.readings import (
 )
 from coilwarden.baseline.values.recent import RECENT, histories, note_change
 from coilwarden.traffic.devices import DEVICE_KEY
-from coilwarden.traffic.hits import LOW, mark_ended
+from coilwarden.traffic.hits import LOW, MEDIUM, mark_ended
 from coilwarden.traffic.kinds import Origin
 from coilwarden.traffic.records import ABSENT, COIL, HOLDING_REGISTER
 from coilwarden.traffic.views import addresses_in_point, has_view, viewed_in
@@ -83,6 +83,25 @@ def index_bounds(index: BoundIndex, rows: Array) -> None:
         _add_bound(index, row, np.int64(bound.unit))
         if bound.unit != ABSENT and bound.area in (COIL, HOLDING_REGISTER):
             _add_bound(index, row, np.int64(_ANY_UNIT))
+
+
+@kernel
+def fill_learned_bounds(groups: Array, channels: Array, numbers: Array, bounds: Array) -> None:
+    for number in numbers:
+        channel = channels[number]
+        group = groups[channel.group]
+        bound = bounds[number]
+        bound.floor, bound.ceiling = channel.floor, channel.ceiling
+        bound.low, bound.high = channel.low, channel.high
+        bound.coding = channel.coding
+        bound.device = group.ends.target
+        bound.unit = group.unit
+        bound.area, bound.block = group.span.area, group.span.block
+        bound.address = group.span.address + channel.offset * group.span.step
+        bound.channel = number
+        bound.kind = OUT_OF_RANGE
+        # A constant's first change is most often an operator's.
+        bound.severity = MEDIUM if channel.sure and (channel.changes > 0 or not group.protocol) else LOW
 
 
 def empty_index(most_bounds: int, areas: int) -> BoundIndex:

@@ -12,7 +12,7 @@ from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.values import kinds
-from coilwarden.baseline.values.bounds import check_bounds, empty_index, index_bounds
+from coilwarden.baseline.values.bounds import check_bounds, empty_index, fill_learned_bounds, index_bounds
 from coilwarden.baseline.values.constants import ConstantWatch
 from coilwarden.baseline.values.evidence import ValueEvidence, group_key, is_odd
 from coilwarden.baseline.values.kinds import COMBINATION, LEAP, OFF_STEP, OUT_OF_RANGE, RELATION, STUCK, UNSEEN_VALUE
@@ -248,25 +248,6 @@ def _catch_up(channels: Array, numbers: Array, watches: Array, memory: _Memory) 
             note_change(memory.recents[0], number, watch.first_us, channel.low)
 
 
-@kernel
-def _fill_bounds(groups: Array, channels: Array, numbers: Array, bounds: Array) -> None:
-    for number in numbers:
-        channel = channels[number]
-        group = groups[channel.group]
-        bound = bounds[number]
-        bound.floor, bound.ceiling = channel.floor, channel.ceiling
-        bound.low, bound.high = channel.low, channel.high
-        bound.coding = channel.coding
-        bound.device = group.ends.target
-        bound.unit = group.unit
-        bound.area, bound.block = group.span.area, group.span.block
-        bound.address = group.span.address + channel.offset * group.span.step
-        bound.channel = number
-        bound.kind = OUT_OF_RANGE
-        # A constant's first change is most often an operator's.
-        bound.severity = MEDIUM if channel.sure and (channel.changes > 0 or not group.protocol) else LOW
-
-
 class ValueCheck(ReadingCheck):
     kinds = kinds.VALUE_KINDS
 
@@ -296,7 +277,7 @@ class ValueCheck(ReadingCheck):
         if self._constants:
             self._add_constants(self._constants, self._constants.release(rows))
         numbers = self.rules.numbers_of(rows)
-        _fill_bounds(self.rules.groups, self.rules.arrays.channels, numbers, self._bounds.bounds)
+        fill_learned_bounds(self.rules.groups, self.rules.arrays.channels, numbers, self._bounds.bounds)
         index_bounds(self._bounds, numbers)
 
     def judge(self, readings: Readings) -> Array:
