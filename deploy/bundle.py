@@ -37,8 +37,9 @@ def build(folder: Path) -> None:
         shutil.copytree(ROOT / "src", Path(scratch, "src"), ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("README.md", "LICENSE"):
             shutil.copy(ROOT / name, scratch)
-        # Compiled kernels serve only the Numba that made them.
-        project = re.sub(r'"numba>=[^"]*"', f'"numba=={version("numba")}"', (ROOT / "pyproject.toml").read_text())
+        project = (ROOT / "pyproject.toml").read_text()
+        for name in ("numba", "llvmlite"):  # compiled kernels serve only the versions that made them
+            project = re.sub(rf'"{name}>=[^"]*"', f'"{name}=={version(name)}"', project)
         Path(scratch, "pyproject.toml").write_text(project)
         from_source = os.environ | {"PYTHONPATH": str(ROOT / "src")}
         compiled = Path(scratch, "src", "coilwarden", "compiled")

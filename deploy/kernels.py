@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-os.environ.update(NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")  # Numba reads these as it is imported
+os.environ.update(NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")  # read before the first kernel loads
 
 import coilwarden
 from coilwarden.base.kernel_cache import CACHES

@@ -20,8 +20,8 @@ print(twice(1), int("numba" in sys.modules))
 """
 
 
-def start(folder):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+def start(folder, **settings):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": "1"} | settings
     return subprocess.Popen([sys.executable, folder / "whole.py"], env=environment, stdout=subprocess.PIPE, text=True)
 
 
@@ -50,6 +50,16 @@ def test_only_an_edit_that_can_change_a_kernel_recompiles_it(program):
 def test_runs_that_start_together_compile_once(program):
     processes = [start(program) for _ in range(3)]
     assert sorted(map(result_and_compilations, processes)) == [(3, 0), (3, 0), (3, 1)]
+
+
+@pytest.mark.slow
+def test_a_shipped_kernel_serves_another_processor(program, monkeypatch):
+    shipped = program / "shipped"
+    start(program, NUMBA_CACHE_DIR=str(shipped), NUMBA_CPU_NAME="generic").communicate()
+    setting = f"import pathlib, coilwarden.base.kernel_cache as c; c.SHIPPED = pathlib.Path(r'{shipped}', 'kernels')"
+    (program / "whole.py").write_text(setting + WHOLE)
+    monkeypatch.delenv("NUMBA_CPU_NAME", raising=False)
+    assert result_and_compilations(start(program)) == (3, 0)
 
 
 def test_the_cache_moves_to_the_users_folder_where_the_package_is_read_only(tmp_path, monkeypatch):

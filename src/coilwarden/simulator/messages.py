@@ -1,7 +1,7 @@
 """The Modbus messages that the simulated master and its unit exchange, and their register map."""
 
 import struct
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from coilwarden.simulator.process import Settings
 
@@ -35,7 +35,7 @@ def write_response() -> bytes:
 
 
 def write_request(settings: Settings) -> bytes:
-    return write_response() + bytes([SETTINGS.size]) + SETTINGS.pack(*astuple(settings))
+    return write_response() + bytes([SETTINGS.size]) + SETTINGS.pack(*vars(settings).values())
 
 
 def exception_response(function: int) -> bytes:

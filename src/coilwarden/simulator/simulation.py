@@ -59,9 +59,11 @@ class _Simulation:
         yield self._request(messages.read_request())
         yield self._response(messages.read_response(self._reported_psi()), burst.category in ("NMRI", "CMRI"))
 
-        written, jammed = replace(self._wanted, **burst.forged), burst.category == "DoS"
+        written = replace(self._wanted, **burst.forged) if burst.forged else self._wanted
+        jammed = burst.category == "DoS"
         forged = jammed or bool(burst.forged)
-        yield replace(self._request(messages.write_request(written), forged), intact=not jammed)
+        request = self._request(messages.write_request(written), forged)
+        yield replace(request, intact=False) if jammed else request
         if not jammed:  # a unit ignores a frame with a bad checksum
             self._pipeline.settings = written
             yield self._response(messages.write_response(), forged)
