@@ -12,6 +12,7 @@ from coilwarden.sensor.feed import Feed
 from coilwarden.sensor.judging import Judging
 from coilwarden.sensor.learning import LiveLearner, baseline_to_learn
 from coilwarden.sensor.loop import Requests, Sensor, Settings
+from coilwarden.sensor.reserve import Reserve
 from coilwarden.sensor.setup import Setup
 from coilwarden.sensor.store import Store
 from coilwarden.sensor.writer import StoreWriter
@@ -93,7 +94,8 @@ class Rig:
         if self._learn_for_s and not baseline_to_learn([self.model], self.model)[1]:
             learner = LiveLearner(self.model, self._learn_for_s, [], self._exclusions)
         models = [self.model] if learner or self.model.exists() else []
-        self.writer = StoreWriter(self.store)
+        self._reserve = Reserve(self.path)
+        self.writer = StoreWriter(self.store, self._reserve)
         self.sensor = Sensor(
             Judging(partial(Setup.read, models, None, [], None, None), learner, self.writer), self._settings
         )
@@ -107,6 +109,8 @@ class Rig:
         self.sensor.finish()
         self._deliver()
         self.writer.flush()
+        self.writer.reserve()
+        self._reserve.close()
         self.kill()
 
     def kill(self):

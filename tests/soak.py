@@ -23,7 +23,6 @@ from rig import DAY_S, Rig
 from samples import MASTER, START_US, Connection, at, conversation
 
 from coilwarden import InputError
-from coilwarden.sensor import evidence
 from coilwarden.sensor.history import ACKNOWLEDGED, OPEN
 
 TICK_S, POLL_S, WRITE_S = 300, 30, 600
@@ -207,7 +206,6 @@ class Soak:
 
 def main(days=30, seed=1):
     logging.disable(logging.WARNING)
-    evidence.MAX_KEPT_BATCHES = 50  # a real link fills the usual number in minutes, and this one would take weeks
     # A restart here is no new process. Without this, glibc would keep the large tables of every sensor that has ended.
     ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 128 << 10)
     started_s = time.process_time()

@@ -1,15 +1,18 @@
 """The dashboard's pages and actions, over a store that is filled directly."""
 
 import csv
+import random
 import re
 import time
 from dataclasses import replace
+from ipaddress import ip_address, ip_network
 
 import pytest
 from stored import START_US, Visitor, incident, visiting
 
 from coilwarden.assets.inventory import Device, Inventory, Link
 from coilwarden.dashboard import period_report
+from coilwarden.sensor.accepting import acceptable
 from coilwarden.sensor.edited_tags import TagEdit
 from coilwarden.sensor.health import Health
 from coilwarden.sensor.plant_facts import Learned, Point
@@ -231,6 +234,28 @@ def test_only_the_chosen_events_are_accepted(store, ada):
     assert "Choose at least one" in ada.post("/incident/i1/accept", save="yes").text
     assert "waiting for the sensor" in ada.post("/incident/i1/accept", save="yes", event="e1-1").text
     assert [change.events for change in store.baseline_changes()] == [["e1-1"]]
+
+
+def test_what_was_accepted_is_offered_again_only_after_going_back(store, ada):
+    store.put([Update(incident(1, targets=PLCS[:2], kind="silence"))])
+    number = store.ask_to_accept("i1", ["e1-0"])
+    assert re.findall(r'name="event" value="(\S+)"', ada.get("/incident/i1/accept").html) == ["e1-1"]
+    store.ask_to_accept("i1", ["e1-1"])
+    assert "/incident/i1/accept" not in ada.get("/incident/i1").html
+    store.ask_to_go_back(number)
+    assert [event.id for event in acceptable(store, "i1")] == ["e1-0", "e1-1"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_search_for_a_network_finds_just_its_addresses(seed, tmp_path):
+    rng = random.Random(seed)
+    addresses = [ip_address("10.7.0.0") + rng.getrandbits(rng.randrange(1, 17)) for _ in range(40)]
+    addresses += [ip_address("fe80::") + rng.getrandbits(rng.randrange(1, 40)) for _ in range(10)]
+    store = Store(tmp_path / "networks.db", create=True)
+    store.put(Update(incident(at, targets=[str(address)])) for at, address in enumerate(addresses))
+    for address in addresses:
+        network = ip_network((address, address.max_prefixlen - rng.randrange(15)), strict=False)
+        assert store.search(text=str(network))[1] == sum(each in network for each in addresses)
 
 
 def test_the_overview_puts_the_gravest_first(store, ada):

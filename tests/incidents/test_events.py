@@ -313,3 +313,23 @@ def test_seconds_from_a_start_are_no_date_in_1970(tmp_path):
     assert alert.period.startswith("50.5 s")
     assert [form for form in FORMATS if "1970-" in alert_lines(alert, form)[0]] == []
     assert "rt=50500 " not in alert_lines(alert, "cef")[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "server", "register", "is_silenced"),
+    [
+        ("Pump speed", DEVICE, 1, True),
+        ("pump SPEED", DEVICE, 1, True),
+        ("Pump speed", DEVICE, 2, False),
+        ("Pump speed", PLCS[0], 1, False),
+        ("Dose", DEVICE, 9, True),
+        ("Dose", DEVICE, 10, False),
+    ],
+)
+def test_an_allowed_address_may_be_a_tags_name(name, server, register, is_silenced, baseline, tmp_path):
+    rows = f"{DEVICE},holding register,1,Pump speed,", f"{DEVICE},holding register,8,Dose,float32"
+    tags = tags_file(tmp_path, *rows, header="device,area,address,name,type")
+    (tmp_path / "allow.toml").write_text(f'[[allow]]\nreason = "A"\nsource = "{STRANGER}"\naddress = "{name}"')
+    write = saved(tmp_path, sends(samples.write_register(register, 5), server=server))
+    detection = coilwarden.detect(write, baseline, tags=tags, allow=tmp_path / "allow.toml")
+    assert ("new-command" not in [alert.kind for alert in detection.alerts]) == is_silenced

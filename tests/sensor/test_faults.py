@@ -1,16 +1,18 @@
 """A sensor whose clock is set, whose capture or store fails, and that restarts."""
 
+import gzip
 import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 from conftest import ROOT
 from live import stop_command
 from rig import DAY_S, Rig
-from samples import STRANGER, at, polling, saved
+from samples import DEVICE, MASTER, STRANGER, at, merged, polling, saved, udp
 
 import coilwarden
 from coilwarden.assets.inventory import Inventory
@@ -19,6 +21,7 @@ from coilwarden.sensor.history import ACKNOWLEDGED
 from coilwarden.sensor.store import Store
 
 YEAR_S = 365 * DAY_S
+CHATTER = udp(MASTER, "10.0.0.255", 137, 137, b"x")
 
 
 def stop(rig, source=STRANGER):
@@ -186,3 +189,73 @@ def test_a_clean_stop_leaves_one_whole_file(tmp_path):
 def test_a_short_soak():
     done = subprocess.run([sys.executable, ROOT / "tests" / "soak.py", "1"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_what_a_failing_store_never_got_is_stored_and_sent_after_the_next_start(is_killed, tmp_path):
+    rig = Rig(tmp_path)
+    rig.receivers[0].room = 0
+    rig.wait()
+    with locked(rig.path):
+        stop(rig)
+        rig.wait(8, 8)
+        rig.kill() if is_killed else rig.stop()
+    rig.receivers[0].room = None
+    rig.start()
+    assert rig.kinds().count("stop") == 1
+    ((row,), _) = rig.store.search(text=STRANGER)
+    assert rig.store.evidence(row.id)
+    rig.stop()
+    assert not list(tmp_path.glob("*-reserve"))
+
+
+def ended_kinds(rig):
+    return [alert.kind for alert in rig.news() if alert.ended]
+
+
+@pytest.mark.parametrize("down_s", [100, DAY_S])
+@pytest.mark.parametrize("others", [[], ["10.0.0.3"]])
+def test_a_silence_that_ends_while_the_sensor_is_down_gets_its_end(others, down_s, tmp_path):
+    def polls(servers, length_s, start_s):
+        port = 3000 + round(start_s) % 1000
+        return merged(
+            *(polling(length_s, lambda _: [1], start_s, 2, client_port=port, server=each) for each in servers)
+        )
+
+    coilwarden.learn(saved(tmp_path, polls([DEVICE, *others], 120, 0)), tmp_path / "plant.model")
+    rig = Rig(tmp_path)
+    rig.play(polls([DEVICE, *others], 10, 0))
+    rig.play(merged(polls(others, 100, 10), *(at(time_s, [CHATTER]) for time_s in range(10, 110, 10))))
+    (begun,) = rig.news()
+    rig.stop()
+    rig.wait(down_s)
+    rig.start()
+    rig.play(at(rig.clocks.now_s, [CHATTER]))
+    assert ended_kinds(rig) == []
+    rig.play(polls([DEVICE, *others], 10, rig.clocks.now_s))
+    (ended,) = rig.news()
+    assert ended.id == begun.id
+    assert ended.ended_us > begun.last_us + down_s * 10**6
+
+
+def test_a_silent_tap_gets_its_end_after_a_restart(tmp_path):
+    rig = Rig(tmp_path)
+    rig.play(at(0, [CHATTER]))
+    rig.wait(100)
+    rig.stop()
+    rig.wait(1100)
+    rig.start()
+    rig.play(at(rig.clocks.now_s, [CHATTER]))
+    (ended,) = [alert for alert in rig.news() if alert.ended]
+    assert ended.sentence.startswith("The sensor saw no packets for 20 min")
+
+
+def test_a_store_of_schema_2_goes_on(tmp_path):
+    """A stop command was in it, and was going on."""
+    (tmp_path / "store.db").write_bytes(gzip.decompress(Path(__file__).with_name("schema-2.db.gz").read_bytes()))
+    rig = Rig(tmp_path)
+    assert stored(rig, "10.0.0.0/25 stop") == 1
+    rig.wait(10)
+    stop(rig)
+    assert "stop" not in rig.kinds()
+    assert [row.count for row in rig.store.search(text=STRANGER)[0]] == [2]

@@ -16,7 +16,7 @@ from coilwarden.captures.reading import FrameIndex
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.incidents.formats import FORMATS, alert_lines
-from coilwarden.sensor import publisher, store
+from coilwarden.sensor import publisher, recent_packets, store
 from coilwarden.sensor.history import ACKNOWLEDGED, OPEN
 from coilwarden.sensor.publisher import Publisher
 from coilwarden.sensor.store import Store
@@ -49,7 +49,7 @@ class Sensor:
     def see(self, frames):
         for batch in self._monitor.tap.feed(samples.capture(frames)[24:]):
             if isinstance(batch, Traffic):
-                self.publisher.packets.add(batch)
+                self.publisher.evidence.packets.add(batch, self._now_s)
                 self._monitor.take(batch)
 
     def command(self, time_s, kind, source=STRANGER, target=DEVICE):
@@ -316,3 +316,22 @@ def test_every_command_is_in_an_alert_that_is_sent_after_it(seed, baseline, tmp_
     read_alerts(2)
     assert len(done_s) > 50
     assert unsent == set()
+
+
+def test_a_command_is_sent_within_a_twentieth_of_a_second(tmp_path):
+    sensor = Sensor(tmp_path)
+    sensor.command(0, "stop")
+    assert not sensor.publisher.publish(0.0)
+    assert sensor.publisher.due_s <= 0.05
+    assert sensor.publisher.publish(sensor.publisher.due_s)
+
+
+def test_packets_are_taken_before_a_busy_link_pushes_them_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(recent_packets, "MAX_FRAMES", 64)
+    sensor = Sensor(tmp_path)
+    sensor.command(0, "stop")
+    for _ in range(20):
+        sensor.see(at(1, [samples.udp(MASTER, "10.0.0.255", 137, 137, b"x")] * 10))
+        sensor.publisher.publish(0.0)
+    (alert,) = sensor.alerts()
+    assert samples.S7_STOP in sensor.store.evidence(alert.id)

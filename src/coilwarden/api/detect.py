@@ -81,9 +81,9 @@ def detect(
     if str(scores) == str(alerts) == "-" or str(report) == "-":
         raise InputError("Standard output can take the scores or the alerts, and nothing else.")
     check_outputs((scores, alerts, report), [*as_list(data), *given, allow, rules, tags])
-    allowances = read_allowances(allow)
-    own_rules = read_rules(rules)
     names = Tags.read(tags)
+    allowances = read_allowances(allow, names)
+    own_rules = read_rules(rules, names)
     models = [(name, each.at_rate(false_alarm_rate)) for name, each in map(open_model, given)]
     tally, beside = Tally(), Path(scores if scores and str(scores) != "-" else "scores")
     with (

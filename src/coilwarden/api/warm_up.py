@@ -22,6 +22,7 @@ from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.models.file import PACKAGED, open_model
 from coilwarden.models.table_learning import fit_baseline
+from coilwarden.sensor.recent_packets import RecentPackets
 from coilwarden.simulator.capture import CONTROLLER, simulate_frames
 from coilwarden.simulator.messages import PRESSURE_REGISTER, UNIT
 from coilwarden.simulator.network import Connection, modbus_frame
@@ -42,6 +43,7 @@ def warm_up(flows: bool = True) -> None:
     capture += b"".join(pcap.record(frames[-1].time_us, frame) for frame in _rare_frames(modbus))
     unlearned = b"".join(pcap.record(frames[-1].time_us, frame) for frame in _forged_frames(modbus))
     learner = Learner()
+    recent = RecentPackets()
     tags = Tags(points={(CONTROLLER, UNIT, HOLDING_REGISTER, 0, PRESSURE_REGISTER): Tag(high=0.0)})
     rules = [Rule({"message": "A write", "operation": "write"})]
     packaged = [open_model(PACKAGED)] if flows else []
@@ -49,6 +51,8 @@ def warm_up(flows: bool = True) -> None:
     for batch in monitor.tap.feed(capture):
         if isinstance(batch, Traffic):
             learner.feed(batch)
+            recent.add(batch, 0.0)
+            recent.capture([1])
             monitor.use_checks(CheckSet([("", learner.baseline([], [])), *packaged], tags, None, rules=rules))
         monitor.take(batch)
     for batch in monitor.tap.feed(unlearned):

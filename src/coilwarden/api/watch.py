@@ -24,6 +24,7 @@ from coilwarden.base.wording import counted, parse_duration_s
 from coilwarden.engine.exclusions import Exclusions
 from coilwarden.incidents.formats import choose_format
 from coilwarden.models.file import located
+from coilwarden.sensor import reserve
 from coilwarden.sensor.delivery import FileSink, Sender, Sink, finish_delivery
 from coilwarden.sensor.feed import Feed, InterfaceFeed
 from coilwarden.sensor.health import Health
@@ -43,7 +44,7 @@ log = logging.getLogger("coilwarden")
 DEFAULT_STORE = Path("coilwarden.db")
 STORE_PATIENCE_S = 0.25  # with another program's lock; past that, packets matter more
 _LOCK_ENDING = "-sensor"
-_STORE_ENDINGS = ("", "-wal", "-shm", "-journal", ".token", _LOCK_ENDING)
+_STORE_ENDINGS = ("", "-wal", "-shm", "-journal", ".token", _LOCK_ENDING, reserve.ENDING)
 
 
 def watch(
@@ -104,7 +105,7 @@ def watch(
     with ExitStack() as stack:
         stack.enter_context(_signals(requests))
         listener = _listener(stack, listen, token_file)
-        writer = StoreWriter(_open_store(stack, store))
+        writer = _open_store(stack, store)
         ports = [*port_settings(port), *(live_learner.learner.ports if live_learner else ())]
         sensor = Sensor(Judging(partial(Setup.read, models, tags, ports, allow, rules), live_learner, writer), settings)
         for name, cause in sensor.monitor.check_set.declined.items():
@@ -132,7 +133,10 @@ def watch(
         finally:
             finish_delivery(sensor.senders, writer, requests.stop, is_kept=bool(store))
         if writer.waiting_incidents:
-            raise InputError(f"{counted(writer.waiting_incidents, 'incident')} could not be stored. {writer.trouble}")
+            unstored = f"{counted(writer.waiting_incidents, 'incident')} could not be stored"
+            if writer.is_reserved:
+                unstored += f" yet. The next start stores them from {store}{reserve.ENDING}, and sends what is owed"
+            raise InputError(f"{unstored}. {writer.trouble}")
         if live_learner and live_learner.trouble:
             raise InputError(live_learner.trouble)
     _sum_up(sensor)
@@ -229,7 +233,8 @@ def _store_files(store: str | Path | None) -> list[str]:
     return [f"{real}{ending}" for ending in _STORE_ENDINGS]
 
 
-def _open_store(stack: ExitStack, path: str | Path | None) -> Store:
+def _open_store(stack: ExitStack, path: str | Path | None) -> StoreWriter:
+    is_kept = bool(path)
     if not path:
         folder = tempfile.TemporaryDirectory(prefix="coilwarden-", ignore_cleanup_errors=True)
         path = Path(stack.enter_context(folder), "store.db")
@@ -240,4 +245,8 @@ def _open_store(stack: ExitStack, path: str | Path | None) -> Store:
     except Timeout:
         raise InputError(f"Another sensor is writing to {path}. Give each its own --store.") from None
     store.set_patience(STORE_PATIENCE_S)
-    return store
+    if not is_kept:
+        return StoreWriter(store)
+    room = reserve.Reserve(store.path)
+    stack.callback(room.close)
+    return StoreWriter(store, room)

@@ -5,14 +5,16 @@ from __future__ import annotations
 import logging
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from coilwarden.assets.addresses import Place, places_of
 from coilwarden.base.errors import InputError, suggestion
 from coilwarden.traffic.devices import device_text, parse_device
 from coilwarden.traffic.records import ABSENT, AREAS, COLUMN, HOLDING_REGISTER, NAMED_POINT
-from coilwarden.traffic.views import VIEW_TYPES
+from coilwarden.traffic.views import RAW, VIEW_TYPES, view_points, word_points
 
 log = logging.getLogger("coilwarden")
 COLUMNS = {
@@ -54,6 +56,10 @@ class Tag:
     @property
     def has_limit(self) -> bool:
         return self.low is not None or self.high is not None
+
+    def width(self, area: int) -> int:
+        """How many addresses its value takes."""
+        return view_points(self.view or RAW, word_points(SimpleNamespace(area=area, step=1, integer_bytes=0)))
 
 
 @dataclass
@@ -117,6 +123,18 @@ class Tags:
             log.warning("The tags in rows %d and %d are one point. Row %d counts.", earlier.row, tag.row, counts.row)
             tag = counts
         self.points[point] = tag
+
+    @cached_property
+    def _by_name(self) -> dict[str, dict[Point, Tag]]:
+        by_name: dict[str, dict[Point, Tag]] = {}
+        for point, tag in self.points.items():
+            if tag.name:
+                by_name.setdefault(tag.name.casefold(), {})[point] = tag
+        return by_name
+
+    def named(self, name: str) -> dict[Point, Tag]:
+        """Several devices may each have a point of one name."""
+        return self._by_name.get(name.strip().casefold(), {})
 
     def of(self, device: str, unit: int, area: int, block: int, address: int) -> Tag:
         of_any_unit = self.points.get((device, ABSENT, area, block, address), Tag())

@@ -15,12 +15,13 @@ import numpy as np
 
 from coilwarden.assets.addresses import Place, modbus_places, places_of
 from coilwarden.assets.directory import Directory
+from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError, suggestion
 from coilwarden.base.wording import moment, parse_moment_us
 from coilwarden.traffic.commands import COMMAND_OF_EFFECT
 from coilwarden.traffic.devices import Network
-from coilwarden.traffic.records import AREAS, ETHERNET, ICMP, OPERATIONS, SECOND_US, TCP, UDP
+from coilwarden.traffic.records import ABSENT, AREAS, ETHERNET, ICMP, OPERATIONS, SECOND_US, TCP, UDP
 from coilwarden.wire.protocols.registry import PROTOCOLS
 
 MAX_ENTRIES = 10_000
@@ -112,6 +113,8 @@ class _Points(NamedTuple):
     start: int
     length: int
     place: Place | None = None  # if the address says its area and block
+    device: Network | None = None  # with the next, if a tag says where it is
+    unit: int = ABSENT
 
     def hold(self, hits: Array, partly: bool) -> Array:
         stop = self.start + self.length
@@ -122,13 +125,18 @@ class _Points(NamedTuple):
             fits &= hits["area"] == self.place.area
             if self.place.block:
                 fits &= hits["block"] == self.place.block
+        if self.device:
+            ends = hits["ends"]
+            fits &= np.where(hits["from_device"], self.device.holds(ends["source"]), self.device.holds(ends["target"]))
+        if self.unit != ABSENT:
+            fits &= hits["unit"] == self.unit
         return fits
 
 
 class Matcher:
     """All of an entry's keys must fit. Its caller reads `own_keys`, and says what its operations mean."""
 
-    def __init__(self, entry: Mapping[str, Any], own_keys: Collection[str]) -> None:
+    def __init__(self, entry: Mapping[str, Any], own_keys: Collection[str], tags: Tags | None = None) -> None:
         known = [*KEYS, *own_keys]
         if unknown := [key for key in entry if key not in known]:
             raise InputError(f"there is no key {unknown[0]!r}.{suggestion(unknown[0], known)}")
@@ -146,7 +154,7 @@ class Matcher:
             "area": codes_of(texts_of(entry, "area"), {name: code for code, name in enumerate(AREAS)}, "an area"),
             **{key: [_whole(entry, key)] for key in ("function", "subfunction", "unit", "block") if key in entry},
         }
-        self._points = _points_of(entry, self._fields["area"])
+        self._points = _points_of(entry, self._fields["area"], tags or Tags())
         self._schedule = _Schedule(entry)
 
     def places(self, hits: Array, partly: bool = False, directory: Directory | None = None) -> Array:
@@ -194,7 +202,7 @@ def _transports_of(entry: Mapping[str, Any]) -> list[int]:
     return codes_of(texts_of(entry, "transport"), TRANSPORTS, "a transport")
 
 
-def _points_of(entry: Mapping[str, Any], areas: list[int]) -> list[_Points]:
+def _points_of(entry: Mapping[str, Any], areas: list[int], tags: Tags) -> list[_Points]:
     """All that its address can mean. A number with an area is as on the wire, to keep an event's entry exact."""
     if "address" not in entry:
         if "count" in entry:
@@ -202,15 +210,27 @@ def _points_of(entry: Mapping[str, Any], areas: list[int]) -> list[_Points]:
         return []
     given = entry["address"]
     count = _whole(entry, "count") if "count" in entry else None
-    if isinstance(given, str):
-        block = _whole(entry, "block") if "block" in entry else 0
-        possible: Sequence[int | None] = areas or (None,)
-        places = [place for area in possible for place in places_of(given, area, block)]
-        on_the_wire = []
-    else:
-        on_the_wire = [_Points(_whole(entry, "address"), 1 if count is None else count)]
-        places = [] if areas else modbus_places(str(given))
-    return on_the_wire + [_Points(place.address, place.width if count is None else count, place) for place in places]
+    if not isinstance(given, str):
+        on_the_wire = _Points(_whole(entry, "address"), 1 if count is None else count)
+        return [on_the_wire, *_at_places([] if areas else modbus_places(str(given)), count)]
+    tagged = [
+        _Points(
+            address, tag.width(area) if count is None else count, Place(area, block, address), Network(device), unit
+        )
+        for (device, unit, area, block, address), tag in tags.named(given).items()
+    ]
+    block = _whole(entry, "block") if "block" in entry else 0
+    possible: Sequence[int | None] = areas or (None,)
+    try:
+        return tagged + _at_places([place for area in possible for place in places_of(given, area, block)], count)
+    except InputError:
+        if not tagged:
+            raise
+        return tagged
+
+
+def _at_places(places: list[Place], count: int | None) -> list[_Points]:
+    return [_Points(place.address, place.width if count is None else count, place) for place in places]
 
 
 def read_entries(path: str | Path, header: str, make: Callable[[dict[str, Any], str], Entry]) -> list[Entry]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from coilwarden.assets.directory import Directory
+from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.kernels import Struct, kernel
@@ -73,8 +74,8 @@ RULE_MESSAGE = Kind(
 
 
 class Rule:
-    def __init__(self, entry: dict[str, Any], place: str = "") -> None:
-        self._matcher = Matcher(entry, ("message", "reason", "severity"))
+    def __init__(self, entry: dict[str, Any], place: str = "", tags: Tags | None = None) -> None:
+        self._matcher = Matcher(entry, ("message", "reason", "severity"), tags)
         text = str(entry.get("message", entry.get("reason", "")))
         self.message = printable(" ".join(text.split())).rstrip(".:")
         if not self.message:
@@ -106,8 +107,8 @@ class Rule:
         return hits
 
 
-def read_rules(path: str | Path | None) -> list[Rule]:
-    return [] if path is None else read_entries(path, "alert", Rule)
+def read_rules(path: str | Path | None, tags: Tags | None = None) -> list[Rule]:
+    return [] if path is None else read_entries(path, "alert", partial(Rule, tags=tags))
 
 
 @kernel

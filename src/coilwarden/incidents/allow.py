@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import tomli_w
 
 from coilwarden.assets.directory import Directory
+from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.errors import InputError
 from coilwarden.base.kernels import Struct
@@ -34,9 +36,9 @@ _TRANSPORT_NAMES = {code: name for name, code in TRANSPORTS.items()}
 
 
 class Allowance:
-    def __init__(self, entry: dict[str, Any], place: str = "") -> None:
+    def __init__(self, entry: dict[str, Any], place: str = "", tags: Tags | None = None) -> None:
         """`place` says where a file has it."""
-        self._matcher = Matcher(entry, ("reason", "finding", "blind_spot"))
+        self._matcher = Matcher(entry, ("reason", "finding", "blind_spot"), tags)
         self.place = place
         self.reason = str(entry.get("reason", ""))
         if not self.reason.strip():
@@ -82,8 +84,8 @@ class Allowance:
         return is_named and hosts_fit and matcher.port in (None, port)
 
 
-def read_allowances(path: str | Path | None) -> list[Allowance]:
-    return [] if path is None else read_entries(path, "allow", Allowance)
+def read_allowances(path: str | Path | None, tags: Tags | None = None) -> list[Allowance]:
+    return [] if path is None else read_entries(path, "allow", partial(Allowance, tags=tags))
 
 
 def unmatched_remarks(allowances: Iterable[Allowance], matched: Collection[str]) -> list[str]:

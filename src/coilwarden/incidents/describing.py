@@ -229,6 +229,8 @@ class Description:
         return {"file": self.index.names[files[0]], "frames": frames[files == files[0]].tolist()}
 
     def _headings_fields(self, headings: list[Heading]) -> list[Fields]:
+        if not headings:
+            return []
         made = [self._heading_fields(*heading) for heading in headings]
         names = community_ids(np.array([ends.item() for _, ends in made], ENDS))
         for (fields, _), name in zip(made, names.tolist(), strict=True):

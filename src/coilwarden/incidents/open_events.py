@@ -30,9 +30,10 @@ class Sample(NamedTuple):
     def hit(self) -> Struct:
         return np.frombuffer(self.record, HIT)[0]
 
-    def with_detail(self, detail: int) -> Sample:
+    def with_hit(self, **fields: float) -> Sample:
         hits = np.frombuffer(bytearray(self.record), HIT)
-        hits["detail"] = detail
+        for name, value in fields.items():
+            hits[name] = value
         return self._replace(record=hits.tobytes())
 
 
@@ -55,7 +56,8 @@ class Evidence(NamedTuple):
     """When an event's packets were stored."""
 
     cited: int = 0  # frames that it had then
-    takes: int = 0  # the second time, the answers have come too
+    takes: int = 0  # since
+    size: int = 0  # in bytes
 
 
 @dataclass(eq=False, slots=True)
@@ -140,8 +142,8 @@ class OpenEvent:
     def extend(self, later: OpenEvent) -> None:
         if self.origin is None:  # its model may have changed, and with it the numbers of its channels
             detail = later.first.hit["detail"]
-            self.first = self.first.with_detail(detail)
-            self.worst = self.worst.with_detail(detail)
+            self.first = self.first.with_hit(detail=detail)
+            self.worst = self.worst.with_hit(detail=detail)
         self.origin = later.origin
         self.last_us = max(self.last_us, later.last_us)
         self.withdrawn += later.withdrawn
@@ -172,7 +174,7 @@ class OpenIncident:
     last_us: int
     takes_lead_up: bool = False
     events: dict[OpenEvent, None] = field(default_factory=dict)  # an ordered set, as the next is
-    changed: dict[OpenEvent, None] = field(default_factory=dict)  # since it was stored
+    changed: dict[OpenEvent, None] = field(default_factory=dict)  # since a publisher last looked
     supports: dict[tuple, Support] = field(default_factory=dict)
     alarmed_subjects: set[tuple[int, ...]] = field(default_factory=set)  # of its alarms about values
     is_stored: bool = False
@@ -182,7 +184,7 @@ class OpenIncident:
 
     @property
     def severity(self) -> int:
-        return max(event.severity for event in self.events)
+        return max([event.severity for event in self.events], default=LOW)
 
     def append(self, event: OpenEvent) -> None:
         kind = event.kind

@@ -18,7 +18,7 @@ from coilwarden.baseline.plant import Learner, PlantBaseline
 from coilwarden.incidents.incident import Event
 from coilwarden.incidents.kinds import KINDS
 from coilwarden.models.file import load_model, save_model
-from coilwarden.sensor.store import Change, Store
+from coilwarden.sensor.store import FAILED, Change, Store
 from coilwarden.sensor.withholding import records_where
 from coilwarden.traffic.devices import Network
 from coilwarden.traffic.kinds import Topic
@@ -31,8 +31,26 @@ _OF_PACKETS = (Topic.CONNECTION, Topic.REQUEST, Topic.VALUE)
 _NOT_LEARNED = ("limit", "malformed", "verdict", "flow-verdict", ALL_SILENT.name)
 
 
+def _accepted(changes: list[Change], identity: str) -> set[str]:
+    """The events of an incident that these changes accept, less those that one of them takes back."""
+    accepted: set[str] = set()
+    before = {}
+    for change in changes:
+        before[change.number] = accepted
+        if change.undoes is not None:
+            accepted = before.get(change.undoes, accepted)
+        elif change.incident == identity:
+            accepted = accepted | set(change.events)
+    return accepted
+
+
 def acceptable(store: Store, identity: str) -> list[Event]:
-    """The events of an incident that can become part of the baseline."""
+    """The events of an incident that can become part of the baseline, and have not."""
+    accepted = _accepted([change for change in store.baseline_changes() if change.state != FAILED], identity)
+    return [event for event in _learnable(store, identity) if event.id not in accepted]
+
+
+def _learnable(store: Store, identity: str) -> list[Event]:
     found = store.incident(identity)
     with_packets = store.events_with_evidence(identity)
 
@@ -43,11 +61,15 @@ def acceptable(store: Store, identity: str) -> list[Event]:
     return [event for event in events if event.kind in _OF_PACE or is_learned(event)]
 
 
+def chosen_events(change: Change, store: Store) -> list[Event]:
+    return [each for each in _learnable(store, change.incident) if not change.events or each.id in change.events]
+
+
 def changed(baseline: PlantBaseline, change: Change, store: Store, path: Path, ports: Array) -> PlantBaseline:
     """The baseline that an operator has asked for."""
     if change.undoes is not None:
         return _before(change.undoes, store, path, baseline)
-    events = [each for each in acceptable(store, change.incident) if not change.events or each.id in change.events]
+    events = chosen_events(change, store)
     if not events:
         raise InputError("None of these events can become part of a baseline. Mark them as expected instead.")
     learner = Learner(baseline)

@@ -172,6 +172,7 @@ def finish_delivery(senders: list[Sender], writer: StoreWriter, stop: threading.
         if (is_stored and not running) or (time.monotonic() > deadline_s and not gets_on):
             break
         time.sleep(0.02)
+    writer.reserve()
     fate = "They are sent at the next start." if is_kept else "With --store, they would be sent at the next start."
     for sender in senders:
         with suppress(StoreError):

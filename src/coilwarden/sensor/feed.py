@@ -106,7 +106,9 @@ class Feed:
         """The next bytes, which may be none; None at the end."""
         with self._changed:
             if self._changed.wait_for(lambda: self._chunks or self.ended, wait_s):
-                self._changed.wait_for(lambda: self.backlog_bytes >= BATCH_BYTES or self.ended, BATCH_WAIT_S)
+                self._changed.wait_for(
+                    lambda: self.backlog_bytes >= BATCH_BYTES or self.ended, min(BATCH_WAIT_S, wait_s)
+                )
             if self.ended and not self._chunks:
                 return None
             taken, size = [], 0

@@ -173,4 +173,5 @@ class Judging:
             save_model(after, path)
         self._use(self._with_learned(replace(self._setup, baseline=after)))
         outcome = changes(before, after) if change.undoes is None else [f"Went back to before change {change.undoes}."]
-        return change._replace(state=DONE, outcome=outcome, kept=kept.name)
+        events = [event.id for event in accepting.chosen_events(change, self.writer.store)]
+        return change._replace(events=events, state=DONE, outcome=outcome, kept=kept.name)

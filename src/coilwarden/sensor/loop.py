@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from coilwarden.base.wording import counted
 from coilwarden.checks.sensor import CAPTURE_STOPPED, SENSOR_STOPPED, TAP_SILENT, TEST
 from coilwarden.sensor.database import StoreError
 from coilwarden.sensor.delivery import Sender
+from coilwarden.sensor.evidence import MISSED
 from coilwarden.sensor.faults import Faults
 from coilwarden.sensor.feed import Feed
 from coilwarden.sensor.health import Health
@@ -22,6 +24,7 @@ from coilwarden.sensor.inventory import accumulated
 from coilwarden.sensor.judging import Judging
 from coilwarden.sensor.plant_facts import PlantFacts
 from coilwarden.sensor.publisher import Publisher
+from coilwarden.sensor.unended import Unended
 from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.records import SECOND_US, Flows, Traffic
 
@@ -59,6 +62,7 @@ class Sensor:
         self._store = judging.writer.store
         self._clocks = self._store.clocks
         self._publisher = Publisher(self.monitor.incident_log, self._writer, settings.least_level)
+        self._unended = Unended(self.monitor.incident_log.tracker)
         self._faults = Faults(self.monitor.incident_log, self._now_us)
         self.health = Health("", self._clocks.read().system_s, version=VERSION)
         self._plant_facts = PlantFacts(self._writer)
@@ -95,7 +99,7 @@ class Sensor:
 
     def step(self) -> bool:
         """Take what has come, and do the chores that are due. Returns whether there will be more."""
-        data = self._feed.take(TICK_S)
+        data = self._feed.take(min(TICK_S, max(0.0, self._publisher.due_s - self._clocks.steady_s())))
         self._faults.check_clock(self._clocks.read())
         if data is not None:
             self._read(data)
@@ -120,7 +124,8 @@ class Sensor:
 
     def _take(self, batch: Traffic | Flows) -> None:
         if isinstance(batch, Traffic):
-            self._publisher.packets.add(batch)
+            self._publisher.evidence.packets.add(batch, self._clocks.steady_s())
+            self._unended.hear(batch, is_storing=not self._writer.trouble)
             self._plant_facts.count(batch.frames["time_us"])
         self._judging.take(batch)
 
@@ -240,7 +245,9 @@ class Sensor:
             learning_s=learner.duration_s if learner else None,
             messages=tap.message_counts(),
             dropped=dict(self._faults.dropped),
-            evicted=dict(tap.evictions() + self.monitor.counters()),
+            evicted=dict(
+                tap.evictions() + self.monitor.counters() + Counter({MISSED: self._publisher.evidence.missed})
+            ),
             alerts=dict(self._publisher.alerts),
             silenced=dict(self.monitor.incident_log.allow.silenced),
             coverage=replace(coverage, damage=damage),

@@ -1,6 +1,7 @@
 """What a store remembers of open incidents, so that a cause that goes on across a restart stays in its incident.
 
-It is JSON with fields by name, as Python writes it, because values may be infinite or not a number.
+Fields are kept by name. An event's are MessagePack, because values may be infinite or not a number; a store may also
+have them as Python writes JSON.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from coilwarden.base.kernels import Struct
@@ -31,9 +33,21 @@ _PLAIN = (
 _SAMPLES = ("first", "worst", "last")
 
 
-def _by_name(values: tuple, layout: np.dtype[Any]) -> dict[str, Any]:
-    pairs = zip(layout.names or (), values, strict=True)
-    return {name: _by_name(value, layout[name]) if isinstance(value, tuple) else value for name, value in pairs}
+def _names_of(layout: np.dtype[Any]) -> tuple:
+    """Its names, and those of each of its fields that has any."""
+    names = layout.names or ()
+    return names, [(name, _names_of(layout[name])) for name in names if layout[name].names]
+
+
+_HIT_NAMES = _names_of(HIT)
+
+
+def _by_name(values: tuple, layout: tuple) -> dict[str, Any]:
+    names, nested = layout
+    fields = dict(zip(names, values, strict=True))
+    for name, part in nested:
+        fields[name] = _by_name(fields[name], part)
+    return fields
 
 
 def _fill(struct: Struct, fields: dict[str, Any]) -> Struct:
@@ -49,14 +63,18 @@ def _as_tuples(value: Any) -> Any:
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
-def of_event(event: OpenEvent) -> str:
+def of_event(event: OpenEvent) -> bytes:
     fields = {name: getattr(event, name) for name in (*_PLAIN, "key", "history")}
     fields["sent"] = event.sent._asdict()
     for name in _SAMPLES:
         sample = getattr(event, name)
         if name == "first" or sample is not event.first:
-            fields[name] = {"hit": _by_name(sample.hit.item(), HIT), "excess": sample.excess, "written": sample.written}
-    return json.dumps(fields, separators=(",", ":"))
+            fields[name] = {
+                "hit": _by_name(sample.hit.item(), _HIT_NAMES),
+                "excess": sample.excess,
+                "written": sample.written,
+            }
+    return msgspec.msgpack.encode(fields)
 
 
 def of_incident(incident: OpenIncident) -> str:
@@ -64,8 +82,8 @@ def of_incident(incident: OpenIncident) -> str:
     return json.dumps({name: getattr(incident, name) for name in names})
 
 
-def _event(told: Event, memory: str) -> OpenEvent:
-    fields = json.loads(memory)
+def _event(told: Event, memory: bytes | str) -> OpenEvent:
+    fields = json.loads(memory) if isinstance(memory, str) else msgspec.msgpack.decode(memory)
     samples: dict[str, Any] = {}
     for name in _SAMPLES:
         sample = fields.get(name, fields["first"])

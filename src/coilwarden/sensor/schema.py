@@ -9,7 +9,7 @@ import json
 import sqlite3
 from collections.abc import Callable
 
-from coilwarden.sensor.searching import note_devices
+from coilwarden.sensor.searching import LIST_ADDRESSES, note_devices
 
 APPLICATION_ID = 0x434F494C
 
@@ -94,9 +94,22 @@ def _to_version_2(database: sqlite3.Connection) -> None:
     _add_history(database)
 
 
+def _add_addresses(database: sqlite3.Connection) -> None:
+    """With each incident's start, which a report for a period goes by."""
+    script = f"""
+    ALTER TABLE incidents ADD COLUMN first_us INTEGER;
+    ALTER TABLE incidents ADD COLUMN addresses TEXT;
+    UPDATE incidents SET first_us = (SELECT json_extract(body, '$.first_us') FROM bodies WHERE id = incidents.id);
+    DROP INDEX by_address;
+    {LIST_ADDRESSES}
+    """
+    _run(database, script)
+
+
 MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
     1: _create,
     2: _to_version_2,
+    3: _add_addresses,
 }  # by the version that each makes
 SCHEMA_VERSION = max(MIGRATIONS)
 

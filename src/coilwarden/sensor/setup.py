@@ -46,7 +46,8 @@ class Setup:
                 path, baseline = given, model
             else:
                 others.append((name, model))
-        return cls(path, baseline, others, Tags.read(tags), ports, read_allowances(allow), read_rules(rules))
+        names = Tags.read(tags)
+        return cls(path, baseline, others, names, ports, read_allowances(allow, names), read_rules(rules, names))
 
     def check_set(self) -> CheckSet:
         own: list[Named] = [(str(self.path), self.baseline)] if self.baseline else []

@@ -15,7 +15,7 @@ from coilwarden.incidents.incident import Event, Incident, by_time
 from coilwarden.sensor.clocks import REAL_CLOCKS, Clocks, Reading
 from coilwarden.sensor.edited_tags import EditedTags
 from coilwarden.sensor.history import EXPECTED, OPEN, History
-from coilwarden.sensor.searching import conditions, note_devices
+from coilwarden.sensor.searching import LIST_ADDRESSES, conditions, note_devices
 from coilwarden.sensor.summaries import Row, Summaries
 from coilwarden.traffic.hits import HIGH
 
@@ -32,7 +32,7 @@ class Update:
     """The memories are what lets a sensor take the incident up again."""
 
     incident: Incident
-    events: Sequence[tuple[Event, str | None]] | None = None  # those that changed, with their memories; None for all
+    events: Sequence[tuple[Event, bytes | None]] | None = None  # those that changed, with their memories; None for all
     evidence: dict[str, bytes] = field(default_factory=dict)  # by event
     memory: str | None = None
     reopens: bool = False
@@ -41,7 +41,7 @@ class Update:
 class Remembered(NamedTuple):
     id: str
     memory: str
-    events: list[tuple[Event, str]]
+    events: list[tuple[Event, bytes | str]]
 
 
 class Expectation(NamedTuple):
@@ -91,10 +91,10 @@ def _put(database: sqlite3.Connection, update: Update, now_s: float) -> None:
     incident = update.incident
     row = incident.id, incident.level, incident.last_us, incident.count, now_s, incident.sentence
     database.execute(
-        "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7, 0) ON CONFLICT (id) DO UPDATE SET "
-        "level = ?2, last_us = ?3, count = ?4, stored_s = ?5, sentence = ?6, words = ?7, "
+        "INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, 'open', ?5, ?6, ?7, 0, ?9, '') ON CONFLICT (id) DO UPDATE SET "
+        "level = ?2, last_us = ?3, count = ?4, stored_s = ?5, sentence = ?6, words = ?7, first_us = ?9, "
         "state = iif(?8, 'open', state), news = news + ?8",
-        (*row, _searchable(incident), update.reopens),
+        (*row, _searchable(incident), update.reopens, incident.first_us),
     )
     heading = _encoded(replace(incident, events=[]))
     database.execute("INSERT OR REPLACE INTO bodies VALUES (?, ?, ?)", (incident.id, heading, update.memory))
@@ -105,7 +105,8 @@ def _put(database: sqlite3.Connection, update: Update, now_s: float) -> None:
         [(incident.id, event.id, _encoded(event), memory, update.evidence.get(event.id)) for event, memory in events],
     )
     devices = [device for event, _ in events for device in (event.source, event.target, event.posed_as)]
-    note_devices(database, incident.id, [incident.source, *incident.targets, *devices])
+    if note_devices(database, incident.id, [incident.source, *incident.targets, *devices]):
+        database.execute(f"{LIST_ADDRESSES} WHERE id = ?", (incident.id,))
 
 
 def _encoded(value: Any) -> str:
@@ -148,7 +149,7 @@ class Store(History, Summaries, EditedTags):
     def has(self, identity: str) -> bool:
         return bool(self._value("SELECT 1 FROM incidents WHERE id = ?", identity))
 
-    def _events(self, identity: str) -> list[tuple[Event, str]]:
+    def _events(self, identity: str) -> list[tuple[Event, bytes | str]]:
         rows = self._rows("SELECT body, memory FROM events WHERE incident = ? ORDER BY rowid", identity)
         return [(msgspec.json.decode(body, type=Event), memory) for body, memory in rows]
 
@@ -270,9 +271,9 @@ class Store(History, Summaries, EditedTags):
 
     def settle(self, change: Change) -> None:
         """Record how it went."""
-        row = change.state, json.dumps(change.outcome), change.kept, change.number
+        row = change.state, json.dumps(change.outcome), change.kept, json.dumps(change.events), change.number
         with self._writing() as database:
-            database.execute("UPDATE changes SET state = ?, outcome = ?, kept = ? WHERE number = ?", row)
+            database.execute("UPDATE changes SET state = ?, outcome = ?, kept = ?, events = ? WHERE number = ?", row)
 
     def last_alert_number(self) -> int:
         return self._value("SELECT seq FROM sqlite_sequence WHERE name = 'outbox'") or 0

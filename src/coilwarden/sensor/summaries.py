@@ -66,10 +66,7 @@ class Summaries(Database):
         return list(counts)
 
     def going_on_between(self, start_us: int, end_us: int, most: int) -> list[str]:
-        query = (
-            "SELECT id FROM incidents JOIN bodies USING (id) "
-            "WHERE last_us >= ? AND json_extract(body, '$.first_us') < ? LIMIT ?"
-        )
+        query = "SELECT id FROM incidents WHERE +last_us >= ? AND first_us < ? LIMIT ?"
         return [identity for (identity,) in self._rows(query, start_us, end_us, most)]
 
     def done_to(self, device: str, kinds: Iterable[str], most: int) -> list[tuple[str, Event]]:

@@ -8,18 +8,31 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from coilwarden.incidents.incident import Incident
 from coilwarden.sensor.database import StoreError
+from coilwarden.sensor.reserve import Reserve
 from coilwarden.sensor.store import Store, Update
 
 RETRY_S = 1.0
+RESERVE_EVERY_S = 5.0  # in case the sensor is killed
 MAX_WAITING = 10_000  # incidents, and alerts
 MAX_WAITING_EVIDENCE_BYTES = 64 << 20
 LOST_INCIDENTS = "incidents not stored while the store could not be written, the least severe first"
 LOST_ALERTS = "alerts that a receiver may not get as the store could not be written, the least severe first"
+LOST_RESERVE = "reserves with incidents that were not stored, and that could not be read"
 LOST_EVIDENCE = "events whose packets were not kept while the store could not be written"
+
+
+class _Unstored(NamedTuple):
+    """What a reserve holds."""
+
+    updates: list[Update]
+    alerts: dict[int, Incident]
+    delivered: dict[str, int]
 
 
 def _merged(earlier: Update, later: Update) -> Update:
@@ -35,7 +48,7 @@ def _merged(earlier: Update, later: Update) -> Update:
 class StoreWriter:
     """Senders' threads may read alerts and mark them. All else is for the sensor's own thread."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, reserve: Reserve | None = None) -> None:
         self.store = store
         self.trouble = ""
         self.failing_since_s: float | None = None
@@ -49,6 +62,34 @@ class StoreWriter:
         self._delivered = store.delivered()
         self._stored_delivered = dict(self._delivered)
         self._retry_s = 0.0
+        self._reserve = reserve
+        self._reserve_due_s = 0.0
+        self.is_reserved = False  # all that waits
+        if reserve and reserve.content:
+            self._take_over(reserve.content)
+
+    def _take_over(self, content: bytes) -> None:
+        """What the last run could not store."""
+        try:
+            unstored = msgspec.msgpack.decode(content, type=_Unstored)
+        except msgspec.DecodeError:
+            self.lost[LOST_RESERVE] += 1
+            return
+        self._updates = {update.incident.id: update for update in unstored.updates}
+        self._alerts = {number: alert for number, alert in unstored.alerts.items() if number > self._stored_number}
+        self._offered_number = max(self._alerts, default=self._stored_number)
+        for sink, number in unstored.delivered.items():
+            self._delivered[sink] = max(number, self._delivered.get(sink, 0))
+        self.flush()
+
+    def reserve(self) -> None:
+        """Put the incidents that wait in the reserve, with their packets if there is room."""
+        if not self._reserve or not self._updates:
+            return
+        with self._lock:
+            whole = _Unstored(list(self._updates.values()), self._alerts, dict(self._delivered))
+        bare = whole._replace(updates=[replace(update, evidence={}) for update in whole.updates])
+        self.is_reserved = any(self._reserve.keep(msgspec.msgpack.encode(each)) for each in (whole, bare))
 
     @property
     def waiting_incidents(self) -> int:
@@ -63,6 +104,7 @@ class StoreWriter:
         """Receivers see an alert only after a try at storing it."""
         for update in updates:
             self._hold(update)
+            self.is_reserved = False
         numbered = dict(enumerate(alerts, self._offered_number + 1))
         with self._lock:
             # First, so that a receiver which keeps up gets every new one.
@@ -99,6 +141,9 @@ class StoreWriter:
             if self.failing_since_s is None:
                 self.failing_since_s = now_s
             self.trouble = str(error)
+            if not self.is_reserved and now_s >= self._reserve_due_s:
+                self._reserve_due_s = now_s + RESERVE_EVERY_S
+                self.reserve()
             self._retry_s = self.store.clocks.steady_s() + RETRY_S
             return False
         self.trouble = ""
@@ -116,6 +161,8 @@ class StoreWriter:
             self._updates = {}
             self._evidence_bytes = 0
             self._stored_delivered = delivered
+        if self._reserve and self._reserve.content:
+            self._reserve.keep(b"")
         for name, write in list(self._writes.items()):
             write()
             del self._writes[name]

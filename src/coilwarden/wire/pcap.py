@@ -17,7 +17,7 @@ def record(time_us: int, frame: bytes, wire_bytes: int = 0) -> bytes:
     return _RECORD.pack(seconds & 0xFFFFFFFF, microseconds, len(frame), wire_bytes or len(frame)) + frame
 
 
-def _records(capture: bytes) -> Iterator[bytes]:
+def records(capture: bytes) -> Iterator[bytes]:
     at = len(file_header())
     while at + _RECORD.size <= len(capture):
         end = at + _RECORD.size + _RECORD.unpack_from(capture, at)[2]
@@ -31,8 +31,8 @@ def merged(captures: list[bytes]) -> bytes:
     A pcap has one link type, so only those with the first one's are taken.
     """
     header = captures[0][: len(file_header())]
-    records: Counter[bytes] = Counter()
+    held: Counter[bytes] = Counter()
     for capture in captures:
         if capture.startswith(header):
-            records |= Counter(_records(capture))
-    return header + b"".join(sorted(records.elements(), key=lambda record: _RECORD.unpack_from(record)[:2]))
+            held |= Counter(records(capture))
+    return header + b"".join(sorted(held.elements(), key=lambda record: _RECORD.unpack_from(record)[:2]))
