@@ -164,7 +164,7 @@ class Soak:
         self._read_alerts(tick)
         if tick % 72 == 0 and rig.sensor and not self._has("full disk", tick):  # an operator comes by
             for row in rig.store.search(state=OPEN)[0]:
-                rig.store.set_state(row.id, ACKNOWLEDGED)
+                rig.store.move({row.id: None}, ACKNOWLEDGED, "a test")
 
     def _attack(self, time_s, tick, is_heard):
         if not is_heard:

@@ -12,10 +12,11 @@ import pytest
 from conftest import ROOT
 from live import stop_command
 from rig import DAY_S, Rig
-from samples import DEVICE, MASTER, STRANGER, at, merged, polling, saved, udp
+from samples import DEVICE, MASTER, START_US, STRANGER, at, merged, polling, saved, udp
 
 import coilwarden
 from coilwarden.assets.inventory import Inventory
+from coilwarden.dashboard import period_report
 from coilwarden.sensor import writer
 from coilwarden.sensor.history import ACKNOWLEDGED
 from coilwarden.sensor.store import Store
@@ -54,7 +55,7 @@ def test_a_clock_that_is_ahead_removes_nothing(restarts, tmp_path):
     rig = Rig(tmp_path)
     stop(rig)
     (alert,) = rig.news()
-    rig.store.set_state(alert.id, ACKNOWLEDGED)
+    rig.store.move({alert.id: None}, ACKNOWLEDGED, "a test")
     if restarts:
         rig.stop()
     rig.clocks.offset_s = 2 * YEAR_S
@@ -69,7 +70,7 @@ def test_retention_spares_only_what_is_grave_and_open(tmp_path):
     stop(rig, "10.0.3.1")
     stop(rig, "10.0.3.2")
     handled, waiting = rig.news()
-    rig.store.set_state(handled.id, ACKNOWLEDGED)
+    rig.store.move({handled.id: None}, ACKNOWLEDGED, "a test")
     rig.wait(3000)
     assert rig.store.has(handled.id)
     rig.wait(1000)
@@ -176,6 +177,18 @@ def test_the_inventory_outlasts_a_restart(tmp_path):
     after = rig.store.fact("inventory", Inventory)
     assert sorted(each.address for each in after.devices) == sorted(each.address for each in before.devices)
     assert [each.requests for each in after.permissions] == [10]
+
+
+def test_a_report_tells_what_earlier_runs_watched(tmp_path):
+    rig = Rig(tmp_path)
+    for start_s in (0, 600):
+        rig.play(polling(5, lambda _: [1], start_s))
+        rig.stop()
+        rig.start()
+    rig.wait()
+    page = period_report._report(rig.store, START_US, START_US + 3600 * 10**6)
+    assert "The sensor watched from 2026-01-01 00:00:00 to 2026-01-01 00:00:04 UTC" in page
+    assert "last run in this period, from 2026-01-01 00:10:00" in page
 
 
 def test_a_clean_stop_leaves_one_whole_file(tmp_path):

@@ -70,7 +70,7 @@ class Sensor:
 
     def acknowledge(self):
         for row in self.store.search()[0]:
-            self.store.set_state(row.id, ACKNOWLEDGED)
+            self.store.move({row.id: None}, ACKNOWLEDGED, "a test")
 
     def states(self):
         return [row.state for row in self.store.search(1)[0]]

@@ -11,6 +11,7 @@ from coilwarden.base.errors import InputError
 from coilwarden.base.wording import counted, moment, moment_text, parse_moment_us
 from coilwarden.dashboard.assets import assets_of
 from coilwarden.dashboard.visit import Visit, download
+from coilwarden.engine.coverage import Coverage
 from coilwarden.incidents.incident import by_severity
 from coilwarden.report.incident_pages import incident_report
 from coilwarden.sensor.health import Health, trouble_of
@@ -23,18 +24,26 @@ _DAY_US = 86_400 * SECOND_US
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
-def _remarks(health: Health | None, start_us: int, end_us: int) -> list[str]:
-    """The store has the coverage of the latest run only."""
-    if not health or not health.coverage.total:
-        return ["The store does not say what was watched in this period."]
-    coverage = health.coverage
-    run = f"{moment_text(coverage.first_us)} to {moment_text(coverage.last_us)} UTC"
-    if coverage.last_us < start_us or coverage.first_us >= end_us:
-        return [f"The store does not say what was watched in this period. The sensor's latest run is from {run}."]
-    remarks = [f"What follows is about the sensor's latest run, from {run}. It says nothing of other times."]
-    if trouble := trouble_of(health):
-        remarks.append(f"Now: {trouble}.")
-    return [*remarks, *filter(None, [coverage.caveat()]), *coverage.lines(), *health.cautions]
+def _span(run: Coverage) -> str:
+    return f"from {moment_text(run.first_us)} to {moment_text(run.last_us)} UTC"
+
+
+def _remarks(store: Store, health: Health | None, start_us: int, end_us: int) -> list[str]:
+    """What the sensor's runs in the period covered. The last is told in full."""
+    runs = store.runs_between(start_us, end_us)
+    now = []
+    if health and health.coverage.total and health.coverage.last_us >= start_us and health.coverage.first_us < end_us:
+        runs = [*(run for run in runs if run != health.coverage), health.coverage]
+        trouble = trouble_of(health)
+        now = [trouble and f"Now: {trouble}.", *health.cautions]
+    if not runs:
+        return ["The store does not say that anything was watched in this period."]
+    *earlier, last = runs
+    remarks = [f"The sensor watched {_span(run)}. {run.caveat()}".strip() for run in earlier]
+    remarks.append(
+        f"What follows is about the sensor's {'last' if earlier else 'one'} run in this period, {_span(last)}."
+    )
+    return [*remarks, *filter(None, [last.caveat(), *last.lines(), *now])]
 
 
 def _report(store: Store, start_us: int, end_us: int) -> str:
@@ -52,7 +61,8 @@ def _report(store: Store, start_us: int, end_us: int) -> str:
     facts["Made"] = f"{moment_text(int(time.time()) * SECOND_US)} UTC, with the network as it was known then"
     notes = len(incidents) - states.total()
     headline = f"{counted(states.total(), 'incident')} and {counted(notes, 'note')} are stored for this period."
-    return incident_report(incidents, assets_of(store).inventory, headline, _remarks(health, start_us, end_us), facts)
+    remarks = _remarks(store, health, start_us, end_us)
+    return incident_report(incidents, assets_of(store).inventory, headline, remarks, facts)
 
 
 def report(visit: Visit) -> Response:

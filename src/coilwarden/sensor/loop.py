@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from coilwarden.assets.inventory import Inventory
 from coilwarden.base.errors import InputError
@@ -94,6 +95,8 @@ class Sensor:
         self.monitor.tap.name = feed.name
         self.monitor.tap.clock.is_live = feed.is_interface
         last = self._store.fact("health", Health)
+        if last and last.coverage.total:
+            self._writer.write("run", partial(self._store.keep_run, last.coverage))
         if last and (last.is_live or feed.is_interface):
             self._faults.report_restart(last, self._clocks.read())
 

@@ -95,12 +95,13 @@ def _to_version_2(database: sqlite3.Connection) -> None:
 
 
 def _add_addresses(database: sqlite3.Connection) -> None:
-    """With each incident's start, which a report for a period goes by."""
+    """With each incident's start, and the coverage of earlier runs, for reports on a period."""
     script = f"""
     ALTER TABLE incidents ADD COLUMN first_us INTEGER;
     ALTER TABLE incidents ADD COLUMN addresses TEXT;
     UPDATE incidents SET first_us = (SELECT json_extract(body, '$.first_us') FROM bodies WHERE id = incidents.id);
     DROP INDEX by_address;
+    CREATE TABLE runs (first_us INTEGER, last_us INTEGER, coverage TEXT, UNIQUE (first_us, last_us));
     {LIST_ADDRESSES}
     """
     _run(database, script)

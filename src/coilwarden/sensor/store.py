@@ -211,10 +211,6 @@ class Store(History, Summaries, EditedTags):
         query = f"SELECT {', '.join(Row._fields)} FROM {table} WHERE {where} ORDER BY last_us DESC LIMIT ? OFFSET ?"
         return list(map(Row._make, self._rows(query, *values, most, skip))), total
 
-    def set_state(self, identity: str, state: str) -> None:
-        with self._writing() as database:
-            database.execute("UPDATE incidents SET state = ? WHERE id = ?", (state, identity))
-
     def expect(self, identity: str, entries: dict[str, dict[str, Any]]) -> None:
         """Add an entry for each of these events. The incident is expected once none of its alerts is without one."""
         with self._writing() as database:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from coilwarden.engine.coverage import Coverage
 from coilwarden.incidents.incident import Event
 from coilwarden.sensor.database import Database
 from coilwarden.sensor.history import OPEN
 from coilwarden.traffic.hits import LOW, MEDIUM, SEVERITIES
 
+MAX_RUNS = 1000  # whose coverage is kept
 _COUNTS = ", ".join(f"count(*) FILTER (WHERE level = {level})" for level in range(len(SEVERITIES)))
 _GRAVEST_OPEN = f"FROM incidents WHERE state = '{OPEN}' AND level >= {MEDIUM} ORDER BY level DESC, last_us DESC LIMIT ?"
 
@@ -68,6 +70,20 @@ class Summaries(Database):
     def going_on_between(self, start_us: int, end_us: int, most: int) -> list[str]:
         query = "SELECT id FROM incidents WHERE +last_us >= ? AND first_us < ? LIMIT ?"
         return [identity for (identity,) in self._rows(query, start_us, end_us, most)]
+
+    def keep_run(self, coverage: Coverage) -> None:
+        """Of a run that is over."""
+        row = coverage.first_us, coverage.last_us, msgspec.json.encode(coverage).decode()
+        with self._writing(durable=False) as database:
+            database.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?)", row)
+            database.execute("DELETE FROM runs WHERE rowid <= (SELECT max(rowid) FROM runs) - ?", (MAX_RUNS,))
+
+    def runs_between(self, start_us: int, end_us: int) -> list[Coverage]:
+        """Those that are over, the earliest first."""
+        rows = self._rows(
+            "SELECT coverage FROM runs WHERE last_us >= ? AND first_us < ? ORDER BY rowid", start_us, end_us
+        )
+        return [msgspec.json.decode(body, type=Coverage) for (body,) in rows]
 
     def done_to(self, device: str, kinds: Iterable[str], most: int) -> list[tuple[str, Event]]:
         """The latest events of these kinds, each with its incident."""
