@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
+from coilwarden.api.compile_apart import compiling_apart
 from coilwarden.api.outputs import check_outputs
 from coilwarden.api.warm_up import warm_up
 from coilwarden.base.errors import InputError
@@ -107,10 +108,13 @@ def watch(
         listener = _listener(stack, listen, token_file)
         writer = _open_store(stack, store)
         ports = [*port_settings(port), *(live_learner.learner.ports if live_learner else ())]
-        sensor = Sensor(Judging(partial(Setup.read, models, tags, ports, allow, rules), live_learner, writer), settings)
-        for name, cause in sensor.monitor.check_set.declined.items():
-            log.warning("Cannot judge traffic with %s. %s", name, cause)
-        warm_up(flows=any(check.dialect for check in sensor.monitor.check_set.checks))
+        with compiling_apart():
+            sensor = Sensor(
+                Judging(partial(Setup.read, models, tags, ports, allow, rules), live_learner, writer), settings
+            )
+            for name, cause in sensor.monitor.check_set.declined.items():
+                log.warning("Cannot judge traffic with %s. %s", name, cause)
+            warm_up(flows=any(check.dialect for check in sensor.monitor.check_set.checks))
         sinks: list[Sink] = [*receivers, *notified, FileSink(None, form)]
         if alerts and Path(alerts) != STANDARD_OUTPUT:
             sinks.append(FileSink(Path(alerts), form))
