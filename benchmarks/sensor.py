@@ -32,7 +32,8 @@ from coilwarden.wire import pcap
 ALERTS = 100
 ROGUES_APART_US = 40_000_000  # so that they are not taken for a crowd
 LIVE_RATES = (100_000, 200_000, 400_000, None)  # packets a second; the last is as fast as the sender can
-LIVE_S = 5
+LIVE_S = 4
+LIVE_PACKETS = 2 * 10**6
 PAGES = (
     *("", "?severity=critical", "?page=1500", "?text=10.0.0.9", "?text=10.0.3.0/24", "?text=10.0.0.0/21"),
     *("?text=10.0.0.0/8", "?text=nothing", "?text=told", "overview", "incident/{id}", "inventory"),
@@ -99,9 +100,11 @@ def _small_plant(bench):
 
 @contextmanager
 def watching(bench, learned, source=("-",), prefix=()):
+    """With the baseline of a capture."""
     store = bench.scratch / f"{secrets.token_hex(4)}.db"
-    model = store.with_suffix(".model")
-    coilwarden.learn(learned, model)
+    model = bench.scratch / f"{learned.stem}-watched.model"
+    if not model.exists():
+        bench.ours("learn", learned, "-o", model)
     command = [*prefix, sys.executable, "-m", "coilwarden", "watch", *source, "-m", model, "--store", store]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*command, "--format", "eve"], **pipes) as process:
@@ -219,10 +222,10 @@ def _live_delay(sensor, in_plant, writes=45):
 
 
 def _live_rate(sensor, in_plant, capture, rate):
-    before = sensor.health().totals
     cpu_s = sensor.cpu_s(), sensor.capture_cpu_s()
+    limit = rate * LIVE_S if rate else LIVE_PACKETS
     pace = ["--pps", str(rate), "--pps-multi", "100"] if rate else ["--topspeed"]
-    command = [*in_plant, "tcpreplay", "-q", "-K", "-i", "mirror", "--timer", "nano", "--duration", str(LIVE_S), *pace]
+    command = [*in_plant, "tcpreplay", "-q", "-K", "-i", "mirror", "--timer", "nano", "--limit", str(limit), *pace]
     said = subprocess.run([*command, capture], check=True, capture_output=True, text=True).stdout
     sent = int(said.partition("Actual:")[2].split()[0])
     took_s = float(said.partition("sent in")[2].split()[0])
@@ -230,9 +233,8 @@ def _live_rate(sensor, in_plant, capture, rate):
     totals = None
     while totals != (totals := sensor.health().totals):
         time.sleep(2.1)  # until it has caught up, and has heard of the kernel's drops
-    read, dropped = (totals[name] - before[name] for name in ("packets", "dropped"))
-    print(f"{sent:,} packets at {sent / took_s:,.0f} a second: {read:,} read, {dropped:,} dropped,", end=" ")
-    print(f"{backlog_mb} MB behind at the end;", end=" ")
+    print(f"{sent:,} packets at {sent / took_s:,.0f} a second: {totals['packets']:,} read,", end=" ")
+    print(f"{totals['dropped']:,} dropped, {backlog_mb} MB behind at the end, {totals['alerts']} alerts;", end=" ")
     print(f"the sensor took {sensor.cpu_s() - cpu_s[0]:.1f} CPU s and tcpdump {sensor.capture_cpu_s() - cpu_s[1]:.1f}")
 
 
@@ -241,14 +243,13 @@ def interface(bench):
     if os.geteuid() or not all(map(shutil.which, ("ip", "tcpdump", "tcpreplay"))):
         print("This needs root, ip, tcpdump and tcpreplay, so it is left out.")
         return
-    capture = large_capture(bench, 3 * 10**6)
+    capture = large_capture(bench, LIVE_PACKETS)
     with ExitStack() as stack:
         in_plant, inside = _namespaces(stack)
         with watching(bench, _small_plant(bench), ("-i", "tap"), inside) as sensor:
             _live_delay(sensor, in_plant)
-        with watching(bench, capture, ("-i", "tap"), inside) as sensor:
-            time.sleep(1.5)
-            for rate in LIVE_RATES:
+        for rate in LIVE_RATES:  # each with a new sensor, or it would skip the packets as retransmissions
+            with watching(bench, capture, ("-i", "tap"), inside) as sensor:
                 _live_rate(sensor, in_plant, capture, rate)
 
 

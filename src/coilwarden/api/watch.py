@@ -149,7 +149,8 @@ def watch(
 
 def _sum_up(sensor: Sensor) -> None:
     totals = sensor.health.totals
-    packets, alerts = counted(totals["packets"], "packet"), counted(totals["alerts"], "alert")
+    packets = counted(totals["packets"], "packet")
+    alerts = counted(totals["alerts"], "alert")
     log.info("Read %s, dropped %s, and sent %s.", packets, f"{totals['dropped']:,}", alerts)
     monitor = sensor.monitor
     for cause, count in (monitor.tap.counters() + monitor.counters() + monitor.incident_log.allow.silenced).items():

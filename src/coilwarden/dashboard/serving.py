@@ -23,7 +23,8 @@ from coilwarden.dashboard.guard import Guard, is_loopback
 
 log = logging.getLogger("coilwarden")
 DEFAULT_LISTEN = "127.0.0.1:8502"
-TOKEN_VARIABLE, MIN_TOKEN_LETTERS = "COILWARDEN_TOKEN", 16
+TOKEN_VARIABLE = "COILWARDEN_TOKEN"
+MIN_TOKEN_LETTERS = 16
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,8 @@ class Allowance:
         at = at[~is_forged | (_IS_FORGERY[hits["kind"][at]] & np.isin(hits["kind"][at], self._kinds))]
         if not len(at):
             return at
-        kind, operation = hits["kind"][at], hits["operation"][at]
+        kind = hits["kind"][at]
+        operation = hits["operation"][at]
         is_named_command = np.isin(kind, matcher.commands)
         fits = np.isin(kind, self._kinds) if self._kinds else is_named_command | ~self._must_be_named[kind]
         if matcher.operations or matcher.commands:

@@ -91,7 +91,8 @@ def _other_sentences(events: Iterable[Event], said: str) -> Iterator[str]:
 def _plot(event: OpenEvent, wording: Wording) -> ValuePlot | None:
     if not event.history or not event.first_us:
         return None
-    hit, tag = wording.hit, wording.points.tag
+    hit = wording.hit
+    tag = wording.points.tag
     worst = (int(hit["time_us"]), *hit[["value", "low", "high"]].item())[: len(event.history[0])]
     scaled = {time_us: [each * tag.scale for each in rest] for time_us, *rest in (*event.history, worst)}
     history = {time_us: rest for time_us, rest in sorted(scaled.items()) if all(map(math.isfinite, rest))}

@@ -21,15 +21,17 @@ from coilwarden.traffic.techniques import ATTACK_VERSION, TECHNIQUES
 PRODUCT = "coilwarden"
 FIRST_SIGNATURE = 1_900_000
 # From low to critical. The scales run in opposite directions.
-EVE_SEVERITIES, SYSLOG_SEVERITIES, CEF_SEVERITIES, RISK_SCORES = (
-    (3, 2, 1, 1),
-    (5, 4, 3, 2),
-    (3, 5, 8, 10),
-    (21, 47, 73, 99),
-)
+EVE_SEVERITIES = (3, 2, 1, 1)
+SYSLOG_SEVERITIES = (5, 4, 3, 2)
+CEF_SEVERITIES = (3, 5, 8, 10)
+RISK_SCORES = (21, 47, 73, 99)
 ECS_VERSION = "9.4.0"
 MAX_EVENTS = 100  # in an alert, or as many as it must name
 MAX_CEF_BYTES = 4500  # so that no field passes its 4,000 characters
+_EVENT_FIELDS = (
+    *("id", "kind", "severity", "sentence", "source", "posed_as", "target", "point", "count", "values", "frames"),
+    *("rows", "first_value", "worst_value", "last_value"),
+)
 
 
 def _now_us() -> int:
@@ -89,21 +91,7 @@ def _details(incident: Incident) -> dict[str, Any]:
 
 
 def _event_fields(event: Event) -> dict[str, Any]:
-    names = (
-        "id",
-        "kind",
-        "severity",
-        "sentence",
-        "source",
-        "posed_as",
-        "target",
-        "point",
-        "count",
-        "values",
-        "frames",
-        "rows",
-    )
-    fields = {name: getattr(event, name) for name in (*names, "first_value", "worst_value", "last_value")}
+    fields = {name: getattr(event, name) for name in _EVENT_FIELDS}
     times_us = {"first": event.first_us, "last": event.last_us, "ended": event.ended_us}
     return _without_blanks(
         fields | {name: iso_time(time_us) for name, time_us in times_us.items() if event.date_us(time_us)}
@@ -129,7 +117,8 @@ def as_text(incident: Incident) -> str:
 
 
 def as_eve(incident: Incident) -> str:
-    facts, (source, target) = KINDS[incident.kind], _ends(incident)
+    facts = KINDS[incident.kind]
+    source, target = _ends(incident)
     metadata = {"incident_id": incident.id, "description": incident.sentence, **_details(incident)}
     metadata["last_seen"] = incident.date_us(incident.last_us) and _eve_time(incident.last_us)
     metadata["revision"] = incident.revision
@@ -175,13 +164,12 @@ def _ecs_mac(end: _End) -> str | None:
 
 
 def as_ecs(incident: Incident) -> str:
-    facts, (source, target) = KINDS[incident.kind], _ends(incident)
+    facts = KINDS[incident.kind]
+    source, target = _ends(incident)
     threat: dict[str, Any] = {}
     if incident.technique:
-        (name, tactic, tactic_name), (parent, dot, _) = (
-            TECHNIQUES[incident.technique],
-            incident.technique.partition("."),
-        )
+        name, tactic, tactic_name = TECHNIQUES[incident.technique]
+        parent, dot, _ = incident.technique.partition(".")
         technique = {"id": [parent], "name": [name.split(": ")[0]]}
         finer = {"id": [incident.technique], "name": [name.split(": ")[-1]]} if dot else {}
         threat = {"framework": "MITRE ATT&CK for ICS", "tactic": {"id": [tactic], "name": [tactic_name]}}
@@ -243,7 +231,8 @@ def _cef_address(address: str | None, ipv4_key: str, ipv6_key: str, label: str) 
 
 
 def as_cef(incident: Incident) -> str:
-    facts, first_ms = KINDS[incident.kind], (incident.date_us(incident.first_us) or _now_us()) // 1000
+    facts = KINDS[incident.kind]
+    first_ms = (incident.date_us(incident.first_us) or _now_us()) // 1000
     extension = {
         "rt": first_ms,
         "start": first_ms,
@@ -275,6 +264,7 @@ def as_cef(incident: Incident) -> str:
 
 
 FORMATS: dict[str, Callable[[Incident], str]] = {"text": as_text, "eve": as_eve, "ecs": as_ecs, "cef": as_cef}
+_FORMAT_OF_ENDING = {".json": "eve", ".jsonl": "eve", ".ndjson": "eve", ".cef": "cef"}
 
 
 def for_alerts(incident: Incident) -> Incident:
@@ -328,10 +318,7 @@ def heartbeat(form: str, counts: dict[str, int]) -> str:
 
 def choose_format(name: str | None, path: str | Path | None) -> str:
     """By default text, unless the file's ending asks for JSON or CEF."""
-    ending = Path(path or "").suffix.lower()
-    name = (
-        name or ("eve" if ending in (".json", ".jsonl", ".ndjson") else "cef" if ending == ".cef" else "text")
-    ).lower()
+    name = (name or _FORMAT_OF_ENDING.get(Path(path or "").suffix.lower(), "text")).lower()
     if name not in FORMATS:
         raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {name!r}.")
     return name

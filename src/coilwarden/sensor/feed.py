@@ -20,10 +20,12 @@ from typing import IO
 from coilwarden.base.errors import InputError
 
 MAX_BACKLOG_BYTES = 256 << 20
-BATCH_BYTES, BATCH_WAIT_S = 2 << 20, 0.02
+BATCH_BYTES = 2 << 20
+BATCH_WAIT_S = 0.02
 SNAP_BYTES = 9216  # a jumbo frame. With more, tcpdump's buffer holds few packets when it must pass each on at once
 BUFFER_MB = 128
-START_S, STOP_S = 10, 5
+START_S = 10
+STOP_S = 5
 _PIPE_BYTES = 1 << 20
 # What asks tcpdump for its counts. Where there is SIGINFO, as on macOS and BSD, SIGUSR1 would kill it.
 _COUNTS_SIGNAL = "SIGUSR1" if sys.platform == "linux" else "SIGINFO"
@@ -111,7 +113,8 @@ class Feed:
                 )
             if self.ended and not self._chunks:
                 return None
-            taken, size = [], 0
+            taken = []
+            size = 0
             while self._chunks and size < BATCH_BYTES:
                 taken.append(self._chunks.popleft())
                 size += len(taken[-1])

@@ -35,8 +35,10 @@ log = logging.getLogger("coilwarden")
 SAVE_EVERY_S = 300
 RETRY_S = 10
 # When the masters are taken as known, and when the writers are: at this share of the time, or at the latest then.
-MASTERS_SHARE, MASTERS_US = 0.2, 1800 * SECOND_US
-WRITERS_SHARE, WRITERS_US = 0.25, 86_400 * SECOND_US
+MASTERS_SHARE = 0.2
+MASTERS_US = 1800 * SECOND_US
+WRITERS_SHARE = 0.25
+WRITERS_US = 86_400 * SECOND_US
 
 
 def baseline_to_learn(models: list[Any], fallback: Path) -> tuple[Path, bool]:

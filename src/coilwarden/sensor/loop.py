@@ -229,6 +229,7 @@ class Sensor:
         ran_s = reading.steady_s - self._started_s
         keeps_pace = ran_s >= LEAST_LIVE_S and coverage.listened_us <= 2 * ran_s * SECOND_US
         damage = [f"The stream is damaged after frame {tap.damaged_after:,}."] if tap.damaged_after else []
+        missed = Counter({MISSED: self._publisher.evidence.missed})
         cautions = [*self._judging.cautions, *(sender.trouble for sender in self.senders)]
         self.health = replace(
             self.health,
@@ -248,9 +249,7 @@ class Sensor:
             learning_s=learner.duration_s if learner else None,
             messages=tap.message_counts(),
             dropped=dict(self._faults.dropped),
-            evicted=dict(
-                tap.evictions() + self.monitor.counters() + Counter({MISSED: self._publisher.evidence.missed})
-            ),
+            evicted=dict(tap.evictions() + self.monitor.counters() + missed),
             alerts=dict(self._publisher.alerts),
             silenced=dict(self.monitor.incident_log.allow.silenced),
             coverage=replace(coverage, damage=damage),

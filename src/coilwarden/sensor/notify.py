@@ -23,7 +23,8 @@ from coilwarden.sensor.delivery import Sink
 DIGEST_ALERTS = 1000
 QUIET_S = 3  # with no new alert, which ends a burst
 LONGEST_BURST_S = 15
-FIRST_RETRY_S, LONGEST_RETRY_S = 2, 60  # mail servers lock out those who keep trying
+FIRST_RETRY_S = 2
+LONGEST_RETRY_S = 60  # mail servers lock out those who keep trying
 MAX_TITLE_LETTERS = 150
 _UNLIMITED_LETTERS = 32_768  # what Apprise declares for a service that has no limit
 _TYPES = ("info", "warning", "failure", "failure")  # by severity

@@ -126,9 +126,8 @@ class Publisher:
 
     def _take_packets_early(self) -> None:
         """On a busy link they would be gone by the time that their incidents are due."""
-        room = MAX_WAITING_EVIDENCE_BYTES - sum(
-            sum(map(len, each.captures.values())) for each in self._waiting.values()
-        )
+        held = (capture for waiting in self._waiting.values() for capture in waiting.captures.values())
+        room = MAX_WAITING_EVIDENCE_BYTES - sum(map(len, held))
         for incident, waiting in self._waiting.items():
             if room <= 0:
                 break
@@ -140,18 +139,20 @@ class Publisher:
         """Whether there is anything new to send."""
         self._take_changes(now_s)
         due = [incident for incident, waiting in self._waiting.items() if everything or waiting.due_s <= now_s]
-        alerts = self._store(due, now_s, len(due) if everything else MAX_PER_ROUND) if due else []
+        due.sort(key=lambda incident: -incident.severity)
+        if not everything:
+            del due[MAX_PER_ROUND:]
+        alerts = self._store(due, now_s) if due else []
         if self.evidence.packets.has_turned_half():
             self._take_packets_early()
         self.due_s = min((waiting.due_s for waiting in self._waiting.values()), default=math.inf)
         return bool(alerts)
 
-    def _store(self, due: list[OpenIncident], now_s: float, most: int) -> list[Incident]:
-        """The most severe first. Returns the alerts."""
+    def _store(self, due: list[OpenIncident], now_s: float) -> list[Incident]:
+        """Returns the alerts."""
         self._log.draw()
         description = self._log.describer.at_present()
-        due.sort(key=lambda incident: -incident.severity)
-        drafts = [draft for incident in due[:most] if (draft := self._draft(incident, description))]
+        drafts = [draft for incident in due if (draft := self._draft(incident, description))]
         stored = description.incidents([draft.heading for draft in drafts])
         sent_again = (draft for draft in drafts if draft.is_sent and draft.heading.incident.revision > 1)
         later = [draft.heading._replace(news=draft.news) for draft in sent_again]
@@ -173,9 +174,8 @@ class Publisher:
         changed = [event for event in waiting.changed if event in incident.events]
         for event in waiting.captures.keys() - incident.events.keys():  # it has joined a crowd's incident
             event.evidence = None
-        captures = waiting.captures | self.evidence.take(
-            each for each in waiting.incomplete if each not in waiting.changed
-        )
+        unchanged = [event for event in waiting.incomplete if event not in waiting.changed]
+        captures = waiting.captures | self.evidence.take(unchanged)
         if not changed and not (captures and incident.is_stored):
             return None
         news = {event: None for event in changed if self._is_news(event)}

@@ -43,7 +43,8 @@ class Setup:
                 continue
             name, model = open_model(given)
             if not path and isinstance(given, Path) and model.is_baseline and not model.declines_captures():
-                path, baseline = given, model
+                path = given
+                baseline = model
             else:
                 others.append((name, model))
         names = Tags.read(tags)
