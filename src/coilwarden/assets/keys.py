@@ -53,9 +53,9 @@ def function_key(pair: int, request: Struct) -> int:
 
 @subkernel
 def span_key(key: int, span: Struct) -> int:
-    # A name's hash needs all the bits. And one request may both read and write such points.
-    place = mixed(key + span.written, span.address) if span.area == NAMED_POINT else key
-    return mixed(mixed(place, span.address << 16 | span.area << 8 | span.step), span.block << 32 | span.count)
+    written = span.written if span.area == NAMED_POINT else 0  # one request may both read and write such points
+    form = written << 16 | span.area << 8 | span.step
+    return mixed(mixed(key, form << 44 ^ span.address), span.block << 32 | span.count)
 
 
 @subkernel
@@ -80,6 +80,6 @@ def add_keys(table: Array, keys: Array) -> Array:
 def key_set(keys: Array) -> Array:
     keys = np.sort(keys, axis=None)  # several times faster than np.unique
     keys = np.append(keys[:1], keys[1:][keys[1:] != keys[:-1]])
-    table = new_slots(len(keys) + len(keys) // 2)
+    table = new_slots(len(keys))
     add_keys(table, keys)
     return table

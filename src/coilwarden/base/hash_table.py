@@ -12,23 +12,27 @@ import secrets
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import folded_product
 from coilwarden.base.kernels import Struct, subkernel, subroutine
 
 # Row 0 is "no slot" and rows 1 to 3 head the queues. Their `key` holds a count, and their `touched_us` the seed.
-# Row 0 also holds the first free slot in `chain`, and the number of buckets in `queue`. A free slot's queue is 0.
+# Row 0 also holds the first free slot in `chain`, and in `queue` how many rows have buckets in use.
+# A free slot's queue is 0. Links are unsigned, which spares each step the test for a negative index.
 _TABLE, NEW, ESTABLISHED, DORMANT = range(4)
 FIRST_SLOT = 4
-_FIRST_BUCKETS, _GROWTH = 256, 4
+_FIRST_ROWS, _GROWTH = 256, 4
+_ROW_BUCKETS = 4  # so that few chains have a second entry, which the processor would not foresee
 TOUCH_US = 1_000_000  # an entry moves up its queue at most this often
-NODE = layout(key="i8", touched_us="i8", chain="i4", bucket="i4", older="i4", newer="i4", queue="i4")
+NODE = layout(key="i8", touched_us="i8", chain="u4", older="u4", newer="u4", queue="u4", buckets=("u4", _ROW_BUCKETS))
 SECRET = secrets.randbits(63)
+_MULTIPLIER = 0x5851F42D4C957F2D
 
 
 def reset_slots(table: Array) -> Array:
     queues = np.arange(FIRST_SLOT)
     table["older"][queues] = table["newer"][queues] = queues
     table["key"][_TABLE], table["touched_us"][NEW] = FIRST_SLOT, SECRET
-    table["queue"][_TABLE] = min(len(table), _FIRST_BUCKETS)
+    table["queue"][_TABLE] = min(len(table), _FIRST_ROWS)
     return table
 
 
@@ -52,19 +56,19 @@ def seed(table: Array) -> int:
 
 @subkernel
 def mixed(key: int, part: int) -> np.int64:
-    bits = (np.uint64(key) ^ np.uint64(part)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(bits ^ (bits >> np.uint64(29)))
+    return folded_product(np.int64(key) ^ np.int64(part), _MULTIPLIER)
 
 
 @subkernel
-def _bucket(table: Array, key: int) -> Struct:
-    return table[((key >> 32) & 0x7FFFFFFF) * table[_TABLE].queue >> 31]
+def _bucket(table: Array, key: int) -> tuple[int, int]:
+    """Its row, and its place there."""
+    return ((key >> 33) & 0x7FFFFFFF) * table[_TABLE].queue >> 31, key >> 24 & _ROW_BUCKETS - 1
 
 
 @subkernel
 def find(table: Array, key: int) -> int:
-    slot = _bucket(table, key).bucket
+    row, place = _bucket(table, key)
+    slot = table[row].buckets[place]
     while slot and table[slot].key != key:
         slot = table[slot].chain
     return np.int64(slot)  # type: ignore[return-value]
@@ -107,11 +111,11 @@ def establish(table: Array, slot: int, now_us: int) -> None:
 @subroutine
 def remove(table: Array, slot: int) -> None:
     node = table[slot]
-    bucket = _bucket(table, node.key)
-    if bucket.bucket == slot:
-        bucket.bucket = node.chain
+    row, place = _bucket(table, node.key)
+    if table[row].buckets[place] == slot:
+        table[row].buckets[place] = node.chain
     else:
-        before = table[bucket.bucket]
+        before = table[table[row].buckets[place]]
         while before.chain != slot:
             before = table[before.chain]
         before.chain = node.chain
@@ -149,16 +153,17 @@ def victim(table: Array) -> int:
 
 @subkernel
 def _chain(table: Array, slot: int) -> None:
-    bucket = _bucket(table, table[slot].key)
-    table[slot].chain = bucket.bucket
-    bucket.bucket = slot
+    row, place = _bucket(table, table[slot].key)
+    table[slot].chain = table[row].buckets[place]
+    table[row].buckets[place] = slot
 
 
 @subroutine
 def _spread(table: Array) -> None:
     head = table[_TABLE]
     for row in range(head.queue):
-        table[row].bucket = 0
+        for place in range(_ROW_BUCKETS):
+            table[row].buckets[place] = 0
     head.queue = min(len(table), _GROWTH * head.queue)
     for slot in range(FIRST_SLOT, head.key):
         if table[slot].queue:
@@ -180,7 +185,7 @@ def add(table: Array, key: int, now_us: int) -> int:
     table[slot].key = key
     _chain(table, slot)
     _join_queue(table, slot, NEW, now_us)
-    if head.queue < min(2 * head.key, len(table)):
+    if head.queue < min(head.key, len(table)):
         _spread(table)
     return slot
 

@@ -93,6 +93,11 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return _part(function)
 
 
+def unchecked_subkernel(function: Callable[..., Any]) -> Any:
+    """A subkernel that checks a whole range of indexes itself, before it uses any."""
+    return _part(function, forceinline=True, boundscheck=False)
+
+
 def slicer(function: Callable[..., Any]) -> Any:
     """A subkernel that returns a part of an array field of a Struct. Numba allows that only with its runtime on."""
     return _part(function, forceinline=True, _nrt=True)

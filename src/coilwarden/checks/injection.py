@@ -18,7 +18,7 @@ from coilwarden.traffic.checks import Check
 from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.kinds import ATTACK, FORGERY, Facts, Kind, Words
 from coilwarden.traffic.records import ACK, EXECUTE, FIN, RST, SECOND_US, SELECT, SYN, TCP, Traffic
-from coilwarden.wire.octets import byte, little64, signed
+from coilwarden.wire.octets import byte, copy_bytes, little64, signed
 
 MAX_SESSIONS = 32_768
 REMEMBERED_SEGMENTS = 4  # in each direction
@@ -92,8 +92,7 @@ def _keep(direction: Struct, packet: Struct, payload: Array) -> None:
     direction.segment_count += 1
     segment.time_us, segment.sequence = packet.time_us, packet.sequence
     segment.length, segment.digest = len(payload), _digest(payload)
-    for at in range(min(len(payload), _HEAD_BYTES)):
-        segment.head[at] = payload[at]
+    copy_bytes(segment.head[:], 0, payload[:_HEAD_BYTES])
 
 
 @subkernel

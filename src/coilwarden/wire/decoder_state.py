@@ -9,7 +9,7 @@ MAX_OPEN_REQUESTS = 16_384
 MAX_ASKED_SPANS = 1 << 18  # of all open requests together
 MAX_SESSION_ENTRIES = 1 << 18
 MAX_STACK_ENTRIES = 4096
-MAX_REMEMBERED_NAMES = 1 << 18  # a name that was forgotten is only handed to Python again
+MAX_REMEMBERED_NAMES = 1 << 18  # a name that was forgotten is only worked out, and handed to Python, again
 
 # A batch ends once it is past one of these, and has spare room for the packet that takes it there.
 BATCH_MESSAGES, SPARE_MESSAGES = 65_536, 16_384
@@ -94,6 +94,7 @@ DECODED = layout(
     statements=(STATEMENT, BATCH_STATEMENTS + SPARE_STATEMENTS),
     new_names=(_NEW_NAME, BATCH_NAMES + SPARE_NAMES),
     names=(NODE, FIRST_SLOT + MAX_REMEMBERED_NAMES),
+    addresses=("i8", FIRST_SLOT + MAX_REMEMBERED_NAMES),  # of `names`
     sessions=(NODE, FIRST_SLOT + MAX_SESSION_ENTRIES),
     session_entries=(_SESSION_ENTRY, FIRST_SLOT + MAX_SESSION_ENTRIES),
 )

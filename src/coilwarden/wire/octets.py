@@ -3,7 +3,7 @@
 import numpy as np
 
 from coilwarden.base.arrays import Array
-from coilwarden.base.kernels import subkernel
+from coilwarden.base.kernels import subkernel, unchecked_subkernel
 
 
 @subkernel
@@ -12,33 +12,49 @@ def byte(data: Array, at: int) -> np.int64:
 
 
 @subkernel
+def _require(data: Array, at: int, count: int) -> None:
+    if at < 0 or at > len(data) - count:
+        raise IndexError("index is out of bounds")
+
+
+@unchecked_subkernel
+def _number(data: Array, at: int, count: int, is_big: bool) -> int:
+    """With one check for all its bytes, the compiler makes one load of them."""
+    _require(data, at, count)
+    number = 0
+    for place in range(count):
+        number |= int(np.int64(data[np.uint64(at + place)])) << 8 * (count - 1 - place if is_big else place)
+    return number
+
+
+@subkernel
 def big16(data: Array, at: int) -> int:
-    return byte(data, at) << 8 | byte(data, at + 1)
+    return _number(data, at, 2, True)
 
 
 @subkernel
 def big32(data: Array, at: int) -> int:
-    return big16(data, at) << 16 | big16(data, at + 2)
+    return _number(data, at, 4, True)
 
 
 @subkernel
 def big64(data: Array, at: int) -> int:
-    return big32(data, at) << 32 | big32(data, at + 4)
+    return _number(data, at, 8, True)
 
 
 @subkernel
 def little16(data: Array, at: int) -> int:
-    return byte(data, at) | byte(data, at + 1) << 8
+    return _number(data, at, 2, False)
 
 
 @subkernel
 def little32(data: Array, at: int) -> int:
-    return little16(data, at) | little16(data, at + 2) << 16
+    return _number(data, at, 4, False)
 
 
 @subkernel
 def little64(data: Array, at: int) -> int:
-    return little32(data, at) | little32(data, at + 4) << 32
+    return _number(data, at, 8, False)
 
 
 @subkernel
@@ -56,8 +72,10 @@ def float64(bits: int) -> np.float64:
     return np.int64(bits).view(np.float64)
 
 
-@subkernel
+@unchecked_subkernel
 def copy_bytes(into: Array, at: int, data: Array) -> None:
     """Front to back, so bytes may move towards the start of their own array."""
+    if len(data):
+        _require(into, at, len(data))
     for offset in range(len(data)):
         into[np.uint64(at + offset)] = data[offset]

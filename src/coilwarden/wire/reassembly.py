@@ -11,7 +11,7 @@ from coilwarden.base.kernels import Struct, subkernel, subroutine
 from coilwarden.traffic.records import UNFRAMED
 from coilwarden.wire.dispatch import decode, measure
 from coilwarden.wire.messages import add_message
-from coilwarden.wire.octets import copy_bytes, signed
+from coilwarden.wire.octets import copy_bytes, little64, signed
 from coilwarden.wire.protocols.interface import BAD, LONG_FRAME_BYTES, MORE, SHORT_FRAME_BYTES
 
 _WINDOW_BYTES = 4096
@@ -19,6 +19,7 @@ _LEAD_BYTES = 1024  # how far before a connection's first seen segment an earlie
 _MAX_PASSED_BYTES = 1 << 20
 _SEQUENCE_MASK = 0xFFFFFFFF
 _MISSING, _HELD, _DONE = range(3)
+_EIGHT_TIMES = 0x0101010101010101
 _BYTES, _STATES, _ASSEMBLY = range(3)
 BUFFERS_SHAPE, LONG_BUFFERS_SHAPE = (3, _WINDOW_BYTES), (3, 2 * LONG_FRAME_BYTES)
 
@@ -81,14 +82,39 @@ def _add_unframed(arrival: Arrival) -> None:
 
 
 @subroutine
+def _count(states: Array, wanted: int) -> int:
+    count = 0
+    for at in range(len(states)):
+        count += states[at] == wanted
+    return count
+
+
+@subroutine
+def _run_bytes(states: Array, wanted: int) -> int:
+    """How many at the start are in this state."""
+    count = 0
+    while count + 8 <= len(states) and little64(states, count) == wanted * _EIGHT_TIMES:
+        count += 8
+    while count < len(states) and states[count] == wanted:
+        count += 1
+    return count
+
+
+@subroutine
 def _slide(side: Struct, buffers: Array, count: int, out: Struct) -> None:
-    states = buffers[_STATES]
-    for at in range(count):
-        state = states[at] if at < side.extent else _MISSING
-        side.passed_bytes = 0 if state == _MISSING else min(side.passed_bytes + 1, _MAX_PASSED_BYTES)
-        side.at_boundary = state == _DONE
-        side.held_bytes -= state == _HELD
-        out.lost_bytes += state == _HELD
+    states = buffers[_STATES][: min(count, side.extent)]
+    lost_bytes = _count(states, _HELD)
+    side.held_bytes -= lost_bytes
+    out.lost_bytes += lost_bytes
+    side.at_boundary = len(states) == count and states[count - 1] == _DONE
+    if len(states) < count:
+        side.passed_bytes = 0
+    elif _count(states, _MISSING):
+        side.passed_bytes = 0
+        while states[count - 1 - side.passed_bytes] != _MISSING:
+            side.passed_bytes += 1
+    else:
+        side.passed_bytes = min(side.passed_bytes + count, _MAX_PASSED_BYTES)
     for row in range(_ASSEMBLY):
         copy_bytes(buffers[row], 0, buffers[row][count : side.extent])
     side.base = side.base + count & _SEQUENCE_MASK
@@ -97,9 +123,7 @@ def _slide(side: Struct, buffers: Array, count: int, out: Struct) -> None:
 
 @subroutine
 def _drop_done(side: Struct, buffers: Array, out: Struct) -> None:
-    states, count = buffers[_STATES], 0
-    while count < side.extent and states[count] == _DONE:
-        count += 1
+    count = _run_bytes(buffers[_STATES][: side.extent], _DONE)
     if count:
         _slide(side, buffers, count, out)
 
@@ -167,11 +191,10 @@ def _run_around(side: Struct, states: Array, at: int, longest: int) -> tuple[int
     """The start and end of the held bytes around `at`, and how far a frame that starts among them may go."""
     if side.held_bytes == side.extent > SHORT_FRAME_BYTES:
         return 0, side.extent, side.extent
-    start = stop = at
+    start = at
     while start > max(0, at - longest) and states[start - 1] == _HELD:
         start -= 1
-    while stop < side.extent and states[stop] == _HELD:
-        stop += 1
+    stop = at + _run_bytes(states[at : side.extent], _HELD)
     end = stop  # a frame may run on over bytes that were taken for frames while its start was missing
     while end < min(side.extent, stop + longest) and states[end] != _MISSING:
         end += 1
@@ -195,24 +218,34 @@ def _decode_held(arrival: Arrival, buffers: Array, at: int, new: int) -> int:
             found += start
         start, side.lost = found, False
         side.assembled = side.skip_bytes = 0
-    for place in range(start, start + decode_run(arrival, buffers, window[start:], stop - start)):
-        side.held_bytes -= states[place] == _HELD
-        states[place] = _DONE
+    decoded = states[start : start + decode_run(arrival, buffers, window[start:], stop - start)]
+    side.held_bytes -= _count(decoded, _HELD)
+    decoded[:] = _DONE
     return stop
+
+
+@subkernel
+def _store(side: Struct, buffers: Array, offset: int, data: Array) -> int:
+    """Keep the bytes that are new to the window, and return the place of the first, or else their end."""
+    window, states, end = buffers[_BYTES], buffers[_STATES], offset + len(data)
+    first = min(max(offset, side.extent), end)
+    states[side.extent : first] = _MISSING
+    states[first:end] = _HELD
+    copy_bytes(window, first, data[first - offset :])
+    side.held_bytes += end - first
+    side.extent = max(side.extent, end)
+    for place in range(first - 1, offset - 1, -1):
+        if states[place] == _MISSING:
+            window[place], states[place] = data[place - offset], _HELD
+            side.held_bytes += 1
+            first = place
+    return first
 
 
 @subroutine
 def _hold(arrival: Arrival, buffers: Array, offset: int, data: Array) -> None:
-    side, window, states, end = arrival.side, buffers[_BYTES], buffers[_STATES], offset + len(data)
-    for place in range(side.extent, end):
-        states[place] = _MISSING
-    side.extent = max(side.extent, end)
-    at = end  # comes to be the first new byte
-    for place in range(end - 1, offset - 1, -1):
-        if states[place] == _MISSING:
-            window[place], states[place] = data[place - offset], _HELD
-            side.held_bytes += 1
-            at = place
+    side, states, end = arrival.side, buffers[_STATES], offset + len(data)
+    at = _store(side, buffers, offset, data)
     arrival.out.repeated_segments += at == end
     while at < end:
         at = _decode_held(arrival, buffers, at, end) if states[at] == _HELD else at + 1

@@ -8,7 +8,7 @@ from coilwarden.base import hash_table
 from coilwarden.base.kernels import Struct, subkernel, subroutine
 from coilwarden.traffic.devices import set_device
 from coilwarden.traffic.point_names import MAX_ELEMENTS, hash_name
-from coilwarden.wire.octets import copy_bytes
+from coilwarden.wire.octets import copy_bytes, little64
 
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _SPACE = ord(" ")
@@ -58,18 +58,27 @@ def add_digits(out: Struct, number: int, base: int, least_digits: int) -> None:
 
 
 @subroutine
-def text_as_address(out: Struct, now_us: int) -> int:
-    """The address, in the area NAMED_POINT, of the point that the text names."""
+def _learn_address(out: Struct, key: int, now_us: int) -> int:
     address, length = hash_name(out.text[: out.text_length])
-    first, names = address - address % MAX_ELEMENTS, out.names[:]
-    key = hash_table.mixed(hash_table.seed(names), first)
-    if not hash_table.find(names, key) and out.name_count < len(out.new_names):
-        hash_table.claim(names, key, now_us)
+    if out.name_count < len(out.new_names):
+        out.addresses[hash_table.claim(out.names[:], key, now_us)] = address
         new = out.new_names[out.name_count]
         out.name_count += 1
-        new.address, new.length = first, length
+        new.address, new.length = address - address % MAX_ELEMENTS, length
         copy_bytes(new.letters[:], 0, out.text[:length])
     return address
+
+
+@subroutine
+def text_as_address(out: Struct, now_us: int) -> int:
+    """The address, in the area NAMED_POINT, of the point that the text names."""
+    names, text, length = out.names[:], out.text[:], out.text_length
+    key = hash_table.mixed(hash_table.seed(names), length)
+    for at in range(0, length, 8):  # far quicker than the address itself, which must stay as baselines have it
+        surplus_bits = 8 * max(0, at + 8 - length)
+        key = hash_table.mixed(key, little64(text, at) << surplus_bits)
+    slot = hash_table.find(names, key)
+    return out.addresses[slot] if slot else _learn_address(out, key, now_us)
 
 
 @subroutine
