@@ -279,7 +279,8 @@ class CensusLearner:
         self._lull[:] = 0
 
     def feed(self, traffic: Traffic) -> None:
-        self._faults.feed(traffic.messages)
+        if traffic.summary["faults"][1:].any():
+            self._faults.feed(traffic.messages)
         self._listening.add(traffic.times_us())
         _take(self._tables, self._rows, self._lull, traffic.contacts, traffic.messages, traffic.spans)
 

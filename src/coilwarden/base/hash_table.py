@@ -13,7 +13,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.instructions import folded_product
-from coilwarden.base.kernels import Struct, subkernel, subroutine
+from coilwarden.base.kernels import subkernel, subroutine
 
 # Row 0 is "no slot" and rows 1 to 3 head the queues. Their `key` holds a count, and their `touched_us` the seed.
 # Row 0 also holds the first free slot in `chain`, and in `queue` how many rows have buckets in use.

@@ -22,7 +22,7 @@ KEEP_UNUSED_S = 30 * 86_400
 ON_COMPILING: set[Callable[[], None]] = set()  # called before each kernel that has to be compiled
 CACHES: list["KernelCache"] = []  # of every kernel that has been declared
 _DIGEST_DIGITS = 24
-_COMPILER_VERSION = 2  # raise it when `kernel_compiler.py` makes other code
+_COMPILER_VERSION = 3  # raise it when `kernel_compiler.py` or `kernel_indexing.py` makes other code
 
 
 def _user() -> int:

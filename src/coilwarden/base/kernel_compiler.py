@@ -15,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import infer_global
 
+from coilwarden.base.kernel_indexing import quick_indexes
 from coilwarden.base.kernel_loader import ENVIRONMENT, MachineCode
 from coilwarden.base.kernel_types import ArrayType, Signature, TupleType, Type
 
@@ -113,7 +114,8 @@ def _lowered(function: Callable[..., Any], signature: Any, options: dict[str, An
     usual, codegen._library_class = codegen._library_class, _Part
     try:
         dispatcher: Any = numba.njit(function, **options)
-        dispatcher.compile(signature)
+        with quick_indexes():
+            dispatcher.compile(signature)
     finally:
         codegen._library_class = usual
     (result,) = dispatcher.overloads.values()

@@ -66,12 +66,11 @@ class EngineeringCheck(Check):
         self._known = hash_table.new_slots(1) if known is None else known
 
     def feed(self, traffic: Traffic) -> list[Array]:
-        messages = traffic.messages
-        rows = np.flatnonzero(messages["effect"])
-        rows = rows[IS_ENGINEERING[messages["effect"][rows]]]
-        rows = rows[messages["request"][rows] & messages["from_master"][rows] != 0]
-        if not len(rows):  # most traffic has none, and so never loads the kernel
+        if not traffic.summary["effects"][np.flatnonzero(IS_ENGINEERING)].any():  # as in most traffic
             return []
+        messages = traffic.messages
+        rows = np.flatnonzero(IS_ENGINEERING[messages["effect"]])
+        rows = rows[messages["request"][rows] & messages["from_master"][rows] != 0]
         hits = self._buffer.room(len(rows))[: len(rows)]
         _check(self._known, self._has_baseline, rows, messages, traffic.spans, hits)
         return [hits]

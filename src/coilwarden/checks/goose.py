@@ -330,7 +330,7 @@ class GooseCheck(Check):
         if not watch["since_us"]:
             self._start_listening(traffic.frames["time_us"][0] if len(traffic.frames) else traffic.clock_us)
         self._clock_us = traffic.clock_us
-        publications = int(np.count_nonzero(traffic.messages["protocol"] == _CODE))
+        publications = int(traffic.summary["protocols"][_CODE])
         return self._run(traffic, publications) if publications or traffic.clock_us > watch["due_us"] else []
 
     def interrupt(self) -> None:

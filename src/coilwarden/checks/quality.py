@@ -139,7 +139,7 @@ class QualityCheck(Check):
 
     def feed(self, traffic: Traffic) -> list[Array]:
         waiting = hash_table.slots_used(self._state.waiting)
-        if not waiting and not _RATES_VALUES[traffic.messages["protocol"]].any():
+        if not waiting and not traffic.summary["protocols"][_RATES_VALUES].any():
             return []
         bad_counts = traffic.spans["count"][traffic.spans["quality"] > 0]
         hits = self._buffer.room(waiting + len(bad_counts) + int(bad_counts.sum()))

@@ -17,6 +17,7 @@ from coilwarden.assets.tags import Tags
 from coilwarden.base.arrays import Array
 from coilwarden.base.lazy import pl
 from coilwarden.base.workers import in_order, run_tasks
+from coilwarden.captures.read_ahead import read_ahead
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.checks.rules import Rule
 from coilwarden.classifiers.decision import Judgement
@@ -127,7 +128,7 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     monitor = Monitor(check_set, job.allowances, index, MAX_ROWS if job.with_inventory else 0)
     strangers = _Strangers(check_set.known)
     reader = CaptureReader(job.sources, monitor.tap, tally, index)
-    for batch in reader:
+    for batch in read_ahead(reader):
         monitor.take(batch)
         strangers.feed(batch)
         monitor.incident_log.draw()

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 
-import numpy as np
-
 from coilwarden.base.wording import counted
 from coilwarden.engine.blind_spots import Conversations
 from coilwarden.engine.check_set import CheckSet
@@ -26,14 +24,12 @@ class CoverageMeter:
         self._snap_bytes = 0
 
     def feed(self, traffic: Traffic) -> None:
-        frames = traffic.frames
         if traffic.gap and traffic.gap.interrupts_listening:
             self._listening.interrupt()
             self._gaps.append(traffic.gap)
             self._gap_count += 1
-        self._listening.add(frames["time_us"])
-        cut = frames["captured_bytes"] < frames["wire_bytes"]
-        self._snap_bytes = int(np.max(frames["captured_bytes"], where=cut, initial=self._snap_bytes))
+        self._listening.add(traffic.times_us())
+        self._snap_bytes = max(self._snap_bytes, int(traffic.summary["snap_bytes"]))
 
     def coverage(self, check_set: CheckSet, allow: AllowList) -> Coverage:
         meter = self._tap.conversations

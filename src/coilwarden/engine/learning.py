@@ -11,6 +11,7 @@ import numpy as np
 from coilwarden.assets.tags import Tags
 from coilwarden.baseline.plant import MAX_WARNINGS, Learner, PlantBaseline
 from coilwarden.captures.labels import CaptureLabels
+from coilwarden.captures.read_ahead import read_ahead
 from coilwarden.captures.reading import CaptureReader, FrameIndex, sensors_of
 from coilwarden.checks.probes import FLOOD, SCAN
 from coilwarden.engine.check_set import CheckSet
@@ -76,7 +77,8 @@ def learn_captures(
 
 def _traffic_of(sensor: list[Source], tap: Tap, tally: Tally, index: FrameIndex, learner: Learner) -> Iterator[Traffic]:
     learner.interrupt()
-    return (batch for batch in CaptureReader(sensor, tap, tally, index) if isinstance(batch, Traffic))
+    batches = read_ahead(CaptureReader(sensor, tap, tally, index))
+    return (batch for batch in batches if isinstance(batch, Traffic))
 
 
 def _kept(traffic: Traffic, exclusions: Exclusions, labels: CaptureLabels | None, tally: Tally) -> Traffic:

@@ -7,14 +7,17 @@ of files. Baselines store the codes of protocols, operations and areas, so those
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.kernels import Struct
 from coilwarden.traffic.devices import DEVICE_KEY, ENDS
 from coilwarden.traffic.gaps import Gap
 from coilwarden.traffic.sightings import SENDER, SIGHTING
+from coilwarden.traffic.summary import summarise
 from coilwarden.traffic.transfers import TRANSFER
 
 SECOND_US = 1_000_000
@@ -198,6 +201,10 @@ class Traffic:
         """With no rows in the arrays that are not given."""
         return cls(clock_us, gap=None, **_NOTHING | arrays)
 
+    @cached_property
+    def summary(self) -> Struct:
+        return summarise(self.frames, self.messages)
+
     def split(self, time_us: int) -> tuple[Traffic, Traffic]:
         """Before the first frame at or after this time, and from it on."""
         later = self.frames["time_us"] >= time_us
@@ -209,8 +216,10 @@ class Traffic:
         return before, replace(self, gap=None, **{name: rows[cuts[name] :] for name, rows in parts.items()})
 
     def times_us(self) -> Array:
-        """Of its frames; or of its messages, in a batch that has nothing else."""
-        return (self.frames if len(self.frames) else self.messages)["time_us"]
+        """The first and the latest of its frames; or those of its messages, in a batch that has nothing else."""
+        if len(self.frames):
+            return np.array([self.frames["time_us"][0], self.summary["latest_us"]])
+        return self.messages["time_us"]
 
     def where(self, contacts: Array, messages: Array) -> Traffic:
         return replace(self, contacts=self.contacts[contacts], messages=self.messages[messages])

@@ -40,6 +40,7 @@ UNWRAPPER = layout(
     wire_end="i8",
     spare_at="i8",  # where the next reassembled datagram goes, after the capture's own bytes
     packets="i8",  # of this call
+    has_vlans="?",  # some of those packets
     skipped=("i8", len(SKIPS)),
     fragments=FRAGMENTS,
 )
@@ -262,6 +263,7 @@ def _ip_payload(cursor: Struct, data: Array, packet: Struct, protocol: int) -> i
 def _vlan(cursor: Struct, data: Array, packet: Struct) -> int:
     if not _lacks(cursor, 2):
         packet.vlan = big16(data, cursor.at) & 0xFFF or packet.vlan  # 0 gives only a priority
+        cursor.has_vlans = True
     return _ether_type(cursor, data, 2, 4)
 
 
@@ -332,6 +334,7 @@ def unwrap_frames(states: Array, data: Array, frames: Array, packets: Array) -> 
     """Fill `packets`, and return how many frames it took: all, unless reassembled datagrams have filled `data`."""
     cursor = states[0]
     cursor.packets = 0
+    cursor.has_vlans = False
     secret = seed(cursor.fragments.table[:])
     for taken in range(len(frames)):
         if cursor.spare_at + SPARE_BYTES_PER_FRAME > len(data):

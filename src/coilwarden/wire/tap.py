@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -69,7 +70,8 @@ class Tap:
         self.clock = Clock(repairs_times=for_checks)
         self.damages = 0  # places in this file
         self.damaged_after = 0  # the frame before the first of them
-        self._messages = np.zeros((256, 2), np.int64)  # by protocol: whole ones, and runs of bytes that are none
+        self._messages = np.zeros(256, np.int64)  # whole ones, by protocol
+        self._unframed_runs = 0
         self.name, self._packets_before, self._unknown_before = "the capture", 0, 0
         self.packets = self.shed_packets = self.flows = self.clock_us = 0
 
@@ -145,38 +147,38 @@ class Tap:
             self._unwrapper["spare_at"] = BUFFER_BYTES
             taken = unwrap_frames(self._unwrapper, self._data, frames, self._packets)
             packets = self._packets[: self._unwrapper["packets"][0]]
-            self.cells.place(self._data, packets)
+            if self._unwrapper["has_vlans"][0]:  # so that it is not compiled for a link with no tags
+                self.cells.place(self._data, packets)
+            data = self._data[: self._unwrapper["spare_at"][0]]
             if self._mark:
                 self._mark(packets)
             for gap, own_frames, own_packets in self.clock.split(frames[:taken], packets):
                 self.clock_us = int(own_frames["time_us"][-1])
-                yield from self._traffic(gap, own_frames, own_packets)
+                yield from self._traffic(gap, data, own_frames, own_packets)
             for meter in self._meters:
                 yield from self._counted(meter.measure(packets))
             frames = frames[taken:]
 
-    def _traffic(self, gap: Gap | None, frames: Array, packets: Array) -> Iterator[Traffic]:
+    def _traffic(self, gap: Gap | None, data: Array, frames: Array, packets: Array) -> Iterator[Traffic]:
         parts: Any = (
-            self._decoder.decode(self._data, packets)
+            self._decoder.decode(data, packets)
             if self._decoder
             else [(packets, _QUIET.messages, _QUIET.spans, _QUIET.values, _QUIET.statements)]
         )
         for part, messages, spans, values, statements in parts:
             contacts, transfers = _QUIET.contacts, _QUIET.transfers
             if self._tracker:
-                contacts, transfers = self._tracker.track(self._data, part)
+                contacts, transfers = self._tracker.track(data, part)
             meter = self.conversations
-            unread = meter.measure(self._data, part, messages, spans) if meter else _QUIET.unread
-            sightings = self._senders.track(self._data, part) if self._senders else _QUIET.sightings
+            unread = meter.measure(data, part, messages, spans) if meter else _QUIET.unread
+            sightings = self._senders.track(data, part) if self._senders else _QUIET.sightings
             senders = self._senders.senders if self._senders else _QUIET.senders
-            kinds = 2 * messages["protocol"].astype(np.intp) + (messages["fault"] == UNFRAMED)
-            self._messages += np.bincount(kinds, minlength=self._messages.size).reshape(-1, 2)
             packets = packets[len(part) :]
-            own = np.searchsorted(frames["number"], packets["number"][0]) if len(packets) else len(frames)
+            own = bisect_left(frames["number"], packets["number"][0]) if len(packets) else len(frames)
             clock_us = int(frames["time_us"][own - 1])
-            yield Traffic(
+            traffic = Traffic(
                 clock_us,
-                self._data,
+                data,
                 frames[:own],
                 part,
                 contacts,
@@ -190,7 +192,16 @@ class Tap:
                 transfers,
                 gap,
             )
+            self._count_messages(traffic)
+            yield traffic
             frames, gap = frames[own:], None
+
+    def _count_messages(self, traffic: Traffic) -> None:
+        self._messages += traffic.summary["protocols"]
+        if traffic.summary["faults"][UNFRAMED]:
+            protocols = traffic.messages["protocol"][traffic.messages["fault"] == UNFRAMED]
+            self._messages -= np.bincount(protocols, minlength=len(self._messages))
+            self._unframed_runs += len(protocols)
 
     def _counted(self, batches: Iterable[Flows]) -> Iterator[Flows]:
         for flows in batches:
@@ -242,7 +253,7 @@ class Tap:
 
     def message_counts(self) -> dict[str, int]:
         """Of whole messages."""
-        counts = {protocol.name: int(self._messages[protocol.code, 0]) for protocol in PROTOCOLS}
+        counts = {protocol.name: int(self._messages[protocol.code]) for protocol in PROTOCOLS}
         return {name: count for name, count in counts.items() if count}
 
     def evictions(self) -> Counter[str]:
@@ -268,7 +279,7 @@ class Tap:
         counts["fragments of datagrams that never came whole"] = int(unwrapper["fragments"]["waiting"])
         counts["packets with a stray timestamp"] = self.clock.stray_frames
         counts[LONE_PACKETS] = sum(meter.lone_packets for meter in self._meters)
-        counts["runs of bytes that are no message"] = int(self._messages[:, 1].sum())
+        counts["runs of bytes that are no message"] = self._unframed_runs
         if self._decoder:
             counts[SKIPS[NOT_IP]] -= int(self._decoder.out["link_frames"])
             counts.update(self._decoder.counters())

@@ -97,5 +97,4 @@ class Cells:
             _settle_all(self.table, self.first_vlans, homes[np.argsort(homes["device"]["link"], kind="stable")])
 
     def place(self, data: Array, packets: Array) -> None:
-        if packets["vlan"].any():  # so that it is not compiled for a link with no tags
-            _place_all(self.table, self.first_vlans, data, packets)
+        _place_all(self.table, self.first_vlans, data, packets)

@@ -141,9 +141,7 @@ class AccessCheck(Check):
         return sentences
 
     def feed(self, traffic: Traffic) -> list[Array]:
-        if self._unlearned:
-            seen = np.flatnonzero(np.bincount(traffic.messages["protocol"]))
-            self._passed_over.update(code for code in self._unlearned if code in seen)
+        self._passed_over.update(code for code in self._unlearned if traffic.summary["protocols"][code])
         contacts = traffic.contacts
         if len(traffic.unread):
             contacts = np.concatenate([contacts, traffic.unread], dtype=contacts.dtype)

@@ -61,7 +61,7 @@ class Publishers:
 
 
 def _has_frames(traffic: Traffic) -> bool:
-    return bool((traffic.messages["ends"]["transport"] == ETHERNET).any())
+    return bool(traffic.summary["transports"][ETHERNET])
 
 
 @subkernel

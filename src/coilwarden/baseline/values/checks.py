@@ -103,6 +103,13 @@ def _repeat(channel: Struct, state: Struct) -> None:
 
 
 @subkernel
+def _stays_fine(channel: Struct, state: Struct, value: float) -> bool:
+    """The quick way for most values: the same as last time, and not for too long."""
+    is_fine = state.kind == _FINE and value == state.value
+    return is_fine and (not channel.still or state.same < channel.still)
+
+
+@subkernel
 def _update(arrays: RuleArrays, number: int, state: Struct, value: float, now_us: int, gap_us: int) -> bool:
     """Whether the value is a new one."""
     channel = arrays.channels[number]
@@ -190,6 +197,11 @@ def _check_reading(
         channel = arrays.channels[number]
         state = memory.states[number]
         value = viewed(values, channel.offset, channel.coding, word)
+        if _stays_fine(channel, state, value):
+            state.same += 1
+            state.good_us = head.time_us
+            excess = max(excess, state.excess)
+            continue
         state.rounding = readings.roundings[head.span.first_value + channel.offset] if len(readings.roundings) else 0.0
         was_alarmed = state.severity != LOW
         earlier_kind = np.int64(state.kind)

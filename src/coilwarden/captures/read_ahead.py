@@ -1,0 +1,37 @@
+"""Decoding on one core while the batches before are judged on another."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from coilwarden.base.arrays import Array
+from coilwarden.base.cores import core_count, one_ahead
+from coilwarden.traffic.records import Flows, Traffic
+
+_BORROWED = (
+    *("frames", "packets", "contacts", "messages", "spans"),
+    *("values", "statements", "unread", "sightings", "transfers"),
+)
+
+
+def read_ahead(batches: Iterable[Traffic | Flows]) -> Iterable[Traffic | Flows]:
+    """The same batches. Until the last has been taken, their tap belongs to another thread."""
+    return one_ahead(_copies(batches)) if core_count() > 1 else batches
+
+
+def _copied(rows: Array) -> Array:
+    return rows.view(np.uint8).copy().view(rows.dtype)  # NumPy would copy records field by field
+
+
+def _copies(batches: Iterable[Traffic | Flows]) -> Iterator[Traffic | Flows]:
+    data = own_data = Traffic.of(0).data
+    for batch in batches:
+        if isinstance(batch, Flows):
+            yield replace(batch, heads=_copied(batch.heads), features=batch.features.copy())
+            continue
+        if batch.data is not data:  # gaps can split one buffer into thousands of batches
+            data, own_data = batch.data, batch.data.copy()
+        copy = replace(batch, data=own_data, **{name: _copied(getattr(batch, name)) for name in _BORROWED})
+        vars(copy)["summary"] = batch.summary
+        yield copy
