@@ -11,10 +11,12 @@ from coilwarden.assets.faults import KNOWN_FAULT, FaultLearner
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import FIRST_SLOT, SECRET
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.commands import IS_ENGINEERING
 from coilwarden.traffic.devices import ENDS, DeviceKey, Network, copy_ends
 from coilwarden.traffic.gaps import Listening
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import ABSENT, BURST, OPENED, SECOND_US, SPAN, Traffic
 from coilwarden.traffic.stored import stored_array
 from coilwarden.wire.protocols.registry import PROTOCOLS
@@ -205,6 +207,7 @@ def _take(tables: tuple, rows: tuple, lulls: Array, contacts: Array, messages: A
             if contact.event == OPENED:
                 _note_event(timing_table, timings, lull, pair, CONNECTIONS, contact, 0)
             continue
+        prefetch(spans, upcoming(messages, row).first_span)
         message = messages[row]
         row += 1
         if message.fault:

@@ -12,8 +12,10 @@ import numpy as np
 
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import DEVICE_KEY, set_device, targets_group, with_device
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import ABSENT, SECOND_US, SYN, TCP, Traffic
 from coilwarden.traffic.stored import stored_array
 from coilwarden.wire.headers import hop_limit, ip_identification, may_fragment, tcp_timestamp
@@ -139,6 +141,7 @@ def _follow(tables: tuple, learns: bool, data: Array, packets: Array, foreign: A
     table, senders, stack_table, stacks = tables
     count = 0
     for place, packet in enumerate(packets):
+        prefetch(data, upcoming(packets, place).ip_at)
         if not packet.protocol or packet.ip_at == ABSENT or targets_group(packet.ends):
             continue
         is_tcp, opens = packet.ends.transport == TCP, packet.flags & SYN != 0

@@ -12,7 +12,7 @@ import secrets
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
-from coilwarden.base.instructions import folded_product
+from coilwarden.base.instructions import folded_product, prefetch
 from coilwarden.base.kernels import subkernel, subroutine
 
 # Row 0 is "no slot" and rows 1 to 3 head the queues. Their `key` holds a count, and their `touched_us` the seed.
@@ -23,7 +23,7 @@ FIRST_SLOT = 4
 _FIRST_ROWS, _GROWTH = 256, 4
 _ROW_BUCKETS = 4  # so that few chains have a second entry, which the processor would not foresee
 TOUCH_US = 1_000_000  # an entry moves up its queue at most this often
-NODE = layout(key="i8", touched_us="i8", chain="u4", older="u4", newer="u4", queue="u4", buckets=("u4", _ROW_BUCKETS))
+NODE = layout(buckets=("u4", _ROW_BUCKETS), key="i8", touched_us="i8", chain="u4", older="u4", newer="u4", queue="u4")
 SECRET = secrets.randbits(63)
 _MULTIPLIER = 0x5851F42D4C957F2D
 
@@ -72,6 +72,13 @@ def find(table: Array, key: int) -> int:
     while slot and table[slot].key != key:
         slot = table[slot].chain
     return np.int64(slot)  # type: ignore[return-value]
+
+
+@subkernel
+def expect(table: Array, key: int) -> None:
+    """A hint that this key will soon be looked for."""
+    row, _ = _bucket(table, key)
+    prefetch(table, row)
 
 
 @subkernel

@@ -12,11 +12,13 @@ import numpy as np
 
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.checks.stacks import forged_hits
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.hits import HIGH, MEDIUM
 from coilwarden.traffic.kinds import ATTACK, FORGERY, Facts, Kind, Words
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import ACK, EXECUTE, FIN, RST, SECOND_US, SELECT, SYN, TCP, Traffic
 from coilwarden.wire.octets import byte, copy_bytes, little64, signed
 
@@ -168,6 +170,9 @@ def _check(table: Array, sessions: Array, data: Array, packets: Array, messages:
     """Fill `found` with the place of each packet that is at fault, and the fault. Returns how many there are."""
     count = row = 0
     for place, packet in enumerate(packets):
+        soon = upcoming(packets, place)
+        prefetch(data, soon.payload_at)
+        hash_table.expect(table, soon.key)
         if not packet.protocol or packet.ends.transport != TCP:
             continue
         if not packet.captured_bytes and not packet.flags & (SYN | FIN | RST):

@@ -13,11 +13,13 @@ from coilwarden.assets.census import contact_is_next
 from coilwarden.assets.known import knows_link, knows_request
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import DEVICE_KEY, same_device, set_device, with_device
 from coilwarden.traffic.hits import HIGH, HIT, MEDIUM, HitBuffer, start_hit, start_message_hit
 from coilwarden.traffic.kinds import DENIAL, Facts, Kind, Topic, Words, template
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import (
     ABSENT,
     BURST,
@@ -306,6 +308,7 @@ def _check(
             _check_contact(state, queue, contacts[at], hits)
             at += 1
         else:
+            prefetch(spans, upcoming(messages, row).first_span)
             _check_message(state, queue, messages[row], row, spans, hits)
             row += 1
     _settle(state, queue, clock_us, hits)

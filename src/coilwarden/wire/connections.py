@@ -8,6 +8,7 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import copy_ends, targets_group
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import (
     ABSENT,
     ACK,
@@ -161,7 +162,8 @@ def _track(
     table: Array, connections: Array, ports: Array, data: Array, packets: Array, contacts: Array, transfers: Array
 ) -> tuple[int, int]:
     count = transfer_count = 0
-    for packet in packets:
+    for place, packet in enumerate(packets):
+        hash_table.expect(table, upcoming(packets, place).key)
         if packet.ip_at == ABSENT:
             continue
         now_us = packet.time_us

@@ -6,6 +6,7 @@ It stops at damage. Told to search, it goes on from the next bytes that can only
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.octets import big16, big32, byte, little16, little32
@@ -86,7 +87,8 @@ def _pcap_header(state: Struct, data: Array, at: int) -> int:
 def _is_damaged_record(state: Struct, data: Array, at: int) -> bool:
     """Some programs write odd lengths or fractions. Together with a wild time, they are not a record at all."""
     captured, wire = _word(state, data, at + 8), _word(state, data, at + 12)
-    if 0 < captured <= wire <= _SNAP_BYTES and _word(state, data, at + 4) < state.interfaces[0].ticks_per_s:
+    ticks_per_s = np.int64(state.interfaces[0].ticks_per_s)
+    if 0 < captured <= wire <= _SNAP_BYTES and _word(state, data, at + 4) < ticks_per_s:
         return False
     if captured > MAX_RECORD_BYTES or captured + wire == 0 or captured > max(_SNAP_BYTES, wire):
         return True
@@ -247,6 +249,8 @@ def read_frames(states: Array, data: Array, at: int, frames: Array) -> int:
         at += skipped
         if len(data) - at < 12:
             break
+        for ahead_bytes in range(1024, 1280, 64):  # each record says where the next is, so none can be foreseen
+            prefetch(data, at + ahead_bytes)
         if _starts_section(data, at):
             state.format, state.big_endian, state.interface_count = _PCAPNG, byte(data, at + 8) == 0x1A, 0
         if _is_pcap_header(data, at):

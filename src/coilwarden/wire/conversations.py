@@ -12,6 +12,7 @@ from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import ENDS, copy_ends, with_device
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import (
     ABSENT,
     ACK,
@@ -234,7 +235,8 @@ def _measure(
 ) -> int:
     totals = all_totals[0]
     row = count = 0
-    for packet in packets:
+    for place, packet in enumerate(packets):
+        hash_table.expect(tables.connection_table, upcoming(packets, place).key)
         transport, way = packet.ends.transport, np.int64(packet.way)
         totals.link_packets += transport == ETHERNET
         totals.ip_packets += transport != ETHERNET

@@ -1,8 +1,11 @@
 """Numbers from bytes. All integers come out as int64, because Numba turns mixed signs into floats."""
 
+from typing import Any
+
 import numpy as np
 
 from coilwarden.base.arrays import Array
+from coilwarden.base.instructions import load_unchecked, reversed_bytes
 from coilwarden.base.kernels import subkernel, unchecked_subkernel
 
 
@@ -17,44 +20,37 @@ def _require(data: Array, at: int, count: int) -> None:
         raise IndexError("index is out of bounds")
 
 
-@unchecked_subkernel
-def _number(data: Array, at: int, count: int, is_big: bool) -> int:
-    """With one check for all its bytes, the compiler makes one load of them."""
-    _require(data, at, count)
-    number = 0
-    for place in range(count):
-        number |= int(np.int64(data[np.uint64(at + place)])) << 8 * (count - 1 - place if is_big else place)
-    return number
-
-
-@subkernel
-def big16(data: Array, at: int) -> int:
-    return _number(data, at, 2, True)
-
-
-@subkernel
-def big32(data: Array, at: int) -> int:
-    return _number(data, at, 4, True)
-
-
-@subkernel
-def big64(data: Array, at: int) -> int:
-    return _number(data, at, 8, True)
-
-
 @subkernel
 def little16(data: Array, at: int) -> int:
-    return _number(data, at, 2, False)
+    _require(data, at, 2)
+    return load_unchecked(data, at, np.uint16(0))
 
 
 @subkernel
 def little32(data: Array, at: int) -> int:
-    return _number(data, at, 4, False)
+    _require(data, at, 4)
+    return load_unchecked(data, at, np.uint32(0))
 
 
 @subkernel
 def little64(data: Array, at: int) -> int:
-    return _number(data, at, 8, False)
+    _require(data, at, 8)
+    return load_unchecked(data, at, np.uint64(0))
+
+
+@subkernel
+def big16(data: Array, at: int) -> Any:
+    return np.int64(reversed_bytes(little16(data, at)) >> np.uint64(48))
+
+
+@subkernel
+def big32(data: Array, at: int) -> Any:
+    return np.int64(reversed_bytes(little32(data, at)) >> np.uint64(32))
+
+
+@subkernel
+def big64(data: Array, at: int) -> Any:
+    return np.int64(reversed_bytes(little64(data, at)))
 
 
 @subkernel

@@ -5,8 +5,10 @@ Each layer reads at a cursor, and returns the next layer or a negative outcome.
 
 from coilwarden.base.arrays import Array, layout
 from coilwarden.base.hash_table import mixed, seed
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import IPV4_MAPPED, set_device, with_device
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import ABSENT, ETHERNET, ICMP, ICMP6, SCTP, TCP, UDP
 from coilwarden.wire.fragments import FRAGMENTS, MAX_DATAGRAM_BYTES, join_fragment
 from coilwarden.wire.octets import big16, big32, big64, byte, copy_bytes
@@ -29,6 +31,7 @@ _GRE, _IPV6_FRAGMENT, _AUTHENTICATION = 47, 44, 51
 _FIRST_ETHER_TYPE = 0x0600
 _VXLAN_PORTS, _GENEVE_PORT, _TZSP_PORT = (4789, 8472), 6081, 37008
 _HSR, _REDUNDANCY_TAG = 0x892F, 0xF1C1  # the second is IEEE 802.1CB's
+_TYPE_AT = 12  # in an Ethernet header
 _UDP_HEADER_BYTES = 8
 _ERSPAN_BARE_IP = 2
 _TZSP_ETHERNET, _TZSP_BARE_IP = 1, 7
@@ -296,7 +299,7 @@ def _link_payload(cursor: Struct, data: Array, packet: Struct, ether_type: int) 
 def _next_layer(cursor: Struct, data: Array, packet: Struct, layer: int) -> int:
     if layer == _ETHERNET:
         packet.ethernet_at, packet.vlan = cursor.at, 0
-        return _ether_type(cursor, data, 12, 14)
+        return _ether_type(cursor, data, _TYPE_AT, 14)
     if layer == _IPV4:
         return _ipv4(cursor, data, packet)
     if layer == _ANY_IP:
@@ -339,6 +342,7 @@ def unwrap_frames(states: Array, data: Array, frames: Array, packets: Array) -> 
     for taken in range(len(frames)):
         if cursor.spare_at + SPARE_BYTES_PER_FRAME > len(data):
             return taken
+        prefetch(data, upcoming(frames, taken).at + _TYPE_AT)
         frame, packet = frames[taken], packets[cursor.packets]
         cursor.at = frame.at
         cursor.captured_end = frame.at + frame.captured_bytes

@@ -6,9 +6,11 @@ import numpy as np
 
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic import sightings as kinds
 from coilwarden.traffic.devices import IPV4_MAPPED, MAC_MASK, copy_ends, set_device, with_device
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import ABSENT, ETHERNET, SECOND_US, UDP
 from coilwarden.traffic.sightings import DEVICE, LOCAL, MASTER, SENDER, SIGHTING
 from coilwarden.wire.headers import is_arp, is_local, read_arp
@@ -152,7 +154,8 @@ def _is_new_announcement(tables: _Tables, data: Array, sighting: Struct) -> bool
 @kernel
 def _sight(tables: _Tables, data: Array, packets: Array, sightings: Array) -> int:
     count = 0
-    for packet in packets:
+    for row, packet in enumerate(packets):
+        prefetch(data, upcoming(packets, row).ip_at)
         mac, kind, traits = mac_of(data, packet, True), _kind_of(packet), 0
         if not mac:
             continue

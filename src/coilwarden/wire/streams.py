@@ -7,8 +7,10 @@ import numpy as np
 
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.point_names import intern_names
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import ACK, ETHERNET, FIN, RST, SECOND_US, SYN, TCP
 from coilwarden.wire import decoder_state
 from coilwarden.wire.decoder_state import DECODED, STREAM
@@ -218,6 +220,9 @@ def _decode(streams: _Streams, data: Array, packets: Array, dispatches: Array, o
     for taken in range(len(packets)):
         if _is_full(out):
             return taken
+        soon = upcoming(packets, taken)
+        prefetch(data, soon.payload_at)
+        hash_table.expect(streams.table, soon.key)
         _take(streams, data, packets[taken], dispatch, out)
         if dispatch.wanted_decoder or dispatch.wanted_probe:
             return taken

@@ -9,6 +9,7 @@ from coilwarden.assets.census import MATURE_US, Census, contact_is_next
 from coilwarden.assets.known import known_keys, knows_link, knows_request
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.access.departures import Learned, is_master, raise_link, raise_request
 from coilwarden.baseline.access.kinds import ACCESS_KINDS, NEW_DEVICE, NEW_LINK
@@ -29,6 +30,7 @@ from coilwarden.baseline.access.written import written_points
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.commands import IS_DANGEROUS
 from coilwarden.traffic.hits import LOW, HitBuffer
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import BURST, OPENED, OTHER, READ, SECOND_US, UNREAD_ANSWER, UNREAD_REQUEST, Traffic
 from coilwarden.wire.protocols.registry import PROTOCOLS, protocol_title
 
@@ -102,6 +104,7 @@ def _check(learned: Learned, paces: tuple, standbys: Standbys, clock_us: int, ba
             count = _check_contact(learned, paces, contacts[at], hits, count)
             at += 1
         else:
+            prefetch(spans, upcoming(messages, row).first_span)
             count = _check_message(learned, paces, standbys, messages, row, spans, hits, count)
             row += 1
     return release(standbys, clock_us, hits, pace_clock(paces, clock_us, hits, count))
