@@ -4,6 +4,8 @@ from typing import Any
 
 from coilwarden.base.kernels import intrinsic
 
+CACHE_LINE_BYTES = 64
+
 
 @intrinsic
 def folded_product(typing_context: Any, one: Any, other: Any) -> Any:
@@ -45,7 +47,7 @@ def reversed_bytes(typing_context: Any, number: Any) -> Any:
 
 @intrinsic
 def prefetch(typing_context: Any, rows: Any, row: Any) -> Any:
-    """Have the start of a row brought to the processor's cache. Only a hint: a row that does not exist is no fault."""
+    """Have a row brought to the processor's cache. Only a hint: a row that does not exist is no fault."""
     from llvmlite import ir
     from numba import types
     from numba.core import cgutils
@@ -57,6 +59,7 @@ def prefetch(typing_context: Any, rows: Any, row: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         to_read, to_keep, as_data = flag(0), flag(3), flag(1)
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, to_read, to_keep, as_data])
+        for offset in range(0, context.get_abi_sizeof(context.get_data_type(rows.dtype)), CACHE_LINE_BYTES):
+            builder.call(hint, [builder.gep(address, [flag(offset)]), to_read, to_keep, as_data])
 
     return types.none(rows, types.int64), generate

@@ -66,7 +66,7 @@ class EngineeringCheck(Check):
         self._known = hash_table.new_slots(1) if known is None else known
 
     def feed(self, traffic: Traffic) -> list[Array]:
-        if not traffic.summary["effects"][np.flatnonzero(IS_ENGINEERING)].any():  # as in most traffic
+        if not traffic.summary["effects"][IS_ENGINEERING].any():  # as in most traffic
             return []
         messages = traffic.messages
         rows = np.flatnonzero(IS_ENGINEERING[messages["effect"]])

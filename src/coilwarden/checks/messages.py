@@ -64,5 +64,8 @@ class MessageCheck(Check):
         self._known = hash_table.new_slots(1) if known is None else known
 
     def feed(self, traffic: Traffic) -> list[Array]:
+        summary = traffic.summary
+        if not (summary["faults"][1:].any() or summary["effects"][IS_DANGEROUS].any()):
+            return []
         hits = self._buffer.room(2 * len(traffic.messages))
         return [hits[: _check(self._known, traffic.messages, traffic.spans, hits)]]

@@ -3,7 +3,9 @@
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel
+from coilwarden.traffic.prefetching import AHEAD
 
 _CODES = 256
 _SUMMARY = layout(
@@ -26,7 +28,8 @@ def _summarise(frames: Array, messages: Array, summaries: Array) -> None:
             snap_bytes = max(snap_bytes, frame.captured_bytes)
     summary.latest_us = latest_us
     summary.snap_bytes = snap_bytes
-    for message in messages:
+    for row, message in enumerate(messages):
+        prefetch(messages, row + 3 * AHEAD)
         summary.protocols[message.protocol] += 1
         summary.transports[message.ends.transport] += 1
         summary.effects[message.effect] += 1

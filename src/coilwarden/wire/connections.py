@@ -6,6 +6,7 @@ import numpy as np
 
 from coilwarden.base import hash_table
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import copy_ends, targets_group
 from coilwarden.traffic.prefetching import upcoming
@@ -163,7 +164,10 @@ def _track(
 ) -> tuple[int, int]:
     count = transfer_count = 0
     for place, packet in enumerate(packets):
-        hash_table.expect(table, upcoming(packets, place).key)
+        soon = upcoming(packets, place)
+        hash_table.expect(table, soon.key)
+        if soon.flags & SYN:  # its contact has MAC addresses
+            prefetch(data, soon.ethernet_at)
         if packet.ip_at == ABSENT:
             continue
         now_us = packet.time_us

@@ -6,7 +6,7 @@ It stops at damage. Told to search, it goes on from the next bytes that can only
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
-from coilwarden.base.instructions import prefetch
+from coilwarden.base.instructions import CACHE_LINE_BYTES, prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.records import SECOND_US
 from coilwarden.wire.octets import big16, big32, byte, little16, little32
@@ -249,7 +249,9 @@ def read_frames(states: Array, data: Array, at: int, frames: Array) -> int:
         at += skipped
         if len(data) - at < 12:
             break
-        for ahead_bytes in range(1024, 1280, 64):  # each record says where the next is, so none can be foreseen
+        for ahead_bytes in range(
+            1024, 1280, CACHE_LINE_BYTES
+        ):  # each record says where the next is, so none can be foreseen
             prefetch(data, at + ahead_bytes)
         if _starts_section(data, at):
             state.format, state.big_endian, state.interface_count = _PCAPNG, byte(data, at + 8) == 0x1A, 0

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from coilwarden.base.arrays import Array, layout
+from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, slicer, subkernel
 from coilwarden.traffic.checks import Check
 from coilwarden.traffic.devices import ENDS, copy_ends
 from coilwarden.traffic.hits import HIT, blame_device, start_hit
+from coilwarden.traffic.prefetching import upcoming
 from coilwarden.traffic.records import ABSENT, SPAN, Traffic
 
 READING = layout(
@@ -76,6 +78,7 @@ def _is_reading(message: Struct, span: Struct) -> bool:
 def _gather(messages: Array, spans: Array, heads: Array) -> int:
     count = 0
     for row, message in enumerate(messages):
+        prefetch(spans, upcoming(messages, row).first_span)
         if message.fault or not message.values:
             continue
         for span in spans[message.first_span : message.first_span + message.spans]:
