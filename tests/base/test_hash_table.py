@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from coilwarden.base import hash_table
@@ -35,3 +36,17 @@ def test_a_table_with_few_entries_touches_few_rows():
     for _ in range(100):
         claim(table, rng.getrandbits(63))
     assert not table[1024:].view("u1").any()
+
+
+@kernel
+def hash_pairs(secret, step, keys):
+    for at in range(len(keys)):
+        keys[at] = hash_table.mixed(hash_table.mixed(secret, (at >> 8) * step), (at & 255) * step)
+
+
+@pytest.mark.parametrize("step", [1, 1 << 16, 1 << 32, 1 << 55])
+def test_keys_of_numbers_in_a_row_are_distinct_and_spread_over_the_buckets(step):
+    keys = np.zeros(1 << 16, np.int64)
+    hash_pairs(random.Random(step).getrandbits(63), step, keys)
+    assert len(np.unique(keys)) == len(keys)
+    assert np.bincount(keys >> 48 & 0xFFFF).max() <= 12

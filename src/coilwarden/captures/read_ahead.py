@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ def _copies(batches: Iterable[Traffic | Flows]) -> Iterator[Traffic | Flows]:
             continue
         if batch.data is not data:  # gaps can split one buffer into thousands of batches
             data, own_data = batch.data, batch.data.copy()
-        copy = replace(batch, data=own_data, **{name: _copied(getattr(batch, name)) for name in _BORROWED})
-        vars(copy)["summary"] = batch.summary
+        arrays: dict[str, Any] = {name: _copied(getattr(batch, name)) for name in _BORROWED}
+        copy = replace(batch, data=own_data, **arrays)
+        vars(copy)["summary"] = batch.summary  # so that it is not worked out again
         yield copy

@@ -249,9 +249,7 @@ def read_frames(states: Array, data: Array, at: int, frames: Array) -> int:
         at += skipped
         if len(data) - at < 12:
             break
-        for ahead_bytes in range(
-            1024, 1280, CACHE_LINE_BYTES
-        ):  # each record says where the next is, so none can be foreseen
+        for ahead_bytes in range(1024, 1280, CACHE_LINE_BYTES):  # the processor cannot foresee where records start
             prefetch(data, at + ahead_bytes)
         if _starts_section(data, at):
             state.format, state.big_endian, state.interface_count = _PCAPNG, byte(data, at + 8) == 0x1A, 0
