@@ -9,7 +9,7 @@ import numpy as np
 from coilwarden.assets import keys
 from coilwarden.assets.faults import KNOWN_FAULT, FaultLearner
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import FIRST_SLOT, SECRET
 from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel
@@ -254,7 +254,7 @@ class CensusLearner:
         self._faults = FaultLearner(earlier.faults)
         self._tables = tuple(hash_table.new_slots(capacity) for _ in range(3))
         self._rows = tuple(
-            np.zeros(len(table), kind) for table, kind in zip(self._tables, (LINK, KNOWN_REQUEST, TIMING), strict=True)
+            reserved(len(table), kind) for table, kind in zip(self._tables, (LINK, KNOWN_REQUEST, TIMING), strict=True)
         )
         self._lull = np.zeros(1, _LULL)
         self._listening = Listening(earlier.listened_us, runs=earlier.runs if earlier.listened_us else 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from coilwarden.assets import keys
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import FIRST_SLOT, SECRET
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.devices import DEVICE_KEY
@@ -69,7 +69,7 @@ def _take(table: Array, faults: Array, messages: Array) -> None:
 class FaultLearner:
     def __init__(self, earlier: Array) -> None:
         self.table = hash_table.new_slots(MAX_FAULTS)
-        self._faults = np.zeros(len(self.table), KNOWN_FAULT)
+        self._faults = reserved(len(self.table), KNOWN_FAULT)
         if len(earlier):
             self._faults[keys.add_keys(self.table, _keys_of(earlier))] = earlier
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import DEVICE_KEY, set_device, targets_group, with_device
@@ -204,12 +204,12 @@ class StackFollower:
     def __init__(self, learned: Stacks, learns: bool = False) -> None:
         self._learns = learns
         self._table = hash_table.new_slots(MAX_SENDERS)
-        self._senders = np.zeros(len(self._table), _SENDER)
+        self._senders = reserved(len(self._table), _SENDER)
         self.trust(learned)
 
     def trust(self, learned: Stacks) -> None:
         self._stack_table = hash_table.new_slots(MAX_STACKS if self._learns else len(learned.rows))
-        self._stacks = np.zeros(len(self._stack_table), STACK)
+        self._stacks = reserved(len(self._stack_table), STACK)
         self._stacks[hash_table.FIRST_SLOT :][: len(learned.rows)] = learned.rows
         if len(learned.rows):
             _index(self._stack_table, learned.rows)

@@ -11,7 +11,7 @@ import secrets
 
 import numpy as np
 
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.instructions import folded_product, prefetch
 from coilwarden.base.kernels import subkernel, subroutine
 
@@ -37,7 +37,7 @@ def reset_slots(table: Array) -> Array:
 
 
 def new_slots(capacity: int) -> Array:
-    return reset_slots(np.zeros(FIRST_SLOT + capacity, NODE))
+    return reset_slots(reserved(FIRST_SLOT + capacity, NODE))
 
 
 def slots_used(table: Array) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import FIRST_SLOT, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.checks import goose_kinds as kinds
@@ -308,7 +308,7 @@ class GooseCheck(Check):
 
     def __init__(self) -> None:
         self._table = hash_table.new_slots(MAX_BLOCKS)
-        self._blocks = np.zeros(len(self._table), _BLOCK)
+        self._blocks = reserved(len(self._table), _BLOCK)
         self._watch = np.zeros(1, _WATCH)
         self._watch["due_us"] = END_OF_TIME_US
         self._clock_us = 0

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.checks.stacks import forged_hits
@@ -208,7 +208,7 @@ class InjectionCheck(Check):
 
     def __init__(self) -> None:
         self._table = hash_table.new_slots(MAX_SESSIONS)
-        self._sessions = np.zeros(len(self._table), _SESSION)
+        self._sessions = reserved(len(self._table), _SESSION)
 
     def feed(self, traffic: Traffic) -> list[Array]:
         found = np.empty((len(traffic.packets), 2), np.int32)

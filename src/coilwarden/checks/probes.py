@@ -12,7 +12,7 @@ from coilwarden.assets import keys
 from coilwarden.assets.census import contact_is_next
 from coilwarden.assets.known import knows_link, knows_request
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.checks import Check
@@ -321,8 +321,8 @@ class ProbeCheck(Check):
     def __init__(self) -> None:
         self.spare(None)
         tried, tallied = hash_table.new_slots(MAX_TRIED), hash_table.new_slots(MAX_TALLIES)
-        self._tables = tried, np.zeros(len(tried), bool), tallied, np.zeros(len(tallied), _TALLY)
-        self._queue = np.zeros(1, _QUEUE)
+        self._tables = tried, reserved(len(tried), bool), tallied, reserved(len(tallied), _TALLY)
+        self._queue = reserved(1, _QUEUE)
         self._queue["room"] = MAX_WAITING
         self._buffer = HitBuffer()
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.incidents.keys import (
     BRANCH,
@@ -159,9 +159,9 @@ class RunFinder:
     def __init__(self, pause_us: int) -> None:
         self._pause_us = pause_us
         branch_table = hash_table.new_slots(MAX_BRANCHES)
-        self._limits = branch_table, np.zeros(len(branch_table), BRANCH)
-        self._runs = np.zeros(_MAX_RUNS, _RUN)
-        self._keys = np.zeros((_MAX_RUNS, KEY_WORDS), np.int64)
+        self._limits = branch_table, reserved(len(branch_table), BRANCH)
+        self._runs = reserved(_MAX_RUNS, _RUN)
+        self._keys = reserved((_MAX_RUNS, KEY_WORDS), np.int64)
 
     def runs(self, parts: list[Array], values: Array) -> Iterator[OpenEvent]:
         """In the order in which they arose. `values` are those of the hits' batch."""
@@ -173,7 +173,7 @@ class RunFinder:
         excesses = np.empty(len(hits))
         while len(order):
             table = hash_table.new_slots(min(_MAX_RUNS, len(order)))
-            found = table, np.zeros(len(table), np.int32), self._runs, self._keys, excesses
+            found = table, reserved(len(table), np.int32), self._runs, self._keys, excesses
             taken, count = _group(self._limits, found, hits, order, values, self._pause_us)
             yield from _events(self._runs[:count], self._keys[:count], hits, excesses, values)
             order = order[taken:]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.errors import InputError
 from coilwarden.base.kernels import Struct, subkernel
 from coilwarden.traffic.devices import DEVICE_KEY, ENDS, copy_ends, set_device
@@ -71,7 +71,7 @@ class HitBuffer:
 
     def room(self, count: int) -> Array:
         if len(self._hits) < count:
-            self._hits = np.zeros(2 * count, HIT)
+            self._hits = reserved(2 * count, HIT)
         return self._hits
 
 

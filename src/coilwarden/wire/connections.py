@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import copy_ends, targets_group
@@ -208,10 +208,10 @@ def _track(
 class ConnectionTracker:
     def __init__(self, ports: Array, batch_packets: int, capacity: int = MAX_CONNECTIONS) -> None:
         self.table = hash_table.new_slots(capacity)
-        self._connections = np.zeros(len(self.table), _CONNECTION)
+        self._connections = reserved(len(self.table), _CONNECTION)
         self._ports = ports
-        self._contacts = np.zeros(3 * batch_packets, CONTACT)
-        self._transfers = np.zeros(batch_packets, TRANSFER)
+        self._contacts = reserved(3 * batch_packets, CONTACT)
+        self._transfers = reserved(batch_packets, TRANSFER)
 
     def track(self, data: Array, packets: Array) -> tuple[Array, Array]:
         """The contacts and the transfers."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.devices import ENDS, copy_ends, with_device
 from coilwarden.traffic.prefetching import upcoming
@@ -280,13 +280,13 @@ class ConversationMeter:
     def __init__(self, ports: Array, batch_packets: int, capacity: int = MAX_CONVERSATIONS) -> None:
         connection_table = hash_table.new_slots(MAX_CONNECTIONS)
         self.table = hash_table.new_slots(capacity)
-        connections = np.zeros(len(connection_table), _CONNECTION)
+        connections = reserved(len(connection_table), _CONNECTION)
         self._tables = _Tables(
-            connection_table, connections, self.table, np.zeros(len(self.table), CONVERSATION), ports
+            connection_table, connections, self.table, reserved(len(self.table), CONVERSATION), ports
         )
         self._totals = np.zeros(1, TOTALS)
         self.totals = self._totals[0]
-        self._unread = np.zeros(3 * batch_packets, CONTACT)
+        self._unread = reserved(3 * batch_packets, CONTACT)
 
     def measure(self, data: Array, packets: Array, messages: Array, spans: Array) -> Array:
         """The signs of industrial requests and answers that were sent, but could not be read."""

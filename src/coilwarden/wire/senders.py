@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic import sightings as kinds
@@ -186,10 +186,10 @@ def _sight(tables: _Tables, data: Array, packets: Array, sightings: Array) -> in
 class SenderTracker:
     def __init__(self, cells: Cells, batch_packets: int) -> None:
         self.table, repeats = hash_table.new_slots(MAX_SENDERS), hash_table.new_slots(MAX_REPEATS)
-        self.senders = np.zeros(len(self.table), SENDER)
-        repeat_rows = np.zeros(len(repeats), _REPEAT)
+        self.senders = reserved(len(self.table), SENDER)
+        repeat_rows = reserved(len(repeats), _REPEAT)
         self._tables = _Tables(self.table, self.senders, repeats, repeat_rows, cells.table, cells.first_vlans)
-        self._sightings = np.zeros(batch_packets, SIGHTING)
+        self._sightings = reserved(batch_packets, SIGHTING)
 
     def track(self, data: Array, packets: Array) -> Array:
         return self._sightings[: _sight(self._tables, data, packets, self._sightings)]

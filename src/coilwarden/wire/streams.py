@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array
+from coilwarden.base.arrays import Array, reserved
 from coilwarden.base.instructions import prefetch
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.point_names import intern_names
@@ -234,15 +234,15 @@ class StreamDecoder:
         table, long_table = hash_table.new_slots(capacity), hash_table.new_slots(MAX_LONG_FRAMES)
         self._streams = _Streams(
             table,
-            np.zeros(len(table), STREAM),
-            np.zeros((len(table), 2, *BUFFERS_SHAPE), np.uint8),
+            reserved(len(table), STREAM),
+            reserved((len(table), 2, *BUFFERS_SHAPE), np.uint8),
             long_table,
-            np.zeros((len(long_table), *LONG_BUFFERS_SHAPE), np.uint8),
+            reserved((len(long_table), *LONG_BUFFERS_SHAPE), np.uint8),
             hash_table.new_slots(capacity),
             ports,
         )
         self.dispatcher = Dispatcher(PROTOCOLS)
-        self._outs = np.zeros(1, DECODED)
+        self._outs = reserved(1, DECODED)
         self.out = self._outs[0]
         self.out["reads_headers"] = reads_headers
         for name in ("requests", "names", "sessions"):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from coilwarden.base.arrays import Array
+from coilwarden.base.arrays import Array, reserved
 from coilwarden.base.errors import InputError
 from coilwarden.base.hash_table import overflows, reset_slots, slots_used
 from coilwarden.traffic.gaps import Cause, Gap
@@ -55,11 +55,11 @@ class Tap:
     ) -> None:
         """`for_checks` gives up being true to the file: stray times are repaired, and cut frames give their headers."""
         self._ports, self._mark, self._max_flows = port_map(ports), mark, max_flows
-        self._data = np.zeros(BUFFER_BYTES + 2 * SPARE_BYTES_PER_FRAME, np.uint8)
+        self._data = reserved(BUFFER_BYTES + 2 * SPARE_BYTES_PER_FRAME, np.uint8)
         self._filled = 0
-        self._container, self._unwrapper = np.zeros(1, CONTAINER), np.zeros(1, UNWRAPPER)
+        self._container, self._unwrapper = reserved(1, CONTAINER), reserved(1, UNWRAPPER)
         reset_slots(self._unwrapper[0]["fragments"]["table"])
-        self._frames, self._packets = np.zeros(BATCH_FRAMES, FRAME), np.zeros(BATCH_FRAMES, PACKET)
+        self._frames, self._packets = reserved(BATCH_FRAMES, FRAME), reserved(BATCH_FRAMES, PACKET)
         self._meters: list[FlowMeter] = []
         self.configure(dialects, self._ports)
         self._decoder = StreamDecoder(self._ports, reads_headers=for_checks) if messages else None

@@ -8,7 +8,7 @@ other where it is at home too.
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.devices import DEVICE_KEY, IPV4_MAPPED, MAC_BITS
 from coilwarden.traffic.records import ABSENT
@@ -89,7 +89,7 @@ def _settle_all(table: Array, first_vlans: Array, homes: Array) -> None:
 class Cells:
     def __init__(self) -> None:
         self.table = hash_table.new_slots(MAX_HOMES)
-        self.first_vlans = np.zeros(len(self.table), np.uint16)
+        self.first_vlans = reserved(len(self.table), np.uint16)
 
     def learn(self, homes: Array) -> None:
         """From a baseline, so that a device has the same key whichever cell speaks first."""

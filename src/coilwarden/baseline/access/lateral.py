@@ -10,7 +10,7 @@ import numpy as np
 from coilwarden.assets import keys
 from coilwarden.assets.census import Census
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import SECRET, find, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.access.kinds import CONTROL_PEERS, FROM_INTERNET, NO_CONCERN, REMOTE_ACCESS, TO_INTERNET
@@ -167,7 +167,7 @@ class LinkMeter:
 
     def __init__(self) -> None:
         self._table = hash_table.new_slots(MAX_METERED_LINKS)
-        self._amounts = np.zeros(len(self._table), _AMOUNTS)
+        self._amounts = reserved(len(self._table), _AMOUNTS)
         self._buffer = HitBuffer()
 
     def measure(self, alerts: Array, transfers: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from coilwarden.assets import keys
 from coilwarden.assets.census import MATURE_US
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import FIRST_SLOT, SECRET, find, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.checks import Check
@@ -111,7 +111,7 @@ def _note(table: Array, publications: Array, messages: Array, spans: Array) -> N
 class PublisherLearner:
     def __init__(self, earlier: Publishers) -> None:
         self._table = hash_table.new_slots(MAX_PUBLICATIONS)
-        self._publications = np.zeros(len(self._table), _PUBLICATION)
+        self._publications = reserved(len(self._table), _PUBLICATION)
         self._listening = Listening(earlier.listened_us)
         if len(earlier.publications):
             slots = keys.add_keys(self._table, _keys_of(earlier.publications)[:, NEW_MODE])

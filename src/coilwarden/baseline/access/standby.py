@@ -14,7 +14,7 @@ import numpy as np
 from coilwarden.assets import keys
 from coilwarden.assets.census import REQUESTS, Census, row_keys
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import SECRET, find
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.access.kinds import TAKEOVER
@@ -65,16 +65,16 @@ def standbys_of(census: Census) -> Standbys:
     steady = np.flatnonzero(is_steady(polls, census))
     busiest_last = steady[np.argsort(per_us[steady], kind="stable")]
     master_table = hash_table.new_slots(2 * len(steady))
-    masters = np.zeros(len(master_table), _USUAL_MASTER)
+    masters = reserved(len(master_table), _USUAL_MASTER)
     for slot, row in zip(keys.add_keys(master_table, devices[busiest_last]), busiest_last, strict=True):
         window_us = max(LEAST_WINDOW_US, 2 * polls["longest_gap_us"][row])
         masters[slot] = polls["ends"][row], pairs[row], window_us, 0, per_us[row]
 
     table = hash_table.new_slots(len(polls) + MAX_STANDBYS)
-    standbys = np.zeros(len(table), _STANDBY)
+    standbys = reserved(len(table), _STANDBY)
     standbys["per_us"][keys.add_keys(table, pairs)] = per_us
     _, requests, _ = row_keys(Census(requests=census.requests[census.requests["requests"] >= MIN_POLLS]))
-    queue, held = np.zeros(1, _QUEUE), np.zeros(MAX_HELD, _HELD)
+    queue, held = reserved(1, _QUEUE), reserved(MAX_HELD, _HELD)
     return Standbys(master_table, masters, table, standbys, keys.key_set(requests), queue, held)
 
 

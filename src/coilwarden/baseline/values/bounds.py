@@ -7,7 +7,7 @@ import numpy as np
 
 from coilwarden.assets import keys
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.values.kinds import LIMIT, OUT_OF_RANGE
 from coilwarden.baseline.values.readings import (
@@ -106,7 +106,7 @@ def fill_learned_bounds(groups: Array, channels: Array, numbers: Array, bounds: 
 
 def empty_index(most_bounds: int, areas: int) -> BoundIndex:
     table = hash_table.new_slots(2 * (most_bounds + areas))
-    return BoundIndex(table, np.zeros(len(table), np.int32), np.zeros(most_bounds, BOUND))
+    return BoundIndex(table, reserved(len(table), np.int32), reserved(most_bounds, BOUND))
 
 
 @subroutine
@@ -183,7 +183,7 @@ class LimitCheck(ReadingCheck):
         self._index = empty_index(len(bounds), len(bounds))
         self._index.bounds[:] = bounds
         index_bounds(self._index, np.arange(len(bounds), dtype=np.int32))
-        self._recent = np.zeros(1, RECENT)
+        self._recent = reserved(1, RECENT)
         self._collector = HitCollector()
 
     def _histories(self, channels: list[int]) -> list[Array]:

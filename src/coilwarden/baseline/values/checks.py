@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import FIRST_SLOT
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.baseline.values import kinds
@@ -269,7 +269,7 @@ class ValueCheck(ReadingCheck):
         self._scores = scores
         self.origin = Origin(rules=rules, histories=self.histories)
         states = np.zeros(len(rules.arrays.channels), _STATE)
-        self._memory = _Memory(states, np.zeros(len(rules.arrays.relations)), np.zeros(1, RECENT))
+        self._memory = _Memory(states, np.zeros(len(rules.arrays.relations)), reserved(1, RECENT))
         self._collector = HitCollector()
         self._constants = ConstantWatch(rules.evidence, rules.arrays.table) if rules.is_lazy else None
         self._bounds = empty_index(len(states), len(rules.groups))  # the learned ranges, for unfamiliar readings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import FIRST_SLOT
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.baseline.values import evidence
@@ -169,12 +169,12 @@ def _take(table: Array, room: _Room, fills: Array, readings: Readings, start: in
 
 def _room_with(earlier: ValueEvidence | _Room) -> _Room:
     room = _Room(
-        np.zeros(evidence.MAX_GROUPS, evidence.GROUP),
-        np.zeros(evidence.MAX_POINTS),
-        np.zeros(evidence.MAX_POINTS, np.int32),
-        np.zeros((1 + evidence.MAX_CHANGING_POINTS, LEARNED_VIEWS), evidence.ENVELOPE),
-        np.zeros(evidence.MAX_SAMPLED_READINGS, evidence.SAMPLE),
-        np.zeros(evidence.MAX_SAMPLED_VALUES),
+        reserved(evidence.MAX_GROUPS, evidence.GROUP),
+        reserved(evidence.MAX_POINTS, np.float64),
+        reserved(evidence.MAX_POINTS, np.int32),
+        reserved((1 + evidence.MAX_CHANGING_POINTS, LEARNED_VIEWS), evidence.ENVELOPE),
+        reserved(evidence.MAX_SAMPLED_READINGS, evidence.SAMPLE),
+        reserved(evidence.MAX_SAMPLED_VALUES, np.float64),
     )
     for name, own in room._asdict().items():
         rows = getattr(earlier, name)

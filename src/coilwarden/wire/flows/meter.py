@@ -6,10 +6,8 @@ in the table as dormant, because its successor inherits its direction.
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from coilwarden.base import hash_table
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.traffic.devices import copy_ends, same_device
 from coilwarden.traffic.records import (
@@ -159,7 +157,7 @@ def _measure(meters: Array, table: Array, flows: Array, packets: Array, clock_us
 class FlowMeter:
     def __init__(self, dialect: str, capacity: int = MAX_FLOWS) -> None:
         self.dialect, self.table = dialect, hash_table.new_slots(capacity)
-        self._flows, self._meter = np.zeros(len(self.table), FLOW_STATE), np.zeros(1, _METER)
+        self._flows, self._meter = reserved(len(self.table), FLOW_STATE), reserved(1, _METER)
         self._meter["corrected"] = dialect == CORRECTED
 
     @property
