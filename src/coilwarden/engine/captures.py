@@ -81,11 +81,13 @@ def judge_captures(
     with_inventory: bool,
     in_detail: bool,
 ) -> Detection:
+    """It empties `models`, so that their memory is free once their checks have started."""
     compile_on_other_cores()
     jobs = [
-        _Job(own, models, allowances, rules, tags, ports, writer and writer.branch(), with_inventory, in_detail)
+        _Job(own, [*models], allowances, rules, tags, ports, writer and writer.branch(), with_inventory, in_detail)
         for own in sensors_of(sources)
     ]
+    models.clear()
     parts = in_order(run_tasks(_judge, jobs, cluster, threads=True))
     tally.unit = "packet"
     total = Detection([replace(result, tally=tally) for result in parts[0][0].results], tally)
@@ -124,8 +126,14 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
         known = len(CLASS_NAMES if scored.is_baseline else scored.classes.names)
         none = np.zeros(0, np.int64)  # so that no traffic still gives the columns
         write_scores(none, Judgement(none, none, np.zeros((0, known), np.float32)))
+    results = [
+        ModelResult(name, model.look_ahead(), tally, declined=model.declines_captures(), is_baseline=model.is_baseline)
+        for name, model in job.models
+    ]
     check_set = CheckSet(job.models, job.tags, job.ports, write_scores if job.writer else None, job.rules)
     monitor = Monitor(check_set, job.allowances, index, MAX_ROWS if job.with_inventory else 0)
+    job.models.clear()  # the checks hold what they need of a baseline, which is less than half
+    check_set.evidence.clear()
     strangers = _Strangers(check_set.known)
     reader = CaptureReader(job.sources, monitor.tap, tally, index)
     for batch in read_ahead(reader):
@@ -137,10 +145,6 @@ def _judge(job: _Job) -> tuple[Detection, TableWriter | None]:
     del tally.notes[LONE_PACKETS]  # the scan check does see them
     tally.remarks += strangers.remarks()
     listings = [_listing(monitor, job.in_detail)] if job.with_inventory else []
-    results = [
-        ModelResult(name, model.look_ahead(), tally, declined=model.declines_captures(), is_baseline=model.is_baseline)
-        for name, model in job.models
-    ]
     counts = Counter(monitor.tap.message_counts())
     coverage = replace(monitor.coverage(), damage=reader.damage)
     allow = monitor.incident_log.allow
