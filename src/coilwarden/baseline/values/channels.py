@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.baseline.values.evidence import ENVELOPE, ValueEvidence, open_envelope
 from coilwarden.traffic.records import ABSENT, BINARY_OUTPUT, DOUBLE_BIT_INPUT, INFORMATION_OBJECT, SECOND_US
@@ -226,7 +226,7 @@ def derive_channels(
 ) -> Array:
     """In the order of the groups. `given_views` has a view for each point, or ABSENT to let the evidence decide."""
     groups = np.arange(len(evidence.groups)) if groups is None else groups
-    room = np.zeros(evidence.groups["span"]["count"][groups].sum(), CHANNEL) if room is None else room
+    room = reserved(int(evidence.groups["span"]["count"][groups].sum()), CHANNEL) if room is None else room
     arrays = evidence.groups, evidence.last_values, evidence.envelope_of, evidence.envelopes
     return room[: _derive(arrays, given_views, groups, wanted, np.zeros(1, ENVELOPE), room)]
 

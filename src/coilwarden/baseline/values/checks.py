@@ -268,7 +268,7 @@ class ValueCheck(ReadingCheck):
         self.rules = rules
         self._scores = scores
         self.origin = Origin(rules=rules, histories=self.histories)
-        states = np.zeros(len(rules.arrays.channels), _STATE)
+        states = reserved(len(rules.arrays.channels), _STATE)
         self._memory = _Memory(states, np.zeros(len(rules.arrays.relations)), reserved(1, RECENT))
         self._collector = HitCollector()
         self._constants = ConstantWatch(rules.evidence, rules.arrays.table) if rules.is_lazy else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from coilwarden.assets import keys
 from coilwarden.assets.tags import Tags
-from coilwarden.base.arrays import Array, joined_ranges, layout
+from coilwarden.base.arrays import Array, joined_ranges, layout, reserved
 from coilwarden.base.hash_table import SECRET, mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel
 from coilwarden.baseline.values import patterns, steps
@@ -92,7 +92,7 @@ class ValueRules:
         self.is_lazy = len(evidence.last_values) > most_eager_points
         groups = self.groups = evidence.groups
         self._views = tagged_views(tags or Tags(), evidence)
-        room = np.zeros(len(evidence.last_values), CHANNEL)  # which takes memory only as it fills
+        room = reserved(len(evidence.last_values), CHANNEL)
         wanted = VARYING if self.is_lazy else VARYING | CONSTANT
         self.channels = derive_channels(evidence, self._views, wanted, room=room)
         if not in_order:
