@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+from sklearn.metrics import f1_score
 from sklearn.model_selection import train_test_split
 
 import coilwarden
@@ -10,23 +11,31 @@ from coilwarden.simulator.capture import simulate_frames, write_capture
 from coilwarden.simulator.messages import NORMAL
 from coilwarden.simulator.simulation import START_S
 
+PEERS = ("XGBoost", "random forest")
+
 
 def show(title, name, result):
-    alarms = f", false alarms {result['false_alarm_rate']:.2%}" if "false_alarm_rate" in result else ""
-    errors = f"{result['errors']:,g} errors{alarms}"
-    print(f"{title}, {name}: {result['accuracy']:.3%}, macro-F1 {result['macro_f1']:.3f}, {errors}")
+    print(f"{title}, {name}: {result['accuracy']:.3%}, macro-F1 {result['macro_f1']:.3f}, {result['errors']:,g} errors")
 
 
-def measure(bench, title, data, peers=False, **options):
+def measure(bench, title, data, peers=(), **options):
+    """Classes are measured on the likeliest known one, for each seed, and the means are shown."""
     evaluation = coilwarden.evaluate(data, **options)
-    show(title, "hybrid", evaluation.results[0])
+    result = evaluation.results[0]
+    by_seed = evaluation.predictions.partition_by("seed")
+    f1_by_seed = [f1_score(each["truth"], each["known_class"], average="macro") for each in by_seed]
+    show(title, "hybrid", result | {"macro_f1": np.mean(f1_by_seed)})
+    print("  errors by seed:", *((each["truth"] != each["known_class"]).sum() for each in by_seed))
+    print(f"  false alarms {result['false_alarm_rate']:.2%}, with Unknown: {result['unknown']}")
+    print(f"  training {np.mean([fold['training_cpu_s'] for fold in result['folds']]):.0f} CPU s for each fold")
     if peers:
-        table, predictions, path = evaluation.table, evaluation.predictions, bench.scratch / "folds.npz"
-        fold = np.zeros(len(table), int)
-        fold[predictions["row"] - 1] = predictions["fold"]
-        np.savez(path, values=table.records.values, labels=table.labels, fold=fold)
-        for name, result in bench.peer("others", "accuracy", path).printed.items():
-            show(title, name, result)
+        table, path = evaluation.table, bench.scratch / "folds.npz"
+        folds = np.zeros((len(by_seed), len(table)), int)
+        for fold, predictions in zip(folds, by_seed, strict=True):
+            fold[predictions["row"] - 1] = predictions["fold"]
+        np.savez(path, values=table.records.values, labels=table.labels, folds=folds, peers=peers)
+        for name, theirs in bench.peer("others", "accuracy", path).printed.items():
+            show(title, name, theirs)
 
 
 def gas(bench):
@@ -42,7 +51,7 @@ def gas_shuffled(bench):
 
 
 def flows(bench):
-    measure(bench, "Flows, 6 grouped folds", bench.flows, peers=True)
+    measure(bench, "Flows, 6 grouped folds", bench.flows, (*PEERS, "LightGBM"))
 
 
 def km(bench):
@@ -54,7 +63,12 @@ def km(bench):
 def westermo(bench):
     for side in ("left", "right"):
         data = bench.data / "other_plants" / f"westermo_{side}.csv.gz"
-        measure(bench, f"Westermo {side}", data, peers=True, label="NST_M_Label", normal=["Normal", "GOOD-SSH"])
+        measure(bench, f"Westermo {side}", data, PEERS, seeds=3, label="NST_M_Label", normal=["Normal", "GOOD-SSH"])
+
+
+def unsw(bench):
+    data = bench.data / "unsw_nb15" / "UNSW_NB15_training-set.zip"
+    measure(bench, "UNSW-NB15, grouped, 80% to 20%", data, PEERS, folds=1, seeds=3, label="attack_cat")
 
 
 def baselines(bench):
@@ -82,4 +96,4 @@ def simulated_week(bench):
         print(f"Simulated week, seed {seed}: {found} of {len(attacks)} attacks found, {false} false incidents")
 
 
-PARTS = [baselines, simulated_week, gas, gas_reversed, gas_shuffled, flows, km, westermo]
+PARTS = [baselines, simulated_week, gas, gas_reversed, gas_shuffled, flows, km, westermo, unsw]

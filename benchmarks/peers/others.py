@@ -12,9 +12,9 @@ from sklearn.metrics import f1_score
 from xgboost import XGBClassifier
 
 TREES = {
-    "XGBoost": XGBClassifier,
-    "LightGBM": lambda: LGBMClassifier(verbose=-1),
-    "random forest": lambda: RandomForestClassifier(n_jobs=-1, random_state=0),
+    "XGBoost": lambda seed: XGBClassifier(random_state=seed),
+    "random forest": lambda seed: RandomForestClassifier(n_jobs=-1, random_state=seed),
+    "LightGBM": lambda seed: LGBMClassifier(verbose=-1, random_state=seed),
 }
 
 
@@ -33,22 +33,26 @@ def score(arrays):
 
 
 def accuracy(arrays):
-    """Rows in fold 0 are only ever trained on."""
-    values, labels, fold = arrays["values"].clip(-1e30, 1e30), arrays["labels"], arrays["fold"]
+    """Means over the seeds, each of which has a row of `folds`. Rows in fold 0 are only ever trained on."""
+    values, labels = arrays["values"].clip(-1e30, 1e30), arrays["labels"]
     results = {}
-    for name, build in TREES.items():
-        verdicts = labels.copy()
-        for test in (fold == number for number in np.unique(fold[fold > 0])):
-            classes, known = np.unique(labels[~test], return_inverse=True)
-            verdicts[test] = classes[build().fit(values[~test], known).predict(values[test])]
-        truth, verdicts = labels[fold > 0], verdicts[fold > 0]
-        right = truth == verdicts
-        results[name] = {
-            "accuracy": right.mean(),
-            "macro_f1": f1_score(truth, verdicts, average="macro"),
-            "errors": int((~right).sum()),
-        }
+    for name in arrays["peers"].tolist():
+        by_seed = [measures(TREES[name](seed), values, labels, fold) for seed, fold in enumerate(arrays["folds"])]
+        results[name] = {measure: np.mean([each[measure] for each in by_seed]) for measure in by_seed[0]}
     return results
+
+
+def measures(model, values, labels, fold):
+    verdicts = labels.copy()
+    for test in (fold == number for number in np.unique(fold[fold > 0])):
+        classes, known = np.unique(labels[~test], return_inverse=True)
+        verdicts[test] = classes[model.fit(values[~test], known).predict(values[test])]
+    truth, verdicts = labels[fold > 0], verdicts[fold > 0]
+    return {
+        "accuracy": np.mean(truth == verdicts),
+        "macro_f1": f1_score(truth, verdicts, average="macro"),
+        "errors": np.count_nonzero(truth != verdicts),
+    }
 
 
 if __name__ == "__main__":

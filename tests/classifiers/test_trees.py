@@ -9,16 +9,15 @@ from conftest import make_blobs
 import coilwarden
 from coilwarden.classifiers.forest import Forest
 from coilwarden.classifiers.training import thinning
-from coilwarden.classifiers.training.boosting import _average
 
 
-def boosted(seed, classes, columns=6):
+def boosted(seed, classes):
     rng = np.random.default_rng(seed)
     values = rng.normal(size=(5000, 6)).round(1).astype(np.float32)
     labels = (np.abs(values[:, :3].sum(1)) * 2).astype(int) % classes
     values[rng.random(values.shape) < 0.2] = np.nan
     parameters = {"objective": "multi:softprob", "num_class": classes, "max_depth": 1 + 2 * seed}
-    return xgboost.train(parameters, xgboost.DMatrix(values[:, :columns], labels), 12), values
+    return xgboost.train(parameters, xgboost.DMatrix(values, labels), 12), values
 
 
 @pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 3), (2, 5), (4, 2)])
@@ -28,19 +27,6 @@ def test_the_kernel_matches_xgboost(seed, classes):
     for rounds in (3, 12):
         expected = booster.inplace_predict(values, predict_type="margin", iteration_range=(0, rounds))
         np.testing.assert_allclose(forest.margins(values, rounds), expected, atol=1e-5)
-
-
-def test_an_average_of_forests_is_their_mean_and_xgboost_reads_it():
-    (first, values), (second, _) = boosted(1, 3), boosted(1, 3, columns=2)
-    forests = [Forest(bytes(booster.save_raw("json"))) for booster in (first, second)]
-    average = _average(*forests)
-    np.testing.assert_allclose(
-        average.margins(values), sum(forest.margins(values) for forest in forests) / 2, atol=1e-5
-    )
-    reloaded = xgboost.Booster(model_file=bytearray(average.xgboost_json))
-    np.testing.assert_allclose(
-        reloaded.inplace_predict(values, predict_type="margin"), average.margins(values), atol=1e-5
-    )
 
 
 def test_trees_that_point_outside_themselves_are_refused(blob_model):
@@ -62,19 +48,23 @@ def test_most_records_leave_early_with_the_same_class():
 def test_a_large_table_is_thinned_to_its_rare_and_hard_rows_and_keeps_its_shares(monkeypatch):
     monkeypatch.setattr(thinning, "MAX_BOOSTED_ROWS", 5000)
     labels = np.repeat([0, 1, 2], [80_000, 19_980, 20])
-    margins = 12.0 * np.eye(3)[labels]
-    margins[:100] = [0, 12, 0]
-    weights = thinning.row_weights(labels, 0, lambda _: margins)
+    pilot = np.eye(3)[labels] * 0.99997 + 0.00001
+    pilot[:100] = [0, 1, 0]
+    weights = thinning.row_weights(labels, 0, lambda _: pilot)
     assert np.count_nonzero(weights) == pytest.approx(5000, rel=0.05)
     assert np.bincount(labels, weights) == pytest.approx(np.bincount(labels), rel=0.1)
     assert weights[:100].tolist() + weights[-20:].tolist() == [1] * 120
 
 
 @pytest.mark.slow
-def test_trees_on_a_thinned_table_are_as_right(monkeypatch, caplog):
-    caplog.set_level("INFO", "coilwarden")
-    table, errors = make_blobs(30_000, spread=2.5), []
-    for most in (30_000, 4000):
-        monkeypatch.setattr(thinning, "MAX_BOOSTED_ROWS", most)
-        errors.append(coilwarden.evaluate(table, detector="trees,depth=3", folds=1).results[0]["errors"])
-    assert (caplog.text.count("most telling"), errors[1] < 1.15 * errors[0]) == (1, True)
+def test_trees_on_a_thinned_table_are_as_right(monkeypatch):
+    table = make_blobs(30_000, spread=2.5)
+
+    def errors():
+        return coilwarden.evaluate(table, detector="trees,depth=3,ensemble=false", folds=1).results[0]["errors"]
+
+    thinned = errors()
+    monkeypatch.setattr(thinning, "MAX_BOOSTED_ROWS", 4000)
+    thinned_further = errors()
+    monkeypatch.setattr(thinning, "MIN_THINNED_ROWS", len(table))
+    assert max(thinned, thinned_further) < 1.15 * errors()

@@ -20,7 +20,7 @@ def test_a_model_is_a_zip_of_open_formats(plant_model):
     with zipfile.ZipFile(plant_model("hybrid")) as archive:
         parts = {"trees.json", "backstop.json", "network.onnx", "profile.bin"}
         assert {name for name in archive.namelist() if "/" not in name} == {"coilwarden.json", "model.json", *parts}
-        assert {name.rpartition(".")[2] for name in archive.namelist() if "/" in name} == {"npy", "bin"}
+        assert {name.rpartition(".")[2] for name in archive.namelist() if "/" in name} <= {"npy", "bin", "json"}
         assert json.loads(archive.read("coilwarden.json"))["format_version"] == 3
 
 

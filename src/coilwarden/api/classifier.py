@@ -22,7 +22,7 @@ from coilwarden.tables.labels import USUALLY_NORMAL
 from coilwarden.tables.schema import Classes, Table
 
 _SETTINGS = (
-    *("rounds", "depth", "learning_rate", "context"),
+    *("rounds", "depth", "learning_rate", "context", "ensemble"),
     *("scaling", "resample", "kernel", "attention", "patience", "batch"),
 )
 # Weights may make a table this many times as long, or this long if that is more.
@@ -41,7 +41,7 @@ class Classifier(FrameInput, ClassifierMixin, BaseEstimator):
         The label or labels that are no attack. By default a usual name for it, or else the commonest label.
     time, device, ignore
         Columns of a frame, as for `train`. A frame's columns get their roles as a file's do; an array's are features.
-    rounds, depth, learning_rate, context, scaling, resample, kernel, attention, patience, batch
+    rounds, depth, learning_rate, context, ensemble, scaling, resample, kernel, attention, patience, batch
         More of the detector's settings. One that is not None wins over the spec.
     """
 
@@ -59,6 +59,7 @@ class Classifier(FrameInput, ClassifierMixin, BaseEstimator):
         depth: int | None = None,
         learning_rate: float | None = None,
         context: bool | None = None,
+        ensemble: bool | None = None,
         scaling: str | None = None,
         resample: str | None = None,
         kernel: int | None = None,
@@ -77,6 +78,7 @@ class Classifier(FrameInput, ClassifierMixin, BaseEstimator):
         self.depth = depth
         self.learning_rate = learning_rate
         self.context = context
+        self.ensemble = ensemble
         self.scaling = scaling
         self.resample = resample
         self.kernel = kernel

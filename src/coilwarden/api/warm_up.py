@@ -18,6 +18,7 @@ from coilwarden.captures.reading import FrameIndex
 from coilwarden.checks.rules import Rule
 from coilwarden.classifiers.features.context import Context, ContextPlan
 from coilwarden.classifiers.known_rows import KnownRows
+from coilwarden.classifiers.random_forest import NODE, RandomForest
 from coilwarden.engine.check_set import CheckSet
 from coilwarden.engine.monitor import Monitor
 from coilwarden.models.file import PACKAGED, open_model
@@ -70,6 +71,7 @@ def warm_up(flows: bool = True) -> None:
     records = Records.of(np.eye(4), time_s=np.arange(4.0))
     Context(ContextPlan.fit(records)).extend(records)
     KnownRows.fit(records.values).check(4)
+    RandomForest(1, [0], bytes(NODE.itemsize), bytes(1)).probabilities(records.values)
     _warm_up_process_model()
     list(Merger(deque([Source("", partial(io.BytesIO, capture))]), 0))
     monitor.tap.load_protocols()

@@ -84,6 +84,11 @@ class Forest:
             np.add.at(gains, tree["split_indices"], np.where(is_leaf, 0, tree["loss_changes"]))
         return gains
 
+    def splits(self, features: int) -> Array:
+        """For each feature, how many nodes split on it."""
+        nodes = self._arrays[0]
+        return np.bincount(nodes["feature"][~np.isnan(nodes["threshold"])], minlength=features)
+
     def margins(self, features: Array, rounds: int | None = None) -> Array:
         """With `rounds`, the exact sum of that many. Without, the sum up to each record's exit."""
         if features.shape[1] < self.width:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from coilwarden.base.arrays import Array
+from coilwarden.classifiers.ensemble import Ensemble
 from coilwarden.classifiers.features.context import Context, ContextPlan
 from coilwarden.classifiers.forest import Forest
 from coilwarden.classifiers.network import Graph, RowNetwork
@@ -68,6 +69,7 @@ class Hybrid(Scorer):
     along: AlongTime | None = None
     across: RowNetwork | None = None
     backstop: Backstop | None = None
+    ensemble: Ensemble | None = None
 
     @property
     def pace_s(self) -> float | None:
@@ -79,8 +81,18 @@ class Hybrid(Scorer):
     def blend(self, tree_scores: Array, network_logits: Array) -> Array:
         return softmax(self.tree_weight * tree_scores + self.network_weight * floored_scores(network_logits))
 
-    def probabilities(self, features: Array) -> Array:
+    def margins(self, features: Array) -> Array:
         margins = self.forest.margins(features)
+        return self.ensemble.reconsider(margins, features) if self.ensemble else margins
+
+    def check(self, fields: int) -> None:
+        super().check(fields)
+        if self.ensemble:  # a record of which the first forest is sure does not reach it
+            features = np.zeros((1, len(self.feature_sources(fields))), np.float32)
+            self.ensemble.mix(softmax(self.forest.margins(features)), features)
+
+    def probabilities(self, features: Array) -> Array:
+        margins = self.margins(features)
         probabilities = softmax(self.lone_weight * margins)
         if self.across and len(doubtful := np.flatnonzero(probabilities.max(1) < SURE)):
             probabilities[doubtful] = self.blend(
@@ -89,10 +101,12 @@ class Hybrid(Scorer):
         return probabilities
 
     def evidence(self, features: Array, record: Array) -> Array:
-        forest = self.forest
         if self.backstop and self.backstop.proven(record[None]).any():  # its reasons are the plainest
-            forest = self.backstop.forest
-        return log_softmax(forest.margins(features, forest.rounds))
+            return log_softmax(self.backstop.forest.margins(features))
+        first = log_softmax(self.forest.margins(features, self.forest.rounds))
+        if self.ensemble and len(self.ensemble.doubtful(softmax(self.forest.margins(record[None])))):
+            return self.ensemble.log_mix(np.exp(first), features)
+        return first
 
     def feature_sources(self, fields: int) -> list[tuple[int | None, str]]:
         return self.context.outputs() if self.context else super().feature_sources(fields)
@@ -107,6 +121,8 @@ class Hybrid(Scorer):
         network = self.along or self.across
         share = self.network_weight / (self.network_weight + self.tree_weight)
         facts = {"boosting rounds": self.forest.rounds, "weights": f"trees {1 - share:.0%}, network {share:.0%}"}
+        if self.ensemble and self.ensemble.members:
+            facts["forests"] = self.ensemble.describe()
         if self.context:
             facts["context features"] = len(self.context.outputs()) - self.context.fields
         if network:
@@ -135,7 +151,7 @@ class _SequenceDetector(Detector):
         if not len(records):
             return Verdicts.none(self.classes)
         features = self._context.extend(records)
-        margins = hybrid.forest.margins(features)
+        margins = hybrid.margins(features)
         probabilities = softmax(hybrid.lone_weight * margins)
         if hybrid.backstop:
             proven = hybrid.backstop.proven(records.values)

@@ -67,6 +67,11 @@ class ContextPlan:
         gap_s = records.typical_gap_s() or 1.0
         return cls(values.shape[1], gap_s, kind_fields, echo_fields[:MAX_TRACKS], tracks, counts_from_start=False)
 
+    @property
+    def rhythm_width(self) -> int:
+        """How many of the first features are the record's own fields and its rhythm."""
+        return self.fields + len(kernel.RHYTHM_OUTPUTS)
+
     def outputs(self) -> list[tuple[int | None, str]]:
         """For each feature, the field that it comes from and what it says about it."""
         return [

@@ -49,14 +49,14 @@ def training_device() -> torch.device:
 
 
 @contextmanager
-def seeded(seed: int, torch_threads: int = 1) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Reproducible training that leaves the caller's random state and thread counts as they were."""
     before = torch.get_num_threads()
     numba.set_num_threads(min(2, core_count(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     deterministic = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
     with torch.random.fork_rng(), threadpool_limits(1, "blas"), deterministic:
         torch.manual_seed(seed)
-        torch.set_num_threads(torch_threads)
+        torch.set_num_threads(1)  # or the order of sums, and so the model, would depend on the cores
         try:
             yield
         finally:
@@ -120,7 +120,7 @@ def descend(
             raise InputError("Training diverged: the loss is no longer a number. Try a lower learning_rate.")
         history.append({"loss": float(np.mean(losses)), "validation_loss": checked, "validation_accuracy": right})
         log.log(
-            logging.DEBUG if schedule.one_cycle and epoch + 1 < schedule.epochs and epoch % 10 != 9 else logging.INFO,
+            logging.DEBUG if schedule.one_cycle and epoch + 1 < schedule.epochs else logging.INFO,
             "Epoch %d/%d: loss %.4f, validation loss %.4f and accuracy %.2f%% (%.1f s)",
             *(epoch + 1, schedule.epochs, history[-1]["loss"], checked, 100 * right, time.perf_counter() - started_s),
         )

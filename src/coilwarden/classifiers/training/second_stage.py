@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from coilwarden.base.arrays import Array
-from coilwarden.base.cores import core_count
 from coilwarden.classifiers.features.context import ContextPlan
 from coilwarden.classifiers.features.scaling import Scaler
 from coilwarden.classifiers.forest import Forest
@@ -117,7 +116,7 @@ def _fit_windows(
     starts = np.unique(validation // windowing.core) * windowing.core
     held_out, rows = windowing.gather(inputs, device, starts, np.full(len(starts), len(inputs)))
     rows[(rows < starts[:, None]) | (rows >= starts[:, None] + windowing.core)] = -1
-    with seeded(task.seed, torch_threads=min(2, core_count())):
+    with seeded(task.seed):
         network = AlongTimeNetwork(inputs.shape[1], task.classes)
         facts = descend(network, batches, (held_out, labels_of(validation)[rows]), schedule)
         logits = np.empty((len(inputs) + 1, task.classes), np.float32)

@@ -40,6 +40,7 @@ class TreeSettings:
     depth: Annotated[int, msgspec.Meta(ge=1, le=16)] = 6
     learning_rate: Rate | None = None
     context: bool = True
+    ensemble: bool = True  # further forests for doubtful records
     unknown: bool = True  # also learn what is normal, for the verdict Unknown
     epochs: Positive | None = None  # of the network; by default, what suits the amount of data
 

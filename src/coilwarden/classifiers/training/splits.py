@@ -1,5 +1,7 @@
 """Dividing rows into folds."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from coilwarden.base.arrays import Array
@@ -8,6 +10,19 @@ from coilwarden.classifiers.training.task import Task
 
 BLOCKS = 21
 MAX_GAP_RECORDS = 256
+PARTS = 4
+SMALL_TABLE_ROWS = 50_000
+# Shares of a table in time order. A small one has few attacks in any one period, so it is tried on three.
+SMALL_TABLE_PERIODS = ((0.8, 1.0), (0.6, 0.8), (0.4, 0.6))
+LARGE_TABLE_PERIODS = ((0.75, 1.0),)
+MIN_PERIOD_CLASS_ROWS = 5
+
+
+class Part(NamedTuple):
+    """Masks over a task's labelled rows."""
+
+    trained: Array
+    held_out: Array
 
 
 def stratified_folds(labels: Array, folds: int, seed: int, groups: Array | None = None) -> Array:
@@ -56,6 +71,34 @@ def clear_of(task: Task, held_out: Array) -> Array:
     seen = np.concatenate([[0], np.cumsum(held_out)])
     at = np.arange(len(held_out))
     return seen[np.minimum(at + gap + 1, len(at))] == seen[np.maximum(at - gap, 0)]
+
+
+def cross_parts(task: Task) -> list[Part]:
+    """Parts that between them hold every labelled row out once."""
+    folds = inner_folds(task, PARTS)
+    parts = (Part(clear_of(task, folds == fold), folds == fold) for fold in range(PARTS))
+    return [part for part in parts if part.trained.any() and part.held_out.any()]
+
+
+def future_parts(task: Task) -> list[Part]:
+    """Late periods, the latest first, each to be judged from all that came before it.
+
+    A row of a class that had not occurred by then cannot be judged. If that leaves out most attacks, there are none.
+    """
+    if not task.ordered or task.scattered:
+        return []
+    labels = task.labels[task.labelled]
+    place = np.arange(len(labels)) / len(labels)
+    parts = []
+    tried = np.zeros(task.classes, bool)
+    for start, end in SMALL_TABLE_PERIODS if len(labels) < SMALL_TABLE_ROWS else LARGE_TABLE_PERIODS:
+        known = np.bincount(labels[place < start], minlength=task.classes) >= MIN_PERIOD_CLASS_ROWS
+        held_out = (place >= start) & (place < end) & known[labels]
+        present = np.bincount(labels[held_out], minlength=task.classes) >= MIN_PERIOD_CLASS_ROWS
+        if present[: task.normal_count].any() and present[task.normal_count :].any():
+            parts.append(Part(place < start, held_out))
+            tried |= present
+    return parts if tried[task.normal_count :].mean() >= 0.5 else []
 
 
 def validation_split(task: Task) -> tuple[Array, Array]:

@@ -34,6 +34,18 @@ class Task:
         return rows if self.repeats is None else np.repeat(rows, self.repeats[rows])
 
 
+@dataclass(frozen=True)
+class Sample:
+    """The rows that one forest is fitted or checked on."""
+
+    features: Array
+    labels: Array
+    weights: Array
+
+    def __getitem__(self, rows: Array) -> Sample:
+        return Sample(self.features[rows], self.labels[rows], self.weights[rows])
+
+
 @dataclass
 class Fitted:
     scorer: Scorer
