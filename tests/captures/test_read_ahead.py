@@ -1,13 +1,12 @@
 """Batches that were decoded in another thread are those of one thread."""
 
-import threading
 from dataclasses import fields
 
 import numpy as np
 import pytest
 
 from coilwarden.base.cores import one_ahead
-from coilwarden.captures import read_ahead
+from coilwarden.captures.read_ahead import copies
 from coilwarden.simulator.capture import simulate_frames
 from coilwarden.wire import pcap
 from coilwarden.wire.tap import Tap
@@ -27,8 +26,7 @@ def contents(batch):
     return {name: hash(part.tobytes()) if isinstance(part, np.ndarray) else part for name, part in parts.items()}
 
 
-def test_each_batch_stays_whole_while_later_ones_are_decoded(monkeypatch):
-    monkeypatch.setattr(read_ahead, "core_count", lambda: 2)
+def test_each_batch_stays_whole_while_later_ones_are_decoded():
     as_decoded = []
 
     def noted():
@@ -36,7 +34,7 @@ def test_each_batch_stays_whole_while_later_ones_are_decoded(monkeypatch):
             as_decoded.append(contents(batch))
             yield batch
 
-    kept = list(read_ahead.read_ahead(noted()))
+    kept = list(one_ahead(copies(noted())))
     assert len(kept) > 4
     assert [contents(batch) for batch in kept] == as_decoded
 
@@ -53,10 +51,9 @@ def test_an_error_comes_after_the_items_before_it():
 
 
 def test_the_thread_is_one_item_ahead_and_ends_with_its_reader():
-    made, threads = [], []
+    made = []
 
     def counting():
-        threads.append(threading.current_thread())
         for number in range(100):
             made.append(number)
             yield number
@@ -64,5 +61,4 @@ def test_the_thread_is_one_item_ahead_and_ends_with_its_reader():
     items = one_ahead(counting())
     assert next(items) == 0
     items.close()
-    threads[0].join(60)
     assert made == [0, 1]

@@ -2,12 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from queue import SimpleQueue
-from threading import Thread
 from typing import TypeVar
 
 import numpy as np
@@ -47,30 +45,14 @@ def one_behind() -> Iterator[Callable[..., None]]:
             call.result()
 
 
-def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     """Make each item in a second thread, while the one before is in use. Its errors are raised here."""
-    made: SimpleQueue[tuple[Item] | BaseException | None] = SimpleQueue()
-    is_wanted: SimpleQueue[bool] = SimpleQueue()
-
-    def make() -> None:
-        try:
-            for item in items:
-                made.put((item,))
-                if not is_wanted.get():
-                    return
-            made.put(None)
-        except BaseException as error:
-            made.put(error)
-
-    Thread(target=make, daemon=True).start()  # so that Ctrl-C does not wait for a pipe, or for the compiler
-    try:
-        while outcome := made.get():
-            if isinstance(outcome, BaseException):
-                raise outcome
-            is_wanted.put(True)
-            yield outcome[0]
-    finally:
-        is_wanted.put(False)
+    item = next(items, None)  # in this thread, where Ctrl-C can end the compiling of a first run
+    with ThreadPoolExecutor(1) as worker:
+        while item is not None:
+            coming = worker.submit(next, items, None)
+            yield item
+            item = coming.result()
 
 
 def map_rows(function: Callable[[Array], Array], rows: Array, chunk_rows: int) -> Array:

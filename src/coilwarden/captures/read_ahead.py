@@ -8,6 +8,7 @@ import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.base.cores import core_count, one_ahead
+from coilwarden.captures.reading import CaptureReader
 from coilwarden.traffic.records import Flows, Traffic
 
 _BORROWED = (
@@ -16,16 +17,17 @@ _BORROWED = (
 )
 
 
-def read_ahead(batches: Iterable[Traffic | Flows]) -> Iterable[Traffic | Flows]:
-    """The same batches. Until the last has been taken, their tap belongs to another thread."""
-    return one_ahead(_copies(batches)) if core_count() > 1 else batches
+def read_ahead(reader: CaptureReader) -> Iterable[Traffic | Flows]:
+    """Its batches. Until the last has been taken, its tap belongs to another thread."""
+    may_wait = any(source.is_pipe for source in reader.sources)  # and Ctrl-C reaches only the main thread
+    return reader if may_wait or core_count() == 1 else one_ahead(copies(reader))
 
 
 def _copied(rows: Array) -> Array:
     return rows.view(np.uint8).copy().view(rows.dtype)  # NumPy would copy records field by field
 
 
-def _copies(batches: Iterable[Traffic | Flows]) -> Iterator[Traffic | Flows]:
+def copies(batches: Iterable[Traffic | Flows]) -> Iterator[Traffic | Flows]:
     data = own_data = Traffic.of(0).data
     for batch in batches:
         if isinstance(batch, Flows):

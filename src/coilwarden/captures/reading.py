@@ -85,13 +85,13 @@ class CaptureReader:
         self.tap = tap
         self.index = index or FrameIndex()
         self.damage: list[str] = []  # a sentence for each file that lost more than its last packet
-        self._sources = sources
+        self.sources = sources
         self._tally = tally
 
     def __iter__(self) -> Iterator[Traffic | Flows]:
         tap, tally = self.tap, self._tally
         tally.unit = "packet"
-        waiting = deque(self._sources)
+        waiting = deque(self.sources)
         while waiting:
             tap.name = waiting[0].name
             is_merged = len(waiting) > 1 and are_side_by_side(waiting[0], waiting[1])

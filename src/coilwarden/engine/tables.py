@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from coilwarden.base.cores import one_ahead
 from coilwarden.base.wording import listed
 from coilwarden.base.workers import in_order, run_tasks
 from coilwarden.classifiers.features.profile import InputSample
@@ -152,18 +152,9 @@ def _in_order(batches: Iterable[Records]) -> Iterator[Records]:
         yield records
 
 
-def _read_ahead(batches: Iterator[Records]) -> Iterator[Records]:
-    """Parse the next batch while this one is scored."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (records := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield records
-
-
 def _judge(job: _Job, sort: bool = False) -> _Part:
     tally, writer = Tally(), job.writer
-    batches = _read_ahead(stream_records(job.sources, job.model.needs, tally))
+    batches = one_ahead(stream_records(job.sources, job.model.needs, tally))
     batches = sorted_batches(batches, lambda records: records.time_s) if sort else _in_order(batches)
     run = _Run(job, tally)
     scored = run.score(batches)

@@ -42,6 +42,7 @@ class Source:
     typed: pl.LazyFrame | None = None
     is_capture: bool = False
     folder: str = ""  # that the user named for it
+    is_pipe: bool = False
 
 
 @contextmanager
@@ -195,7 +196,7 @@ class _Finder:
     def _of_pipe(self, name: str, pipe: Any) -> list[Source]:
         let_ctrl_c_end_reads()
         if self.read_once and pipe.peek(4)[:4] in _CAPTURE_MAGICS:
-            return [Source(name, partial(nullcontext, pipe), is_capture=True)]
+            return [Source(name, partial(nullcontext, pipe), is_capture=True, is_pipe=True)]
         return self._of_file(name, self._spool(pipe))
 
     def _inputs_among(self, names: dict[str, int], container: object, opener: Callable[[str], Any]) -> list[str]:
