@@ -85,10 +85,8 @@ def _float_view(group: Struct, at: int, last: Array, envelope_of: Array, envelop
 
 
 @subkernel
-def _wide_view(given: int, last: float, envelope: Struct) -> int:
+def _wide_view(last: float, envelope: Struct) -> int:
     """Integers that look like everyday floats are all near a thousand million."""
-    if given != ABSENT:
-        return given if given in (FLOAT, FLOAT_SWAPPED) else RAW
     size = max(-envelope.low, envelope.high) if envelope.changes else abs(last)
     return FLOAT if 1e-3 <= size <= 1e7 and envelope.oddities <= envelope.changes / 1000 else RAW
 
@@ -98,8 +96,10 @@ def _choose_view(group: Struct, at: int, last: Array, envelope_of: Array, envelo
     word = word_points(group.span)
     if not word:
         return RAW
+    if word == WIDE and given[at] != ABSENT:
+        return given[at] if given[at] in (FLOAT, FLOAT_SWAPPED) else RAW
     if word == WIDE:
-        return _wide_view(given[at], viewed(last, at, FLOAT, word), envelopes[max(0, envelope_of[at]), FLOAT])
+        return _wide_view(viewed(last, at, FLOAT, word), envelopes[max(0, envelope_of[at]), FLOAT])
     if given[at] != ABSENT:
         return given[at] if given[at] < LEARNED_VIEWS and at + view_points(given[at], word) <= len(last) else RAW
     view = _float_view(group, at, last, envelope_of, envelopes)
@@ -205,6 +205,7 @@ def _derive(evidence: tuple, given: Array, rows: Array, wanted: int, constant: A
         while end < len(last):
             at = end
             view = _choose_view(group, at, last, envelope_of, envelopes, given[points])
+            given[points][at] = view
             end = at + view_points(view, word)
             if not wanted & (CONSTANT if _is_constant(envelope_of[at:end]) else VARYING):
                 continue
@@ -224,7 +225,10 @@ def _derive(evidence: tuple, given: Array, rows: Array, wanted: int, constant: A
 def derive_channels(
     evidence: ValueEvidence, given_views: Array, wanted: int, groups: Array | None = None, room: Array | None = None
 ) -> Array:
-    """In the order of the groups. `given_views` has a view for each point, or ABSENT to let the evidence decide."""
+    """In the order of the groups. `given_views` has a view for each point, or ABSENT to let the evidence decide.
+
+    What it decides is written there, so once the varying channels are known, the constants need no envelopes.
+    """
     groups = np.arange(len(evidence.groups)) if groups is None else groups
     room = reserved(int(evidence.groups["span"]["count"][groups].sum()), CHANNEL) if room is None else room
     arrays = evidence.groups, evidence.last_values, evidence.envelope_of, evidence.envelopes

@@ -74,8 +74,11 @@ class ValueEvidence:
     def empty(cls) -> ValueEvidence:
         return cls(envelopes=np.zeros((1, LEARNED_VIEWS), ENVELOPE), single_precision=False)
 
-    def without_samples(self) -> ValueEvidence:
-        return replace(self, samples=np.zeros(0, SAMPLE), sampled_values=np.zeros(0))
+    def of_constants(self) -> ValueEvidence:
+        """Less what concerns only the points that change."""
+        return replace(
+            self, envelopes=self.envelopes[:1].copy(), samples=np.zeros(0, SAMPLE), sampled_values=np.zeros(0)
+        )
 
     def check(self) -> None:
         """Raise ValueError unless its parts fit together."""

@@ -88,7 +88,7 @@ class ValueRules:
         With more than `most_eager_points`, the rules are lazy: a group's constants have no channels until
         `add_constants` is called for it.
         """
-        self.evidence = evidence.without_samples()
+        self.evidence = evidence.of_constants()
         self.is_lazy = len(evidence.last_values) > most_eager_points
         groups = self.groups = evidence.groups
         self._views = tagged_views(tags or Tags(), evidence)
