@@ -8,6 +8,7 @@ import select
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
 import threading
@@ -19,7 +20,8 @@ from typing import IO
 
 from coilwarden.base.errors import InputError
 
-MAX_BACKLOG_BYTES = 256 << 20
+MAX_BACKLOG_BYTES = 256 << 20  # of an interface, which sheds packets from half of it on
+MAX_STREAM_BACKLOG_BYTES = 64 << 20  # a replay always fills it
 BATCH_BYTES = 2 << 20
 BATCH_WAIT_S = 0.02
 SNAP_BYTES = 9216  # a jumbo frame. With more, tcpdump's buffer holds few packets when it must pass each on at once
@@ -59,12 +61,16 @@ class Feed:
 
     dropped = 0  # by the kernel
     is_interface = False
+    _most_backlog_bytes = MAX_STREAM_BACKLOG_BYTES
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         try:
             stream.fileno()
         except (OSError, AttributeError):
             raise InputError("A stream must be a file, a pipe or a socket.") from None
+        is_file = not isinstance(stream, socket.socket) and stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+        if is_file:  # it loses nothing by waiting
+            self._most_backlog_bytes = 2 * BATCH_BYTES
         self.name = name
         self.backlog_bytes = 0
         self._chunks: deque[bytes] = deque()
@@ -87,7 +93,7 @@ class Feed:
                 if not self._can_poll or select.select([self._stream], [], [], 0 if stopping else 0.1)[0]:
                     chunk = _read_some(self._stream)
                     with self._changed:
-                        self._changed.wait_for(lambda: self.backlog_bytes < MAX_BACKLOG_BYTES)
+                        self._changed.wait_for(lambda: self.backlog_bytes < self._most_backlog_bytes)
                         self._chunks.append(chunk)
                         self.backlog_bytes += len(chunk)
                         self._changed.notify_all()
@@ -146,6 +152,7 @@ class InterfaceFeed(Feed):
     """The capture program has the privileges, and only reads: it is told not to look up names."""
 
     is_interface = True
+    _most_backlog_bytes = MAX_BACKLOG_BYTES
 
     def __init__(self, interface: str, capture_filter: str | None) -> None:
         # tcpdump comes first, because only it tells of drops while it runs.

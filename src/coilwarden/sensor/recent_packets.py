@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coilwarden.base.arrays import Array, layout
+from coilwarden.base.arrays import Array, layout, reserved
 from coilwarden.base.hash_table import mixed
 from coilwarden.base.kernels import Struct, kernel, subkernel, subroutine
 from coilwarden.traffic.records import SECOND_US, Traffic
@@ -27,6 +27,7 @@ _DOUBLINGS = 5  # from the rings' first size to their largest
 _SLOTS = 1 << 15
 _MOST_STEPS = 512  # along a chain
 _RECORD_HEADER_BYTES = 16
+_MOST_WRITTEN_BYTES = 4 << 20  # with ten cited frames of the largest size
 _FRAME = layout(
     number="i8",
     time_us="i8",
@@ -176,7 +177,7 @@ class RecentPackets:
         self._latest = np.full(_SLOTS, -1, np.int64)
         self._marks: deque[_Mark] = deque()
         self._end = self._last_turn = _Mark(0, 0, 0.0)
-        self._out = np.empty(4 << 20, np.uint8)  # only the part that is used takes memory
+        self._out = reserved(_MOST_WRITTEN_BYTES, np.uint8)
 
     def add(self, traffic: Traffic, now_s: float) -> None:
         frames = traffic.frames
