@@ -140,7 +140,7 @@ def start(bench):
         (gas, coilwarden.learn(gas)),
     ]
     for data, model in models:
-        records, detector, rows = read(data).records, model.scorer.start(), iter(range(2000))
+        records, detector, rows = read(data).records, model.start(), iter(range(2000))
         took_s = timeit.repeat(
             lambda r=records, d=detector, rows=rows: d.feed(r[(at := next(rows)) : at + 1]), number=1, repeat=2000
         )

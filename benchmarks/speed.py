@@ -10,7 +10,6 @@ from inputs import enlarged
 
 import coilwarden
 from coilwarden.classifiers.features.scaling import Scaler
-from coilwarden.classifiers.stream import score_all
 
 EPOCHS = 12
 FOLD_ROWS, FOLD_EPOCHS = 16_000, 3
@@ -105,7 +104,7 @@ def detect(bench):
 
 def scoring_s(model, records):
     model = coilwarden.load_model(model) if not hasattr(model, "scorer") else model
-    return min(timeit.repeat(lambda: model.decision.judge(score_all(model.scorer, records)), number=1, repeat=5))
+    return min(timeit.repeat(lambda: model.judge_all(records), number=1, repeat=5))
 
 
 def score(bench):

@@ -145,14 +145,12 @@ def test_context_that_stops_holding_is_outweighed():
     assert ensemble.first_name == "boosted without context"
 
 
-@pytest.mark.parametrize(("spoiled", "kept"), [(0, True), (5, False)])
-def test_a_network_that_loses_in_one_period_is_dropped(spoiled, kept):
-    labels = np.zeros(300, int)
+@pytest.mark.parametrize(("mended", "kept"), [(slice(None, None, 6), True), (slice(50), False)])
+def test_a_network_whose_gain_lies_in_one_period_is_dropped(mended, kept):
     trees = np.tile(np.log([0.6, 0.4]), (300, 1))
+    trees[mended] = np.log([0.4, 0.6])
     network = np.tile(np.log([0.99, 0.01]), (300, 1))
-    trees[:50] = np.log([0.4, 0.6])
-    network[300 - spoiled :] = np.log([0.01, 0.99])
-    assert bool(_earned_weights(trees, network, labels)) == kept
+    assert bool(_earned_weights(trees, network, np.zeros(300, int))) == kept
 
 
 def test_a_damaged_member_is_found_when_the_model_is_checked():

@@ -22,7 +22,9 @@ from coilwarden.classifiers.training.task import Fitted, Task
 log = logging.getLogger("coilwarden")
 MIN_NETWORK_ROWS = 500
 MIN_GAIN = 0.1  # the share of the validation loss that the network must remove to be kept
-VALIDATION_BLOCKS = 3
+VALIDATION_BLOCKS = 12
+STANDARD_ERRORS = 3.0  # more than the usual two, because its epoch and weights were chosen on the same rows
+MAX_ADDED_ERROR_RATE = 0.005
 
 
 def fit_hybrid(spec: Spec, task: Task) -> Fitted:
@@ -81,13 +83,15 @@ def _with_network(hybrid: Hybrid, fitted: Fitted, forests: Forests, task: Task, 
 
 
 def _earned_weights(tree_scores: Array, network_scores: Array, labels: Array) -> list[float] | None:
-    """A network easily fits the few episodes of a small table, so it must gain clearly, and lose in no period."""
+    """A network easily fits the few episodes of a small table, so a gain that rests on a few periods is none."""
     if not len(labels):
         return None
     weights, loss = fit_weights([tree_scores, network_scores], labels)
     wrong_alone = tree_scores.argmax(1) != labels
     wrong_together = (weights[0] * tree_scores + weights[1] * network_scores).argmax(1) != labels
     added_errors = wrong_together.astype(int) - wrong_alone
-    if any(block.sum() > 0 for block in np.array_split(added_errors, VALIDATION_BLOCKS)):
+    by_block = np.array([block.sum() for block in np.array_split(added_errors, VALIDATION_BLOCKS)])
+    at_worst = by_block.sum() + STANDARD_ERRORS * by_block.std(ddof=1) * np.sqrt(VALIDATION_BLOCKS)
+    if at_worst > MAX_ADDED_ERROR_RATE * len(labels):
         return None
     return weights if loss <= (1 - MIN_GAIN) * fit_weights([tree_scores], labels)[1] else None
