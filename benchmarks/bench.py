@@ -10,6 +10,7 @@ import attacks
 import captures
 import first_run
 import growth
+import new_attacks
 import processes
 import protocols
 import sensor
@@ -17,7 +18,7 @@ import speed
 from harness import HERE, Bench
 
 TIMINGS = [*first_run.PARTS, *captures.PARTS, *protocols.PARTS, *sensor.PARTS, *growth.PARTS, *speed.PARTS]
-ACCURACY = [*accuracy.PARTS, *attacks.PARTS, *processes.PARTS]
+ACCURACY = [*accuracy.PARTS, *attacks.PARTS, *processes.PARTS, *new_attacks.PARTS]
 
 if __name__ == "__main__":
     by_name = {part.__name__: [part] for part in (*TIMINGS, *ACCURACY)} | {
