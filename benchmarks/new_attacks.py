@@ -6,7 +6,8 @@ from processes import Run, show, stretches
 
 import coilwarden
 
-DETECTOR = "trees"  # Unknown is the same in `hybrid`, which would take twice as long to train once for each class
+# `--unseen` trains once for each class, so the classifier is a small one. Unknown is learned just as for `hybrid`.
+DETECTOR = "trees,rounds=20,learning_rate=0.5,ensemble=false"
 TRAINED_ATTACKS = 4
 
 
@@ -47,7 +48,7 @@ def unseen_unsw(bench):
 def unknown_westermo(bench):
     for side in ("left", "right"):
         data = bench.data / "other_plants" / f"westermo_{side}.csv.gz"
-        evaluation = coilwarden.evaluate(data, detector=DETECTOR, label="NST_M_Label", normal=["Normal", "GOOD-SSH"])
+        evaluation = coilwarden.evaluate(data, detector="trees", label="NST_M_Label", normal=["Normal", "GOOD-SSH"])
         show_cost(f"Westermo {side}, last 20%", evaluation.results[0])
 
 

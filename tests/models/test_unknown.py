@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
+import samples
 from conftest import make_blobs
 
 import coilwarden
@@ -228,3 +229,45 @@ def test_parts_that_do_not_fit_are_refused(rows_model, tmp_path):
     coilwarden.save_model(replace(rows_model, known_attacks=damaged), tmp_path / "a.model")
     with pytest.raises(coilwarden.InputError, match="damaged"):
         coilwarden.load_model(tmp_path / "a.model")
+
+
+def polls(duration_s, odd=()):
+    """Register 100 is 900 in the known attack, and register 101 is 5000 at the `odd` times."""
+
+    def values(at_s):
+        return [900 if 100 <= at_s < 130 else 50 + int(at_s) % 7, 5000 if at_s in odd else 20 + int(at_s) % 5]
+
+    return samples.polling(duration_s, values)
+
+
+def connections(count, port, size, start_s=0):
+    turns = ([(True, bytes(size + each % 9)), (False, bytes(40))] for each in range(count))
+    talks = (samples.conversation(own, port, client_port=40_000 + size + each) for each, own in enumerate(turns))
+    return [frame for each, frames in enumerate(talks) for frame in samples.at(start_s + each, frames)]
+
+
+def trained_on_capture(frames, folder, **options):
+    start_s = samples.START_US // 10**6
+    (folder / "labels.csv").write_text(f"start,end,label\n{start_s + 100},{start_s + 130},known\n")
+    capture = samples.saved(folder, frames, "training.pcap")
+    return saved(capture, folder, labels=folder / "labels.csv", detector="trees,rounds=5", **options)
+
+
+@pytest.mark.slow
+def test_a_model_of_messages_finds_a_new_attack_in_a_capture(tmp_path):
+    model = trained_on_capture(polls(900), tmp_path)
+    detection = coilwarden.detect(samples.saved(tmp_path, polls(90, odd=range(40, 50))), model, keep_scores=True)
+    assert (detection.scores["verdict"] == "Unknown").sum() == 10
+    (alert,) = (each for each in detection.alerts if "Unknown" in each.sentence)
+    assert "101 is 5000" in alert.seen
+
+
+@pytest.mark.slow
+def test_a_model_of_flows_finds_a_new_attack_in_a_capture(tmp_path):
+    normal = connections(100, 8000, 100)
+    model = trained_on_capture(normal + connections(30, 8000, 10, 100), tmp_path, records="flows")
+    later = samples.saved(tmp_path, normal + connections(20, 8000, 1200, 100))
+    detection = coilwarden.detect(later, model, keep_scores=True)
+    assert (detection.scores["verdict"] == "Unknown").sum() == 20
+    (alert,) = (each for each in detection.alerts if "Unknown" in each.sentence)
+    assert "(usually" in alert.seen
