@@ -94,7 +94,7 @@ class Classes:
     def unknown_name(self) -> str:
         """Of the verdict for an attack of none of these classes, even if one of them is called Unknown."""
         name = UNKNOWN
-        while name in self.names:
+        while name.casefold() in map(str.casefold, self.names):
             name += " (new)"
         return name
 
