@@ -38,10 +38,18 @@ def test_a_classifier(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "data"), [("2-paper", "blobs.csv.gz"), ("2-hybrid", "log.csv.gz"), ("2-messages", "traffic.pcap.gz")]
+    ("name", "data"),
+    [
+        ("2-paper", "blobs.csv.gz"),
+        ("2-hybrid", "log.csv.gz"),
+        ("2-messages", "traffic.pcap.gz"),
+        ("3-hybrid", "log.csv.gz"),
+        ("3-table-baseline", "log.csv.gz"),
+        ("3-baseline", "traffic.pcap.gz"),
+    ],
 )
-def test_a_classifier_scores_as_its_release_did(name, data):
-    """A network; a hybrid with context, a network and a backstop; and trees on the messages of a capture."""
+def test_a_model_scores_as_its_release_did(name, data):
+    """Among them a hybrid with context, a network and a backstop, and trees on the messages of a capture."""
     expected = pl.read_csv(RELEASED / "expected" / f"{name}.scores.csv.gz")
     scores = coilwarden.detect(RELEASED / "inputs" / data, RELEASED / f"{name}.model", keep_scores=True).scores
     scores = scores.select(expected.columns).cast(expected.schema)
