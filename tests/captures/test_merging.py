@@ -63,3 +63,21 @@ def test_damage_in_one_of_them_is_told_and_the_rest_is_read(tap):
 def test_copies_of_one_capture_are_read_in_turn(tmp_path):
     files = [saved(tmp_path, FRAMES, name) for name in ("a.pcap", "b.pcap")]
     assert "overlaps the file before it" in coilwarden.extract(files).tally.remarks[0]
+
+
+def test_a_direction_that_starts_late_is_merged_too(tmp_path):
+    files = [saved(tmp_path, RECEIVED, "rx.pcap"), saved(tmp_path, SENT[90:], "tx.pcap")]
+    assert coilwarden.extract(files).messages["time"].is_sorted()
+
+
+def test_different_traffic_at_different_times_is_not_called_merged(tmp_path):
+    files = [saved(tmp_path, RECEIVED[:50], "rx.pcap"), saved(tmp_path, SENT[90:], "tx.pcap")]
+    assert "sets of files merged by time" not in coilwarden.detect(files).tally.notes
+
+
+def test_a_file_that_is_named_like_a_capture_and_is_none_counts_as_damage(tap):
+    (tap / "rx3.pcap").write_bytes(bytes(3000))
+    (tap / "rx4.pcap").touch()
+    (tap / "notes.txt").write_text("Tap 1")
+    (damage,) = coilwarden.detect(tap).coverage.damage
+    assert damage.startswith("rx3.pcap in ")

@@ -17,12 +17,12 @@ def test_a_table_fits_the_terminal(monkeypatch, capsys):
 
 
 def test_an_event_that_comes_again_is_said_once_with_its_times(tmp_path, capsys):
-    restart = [(True, modbus("0800010000"))]
-    frames = merged(*(at(1200 * number, conversation(restart, client_port=50_000 + number)) for number in range(3)))
+    restarts = [(True, modbus("0800010000"))] * 2
+    frames = merged(*(at(1200 * number, conversation(restarts, client_port=50_000 + number)) for number in range(3)))
     detection = coilwarden.detect(saved(tmp_path, frames))
     printing.show_detection(detection)
     (again,) = [line for line in capsys.readouterr().out.splitlines() if "and again at" in line]
-    assert all(event.period in again for event in detection.alerts[0].events[1:])
+    assert all(f"{event.period} (2 times)" in again for event in detection.alerts[0].events[1:])
 
 
 def test_a_scan_does_not_fill_the_screen_with_its_notes(tmp_path, capsys):

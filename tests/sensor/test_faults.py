@@ -18,6 +18,7 @@ import coilwarden
 from coilwarden.assets.inventory import Inventory
 from coilwarden.dashboard import period_report
 from coilwarden.sensor import writer
+from coilwarden.sensor.database import sensor_lock
 from coilwarden.sensor.history import ACKNOWLEDGED
 from coilwarden.sensor.store import Store
 
@@ -261,6 +262,16 @@ def test_a_silent_tap_gets_its_end_after_a_restart(tmp_path):
     rig.play(at(rig.clocks.now_s, [CHATTER]))
     (ended,) = [alert for alert in rig.news() if alert.ended]
     assert ended.sentence.startswith("The sensor saw no packets for 20 min")
+
+
+def test_a_store_is_not_upgraded_under_the_sensor_that_writes_it(tmp_path):
+    path = Path(shutil.copy(ROOT / "tests" / "released" / "1-store.db", tmp_path))
+    with sensor_lock(path), pytest.raises(coilwarden.InputError, match="Stop that sensor first"):
+        Store(path)
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+    with closing(Store(path)) as store:
+        assert store.search()[0]
 
 
 def test_a_store_of_schema_2_goes_on(tmp_path):

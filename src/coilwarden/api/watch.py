@@ -14,18 +14,19 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from coilwarden.api.compile_apart import compiling_apart
 from coilwarden.api.outputs import check_outputs
 from coilwarden.api.warm_up import warm_up
 from coilwarden.base.errors import InputError
-from coilwarden.base.files import PRIVATE, STANDARD_OUTPUT
+from coilwarden.base.files import STANDARD_OUTPUT
 from coilwarden.base.wording import counted, parse_duration_s
 from coilwarden.engine.exclusions import Exclusions
 from coilwarden.incidents.formats import choose_format
 from coilwarden.models.file import located
 from coilwarden.sensor import reserve
+from coilwarden.sensor.database import LOCK_ENDING, sensor_lock
 from coilwarden.sensor.delivery import FileSink, Sender, Sink, finish_delivery
 from coilwarden.sensor.feed import Feed, InterfaceFeed
 from coilwarden.sensor.health import Health
@@ -44,8 +45,7 @@ from coilwarden.wire.services import Ports, port_settings
 log = logging.getLogger("coilwarden")
 DEFAULT_STORE = Path("coilwarden.db")
 STORE_PATIENCE_S = 0.25  # with another program's lock; past that, packets matter more
-_LOCK_ENDING = "-sensor"
-_STORE_ENDINGS = ("", "-wal", "-shm", "-journal", ".token", _LOCK_ENDING, reserve.ENDING)
+_STORE_ENDINGS = ("", "-wal", "-shm", "-journal", ".token", LOCK_ENDING, reserve.ENDING)
 
 
 def watch(
@@ -246,7 +246,7 @@ def _open_store(stack: ExitStack, path: str | Path | None) -> StoreWriter:
     store = Store(path, create=True)
     stack.callback(store.close)
     try:
-        stack.enter_context(FileLock(f"{Path(path).resolve()}{_LOCK_ENDING}", timeout=0, mode=PRIVATE))
+        stack.enter_context(sensor_lock(store.path))
     except Timeout:
         raise InputError(f"Another sensor is writing to {path}. Give each its own --store.") from None
     store.set_patience(STORE_PATIENCE_S)

@@ -21,6 +21,7 @@ from coilwarden.wire.container import CONTAINER, DAMAGED, NOT_A_CAPTURE, SEARCHI
 from coilwarden.wire.tap import Tap, first_time_us
 
 MAX_MERGED_FILES = 64  # at one time
+MAX_LEAD_US = 7 * 86_400 * SECOND_US  # for so long may one direction be quiet at the start
 PLACE = layout(file="i4", frame="u4")
 _CHUNK_BYTES = 1 << 18
 _LEAST_RECORD_BYTES = 16
@@ -61,14 +62,10 @@ def _directions(opening: bytes) -> set[tuple]:
 
 
 def are_side_by_side(first: Source, second: Source) -> bool:
-    """Whether they begin together, and hold different traffic. Files that repeat each other's are read in turn."""
-    opening = _opening(first, _CHUNK_BYTES)
-    state = np.zeros(1, CONTAINER)
-    frames = np.zeros(_CHUNK_BYTES // _LEAST_RECORD_BYTES, FRAME)
-    read_frames(state, np.frombuffer(bytearray(opening), np.uint8), 0, frames)
-    if not 0 < start_us(second) < state["time_us"][0]:
+    """Whether they may overlap, and hold different traffic. Files that repeat each other's are read in turn."""
+    if not 0 < start_us(second) <= start_us(first) + MAX_LEAD_US:
         return False
-    ours = _directions(opening)
+    ours = _directions(_opening(first, _CHUNK_BYTES))
     theirs = _directions(_opening(second, _CHUNK_BYTES))
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 

@@ -23,6 +23,7 @@ from coilwarden.wire.tap import DROPPED, Tap
 
 log = logging.getLogger("coilwarden")
 MAX_REMARKS = 20
+_MERGED = "sets of files merged by time"
 _CUT_OR_DAMAGED = "files cut off or damaged"
 _PIECE_BYTES = 1 << 18  # all that a damaged archive can take with it
 
@@ -138,7 +139,8 @@ class CaptureReader:
             log.debug("Read %s packets", f"{tap.packets:,}")
         tap.end_file()
         names = listed([ending.name for ending in merger.endings])
-        self._remark("sets of files merged by time", f"{names} overlap, with different traffic, and were read as one.")
+        if len(merger.endings) > 1:
+            self._remark(_MERGED, f"{names} overlap, with different traffic, and were read as one.")
         self._tally.note(DROPPED, merger.dropped)
         for ending in merger.endings:
             self._tell_ending(ending)

@@ -98,6 +98,10 @@ def _repeats(events: list[Event]) -> dict[str, list[Event]]:
     return {first.id: later for first, *later in groups.values()}
 
 
+def _when_again(event: Event) -> str:
+    return f"{event.period} ({counted(event.count, 'time')})" if event.count > 1 else event.period
+
+
 def _event_facts(incident: Incident) -> Iterable[tuple[str, str]]:
     repeats = _repeats(incident.events)
     firsts = [event for event in incident.events if event.id in repeats]
@@ -105,7 +109,7 @@ def _event_facts(incident: Incident) -> Iterable[tuple[str, str]]:
     shown = replace(incident, events=firsts).shortened(min(most, MAX_PRINTED_EVENTS))
     for at, event in enumerate(shown.events):
         yield "" if at else "Events", event.line
-        if times := [each.time_text(each.first_us) for each in repeats[event.id]]:
+        if times := [_when_again(each) for each in repeats[event.id]]:
             more = len(times) - MAX_PRINTED_REPEATS
             rest = f" and {counted(more, 'more time')}, last at {times[-1]}" if more > 0 else ""
             yield "", f"  and again at {', '.join(times[:MAX_PRINTED_REPEATS])}{rest}"

@@ -100,6 +100,7 @@ def judge_captures(
             writer.adopt(scores)
     total._listings = [listing for part, _ in parts for listing in part._listings or ()]
     total.coverage = joined_coverage([part.coverage for part, _ in parts])
+    total.coverage.damage += tally.damage
     return total
 
 

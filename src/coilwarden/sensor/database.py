@@ -6,10 +6,12 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from coilwarden.base.errors import InputError
 from coilwarden.base.files import PRIVATE
@@ -17,10 +19,16 @@ from coilwarden.sensor.schema import APPLICATION_ID, SCHEMA_VERSION, migrate
 
 PATIENCE_S = 30  # with another program's lock
 CLOSING_PATIENCE_S = 1
+LOCK_ENDING = "-sensor"
 
 
 class StoreError(InputError):
     pass
+
+
+def sensor_lock(store: Path) -> BaseFileLock:
+    """Held by the sensor that writes to it. Taking it raises Timeout at once if another has it."""
+    return FileLock(f"{store.resolve()}{LOCK_ENDING}", timeout=0, mode=PRIVATE)
 
 
 class _Connection(sqlite3.Connection):
@@ -52,7 +60,20 @@ class Database:
                 database.execute("PRAGMA journal_mode = WAL")
         if version < SCHEMA_VERSION:
             with self._writing() as database:
+                self._refuse_under_earlier_sensor(database)
                 migrate(database)
+
+    def _refuse_under_earlier_sensor(self, database: sqlite3.Connection) -> None:
+        """It could store nothing more. One of this version takes the lock only after it has upgraded the store."""
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        try:
+            with sensor_lock(self.path) if 0 < version < SCHEMA_VERSION else nullcontext():
+                return
+        except Timeout:
+            raise InputError(
+                f"A sensor of an earlier version is writing to {self.path}, which this version would upgrade. "
+                "Stop that sensor first."
+            ) from None
 
     def _connect(self) -> sqlite3.Connection:
         database = sqlite3.connect(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import tempfile
 import zipfile
@@ -24,6 +25,7 @@ Data = Any  # a path, "-", an array, a Polars or pandas frame, or a list of thes
 PIECE_ROWS = 1 << 20
 TABLE_ENDINGS = {".csv", ".tsv", ".tab", ".arff", ".parquet", ".pq"}
 _CAPTURE_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
+_CAPTURE_ENDING = re.compile(r"\.(pcap|pcapng|cap)\d*")
 _WORKBOOK_ENDINGS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
@@ -207,6 +209,9 @@ class _Finder:
         captures = [name for name in set(visible) - set(tables) if _is_capture(partial(opener, name))]
         if captures and sum(names[name] for name in captures) >= sum(names[name] for name in tables):
             self.tally.note("files skipped because they are not captures", len(visible) - len(captures))
+            for name in sorted(set(visible) - set(captures)):
+                if names[name] and _CAPTURE_ENDING.fullmatch(endings[name]):
+                    self.tally.damage.append(f"{name} in {container} does not start like a capture, and was not read.")
             return sorted(captures)
         for likely in (_WORKBOOK_ENDINGS, (".txt", ".dat", ".log", "")):
             tables = tables or [name for name, ending in endings.items() if ending in likely]

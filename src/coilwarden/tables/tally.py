@@ -17,6 +17,7 @@ class Tally:
     file_starts: list[int] = field(default_factory=list)  # the first row of each table
     unit: str = "row"
     remarks: list[str] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)  # a sentence for each input that was lost whole
     devices: dict[int, list[str]] = field(default_factory=dict)  # the cells behind each device hash
     notes: Counter[str] = field(default_factory=Counter)
     habits: dict[str, Array] = field(default_factory=dict)  # of a flow meter: the rows that lack and that show each
@@ -44,4 +45,4 @@ class Tally:
     def lines(self) -> list[str]:
         read = f"Read {counted(self.rows, self.unit)} from {counted(self.files, 'input')}."
         notes = (f"{cause}: {count:,}" for cause, count in self.notes.items())
-        return [read, *(f"  {line}" for line in (*notes, *self.remarks))]
+        return [read, *(f"  {line}" for line in (*notes, *self.damage, *self.remarks))]
