@@ -102,7 +102,14 @@ def test_the_errors_match_a_slow_reference(model):
             np.split(process.terms, process.term_starts[1:-1]), process.limits["noise"], strict=True
         )
     ]
-    np.testing.assert_allclose(ErrorFinder(process).errors_of(factors), expected)
+    finder = ErrorFinder(process)
+    np.testing.assert_allclose(finder.errors_of(factors), expected)
+
+    latest, chosen = factors[:, -LAGS - 1 :].copy(), np.arange(0, len(expected), 2)
+    moved = latest.copy()
+    moved[1] += 0.01
+    effects = (finder.errors_of(moved) - finder.errors_of(latest))[chosen]
+    np.testing.assert_allclose(finder.effects(chosen, latest, 1, [(0.01,) * (LAGS + 1)]), effects)
 
 
 @pytest.mark.parametrize("batch", [1, 7, 300])

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
-
-import numpy as np
 
 from coilwarden.base.arrays import Array
 from coilwarden.incidents.open_events import OpenEvent
@@ -47,7 +46,7 @@ class Histories:
 
 def _take_around(event: OpenEvent, recent: Array, time_us: int) -> bool:
     """Whether all the values after that time have come."""
-    at = int(np.searchsorted(recent["time_us"], time_us))
+    at = bisect_left(recent["time_us"], time_us)  # NumPy would copy the whole column
     near = recent[max(0, at - POINTS_BEFORE) : at + POINTS_AFTER].tolist()
     last_us = event.history[-1][0] if event.history else -1
     history = [*event.history, *(point for point in near if point[0] > last_us)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -142,11 +143,15 @@ class ProcessCheck(ReadingCheck):
             alarms += [(at, point, True) for point in self._suspects.clear(now)]
         return np.array(alarms, _ALARM)
 
-    def _leading_up_to(self, at: int) -> tuple[Array, Array]:
-        """The factors of a snapshot of the latest chunk, and the errors that end with it."""
+    def _leading_up_to(self, at: int) -> tuple[Array, Callable[[Array], Array]]:
+        """The factors of a snapshot of the latest chunk, and a way to the errors of predictors that end with it."""
         *earlier, latest = (chunk.found for chunk in self._recent)
-        errors = np.hstack([*(found.sure_errors[:, -LONG:] for found in earlier), latest.sure_errors[:, : at + 1]])
-        return latest.factors[:, at : at + LAGS + 1].copy(), errors[:, -LONG:]
+        parts = [*(found.sure_errors for found in earlier), latest.sure_errors[:, : at + 1]]
+
+        def errors_of(predictors: Array) -> Array:
+            return np.hstack([part[predictors, -LONG:] for part in parts])[:, -LONG:]
+
+        return latest.factors[:, at : at + LAGS + 1].copy(), errors_of
 
     def _compared(self, chunk: _Chunk, point: int) -> Array:
         """A point's values, and what was expected of them by its static predictor or else its only one."""

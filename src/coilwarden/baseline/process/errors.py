@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from coilwarden.base.arrays import Array
+from coilwarden.base.arrays import Array, joined_ranges
 from coilwarden.base.kernels import kernel
 from coilwarden.baseline.process.model import ProcessModel
 from coilwarden.baseline.process.series import LAGS
@@ -46,12 +47,27 @@ class ErrorFinder:
         self._targets = model.predictors["target"]
         self._matcher = PrecisionMatcher(model.precision)
         self._starts = model.term_starts
+        self._term_counts = np.diff(self._starts)
         self._terms = model.terms.copy()
         self._terms["weight"] /= np.repeat(model.limits["noise"], model.predictors["terms"])
         self._term_sizes = self._terms.copy()
         self._term_sizes["weight"] = np.abs(self._terms["weight"])
         self._past = np.zeros((len(points), LAGS))
         self._past_doubts = np.repeat(self._reaches, LAGS, axis=1)
+
+    def terms_of(self, predictors: Array) -> Array:
+        return joined_ranges(self._starts[predictors], self._term_counts[predictors])
+
+    def effects(self, predictors: Array, factors: Array, point: int, changes: Sequence[tuple[float, ...]]) -> Array:
+        """How each change to a point's latest values would move each predictor's error, at one snapshot."""
+        terms = self._terms[self.terms_of(predictors)]
+        starts = np.append(0, np.cumsum(self._term_counts[predictors]))
+        errors = np.zeros((1 + len(changes), len(predictors), 1))
+        moved = factors.copy()
+        for change, own in zip((0.0, *changes), errors, strict=True):
+            moved[point] = factors[point] + change
+            _add_terms(terms, starts, moved, own)
+        return (errors[1:] - errors[0])[:, :, 0].T
 
     def errors_of(self, factors: Array, terms: Array | None = None) -> Array:
         errors = np.zeros((len(self._targets), factors.shape[1] - LAGS))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from coilwarden.base.arrays import Array
+from coilwarden.base.arrays import Array, joined_ranges
 from coilwarden.baseline.process.errors import ErrorFinder
 from coilwarden.baseline.process.model import ProcessModel
 from coilwarden.baseline.process.sums import INSTANT, LONG_MEAN, SHORT_MEAN, SPANS
@@ -24,6 +25,21 @@ _OFFSET_AND_SLOPE = [(0.01, 0.01, 0.01), (0.0, 0.005, 0.01)]
 class _Suspect:
     first: int  # snapshots, counted from the start of the input
     last: int
+    upsets: Array  # whether each predictor uses it
+    upsets_at_onset: Array  # or an input of one that does
+
+
+class _Users:
+    """The predictors that have each point as one factor of their terms."""
+
+    def __init__(self, model: ProcessModel, factor: str) -> None:
+        points = model.terms[factor]
+        self._predictors = np.repeat(np.arange(len(model.predictors)), model.predictors["terms"])[np.argsort(points)]
+        self._counts = np.bincount(points, minlength=len(model.points))
+        self._starts = np.cumsum(self._counts) - self._counts
+
+    def of(self, points: Array | list[int]) -> Array:
+        return np.unique(self._predictors[joined_ranges(self._starts[points], self._counts[points])])
 
 
 class Suspects:
@@ -32,7 +48,9 @@ class Suspects:
         self._finder = finder
         self._open: dict[int, _Suspect] = {}
         self._suspect_of = np.full(len(model.predictors), _NOBODY)
-        self._predictor_of_term = np.repeat(np.arange(len(model.predictors)), model.predictors["terms"])
+        self._users = _Users(model, "point")
+        self._product_users = _Users(model, "other")
+        self._is_target = np.isin(np.arange(len(model.points) + 1), model.predictors["target"])
 
     def __bool__(self) -> bool:
         return bool(self._open)
@@ -51,17 +69,19 @@ class Suspects:
             alarmed = alarmed[self._suspect_of[alarmed] == _NOBODY]
             if not len(alarmed):
                 break
-            upset = self._users([point])
-            if now - suspect.first < ONSET_SNAPSHOTS:
-                upset = self._users(self._inputs(upset))
-            self._suspect_of[np.intersect1d(alarmed, upset)] = point
+            upset = suspect.upsets_at_onset if now - suspect.first < ONSET_SNAPSHOTS else suspect.upsets
+            self._suspect_of[alarmed[upset[alarmed]]] = point
         return alarmed[self._suspect_of[alarmed] == _NOBODY]
 
-    def accuse(self, predictor: int, factors: Array, errors: Array, now: int) -> None:
-        """Find a suspect for an alarm, from the latest factors and the latest LONG errors."""
+    def accuse(self, predictor: int, factors: Array, errors_of: Callable[[Array], Array], now: int) -> None:
+        """Find a suspect for an alarm, from the latest factors and the latest LONG errors of any predictors."""
         if len(self._open) < MAX_SUSPECTS:
-            point = self._likeliest(predictor, factors, errors)
-            self._open.setdefault(point, _Suspect(now, now))
+            point = self._likeliest(predictor, factors, errors_of)
+            if point not in self._open:
+                users = self._users.of([point])
+                self._open[point] = _Suspect(
+                    now, now, self._marked(users), self._marked(self._users.of(self._inputs(users)))
+                )
         else:
             point = next(reversed(self._open))
         self._suspect_of[predictor] = point
@@ -73,32 +93,31 @@ class Suspects:
             self._open[point].last = now
         return points
 
-    def _users(self, points: list[int]) -> Array:
-        return np.unique(self._predictor_of_term[np.isin(self._model.terms["point"], points)])
+    def _marked(self, predictors: Array) -> Array:
+        marks = np.zeros(len(self._suspect_of), bool)
+        marks[predictors] = True
+        return marks
 
-    def _inputs(self, predictors: Array) -> list[int]:
-        points = self._model.terms["point"][np.isin(self._predictor_of_term, predictors)]
-        return np.intersect1d(points, self._model.predictors["target"]).tolist()
+    def _inputs(self, predictors: Array) -> Array:
+        """Those that have a predictor of their own."""
+        points = np.unique(self._model.terms["point"][self._finder.terms_of(predictors)])
+        return points[self._is_target[points]]
 
-    def _likeliest(self, predictor: int, factors: Array, errors: Array) -> int:
+    def _likeliest(self, predictor: int, factors: Array, errors_of: Callable[[Array], Array]) -> int:
         """The input of a predictor whose correction alone would remove the most of all the errors."""
         limits = self._model.limits["sums"]
-        errors = np.nan_to_num(errors)
-        means = {
-            which: errors[:, -SPANS[which] :].mean(1) / limits[:, which] for which in (INSTANT, SHORT_MEAN, LONG_MEAN)
-        }
-        which = max(means, key=lambda which: abs(means[which][predictor]))
-        free = self._suspect_of == _NOBODY
-        now = self._finder.errors_of(factors)[:, 0]
 
-        def effect(point: int, change: tuple[float, ...]) -> Array:
-            moved = factors.copy()
-            moved[point] += change
-            return ((self._finder.errors_of(moved)[:, 0] - now) / limits[:, which])[free]
+        def means(predictors: Array, which: int) -> Array:
+            return np.nan_to_num(errors_of(predictors))[:, -SPANS[which] :].mean(1) / limits[predictors, which]
+
+        alone = np.array([predictor])
+        which = max((INSTANT, SHORT_MEAN, LONG_MEAN), key=lambda which: abs(means(alone, which)[0]))
 
         def explained(point: int) -> float:
+            moving = np.union1d(self._users.of([point]), self._product_users.of([point]))
+            free = moving[self._suspect_of[moving] == _NOBODY]
             changes = _JUMP if which == INSTANT else _OFFSET_AND_SLOPE
-            effects = np.column_stack([effect(point, change) for change in changes])
-            return float(np.linalg.norm(effects @ np.linalg.lstsq(effects, means[which][free], rcond=1e-3)[0]))
+            effects = self._finder.effects(free, factors, point, changes) / limits[free, which, None]
+            return float(np.linalg.norm(effects @ np.linalg.lstsq(effects, means(free, which), rcond=1e-3)[0]))
 
-        return max(self._inputs(np.array([predictor])), key=explained)
+        return max(self._inputs(alone).tolist(), key=explained)
