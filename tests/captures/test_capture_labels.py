@@ -5,11 +5,13 @@ import logging
 import polars as pl
 import pytest
 import samples
+from conftest import ROOT
 from protocol_examples import EXCHANGES
 from samples import DEVICE, MASTER, STRANGER, conversation, saved
 
 import coilwarden
 from coilwarden import InputError
+from coilwarden.classifiers import checks
 from coilwarden.simulator.capture import simulate_frames, write_capture
 
 READ = EXCHANGES["modbus"][:2]
@@ -121,6 +123,15 @@ def test_evaluating_on_a_real_captures_messages(captures):
         labelled / "fake_command.pcap", labels=labelled / "fake_command_labels.csv", detector="baseline", folds=2
     )
     assert evaluation.results[0]["confusion"]["matrix"] == [[1642, 0], [0, 2]]
+
+
+def test_a_verdict_on_a_message_that_is_not_sure_is_a_note(monkeypatch):
+    released = ROOT / "tests" / "released"
+    monkeypatch.setattr(checks, "SURE_SCORE", 1.0)
+    detection = coilwarden.detect(released / "inputs/traffic.pcap.gz", released / "2-messages.model", keep_scores=True)
+    events = [event for each in detection.incidents for event in each.events if event.kind == "verdict"]
+    assert not any(event.is_alert for event in events)
+    assert sum(event.count for event in events) == detection.scores["attack"].sum() > 0
 
 
 def test_a_capture_needs_labels_to_train_on(tmp_path):

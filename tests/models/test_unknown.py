@@ -10,6 +10,7 @@ import samples
 from conftest import make_blobs
 
 import coilwarden
+from coilwarden.baseline.process.model import ProcessModel
 from coilwarden.tables.reader import read_as
 from coilwarden.tables.records import Verdicts
 from coilwarden.tables.tally import Tally
@@ -137,6 +138,31 @@ def test_scores_with_unknown_can_be_evaluated_as_predictions(case):
         (result,) = coilwarden.evaluate(frame, from_predictions=predictions).results
         assert result["unknown"] == own.results[0]["unknown"]
         assert result["errors"] == own.results[0]["errors"]
+
+
+def test_the_known_class_of_an_unknown_row_is_taken_from_the_predictions():
+    frame = pl.DataFrame({"size": [1, 2, 3], "label": ["normal", "scan", "scan"]})
+    predictions = pl.DataFrame({"verdict": ["normal", "scan", "Unknown"], "known_class": frame["label"]})
+    assert coilwarden.evaluate(frame, from_predictions=predictions).results[0]["errors"] == 0
+
+
+def test_a_range_that_was_left_out_makes_no_row_unknown(tmp_path):
+    """The delay leaps in every quarter of the training rows, and again after them."""
+    rows = np.arange(1500)
+    delay = np.random.default_rng(0).uniform(1, 2, len(rows)) * 30.0 ** (rows // 300)
+    frame = make_process(len(rows)).drop("outflow", "inflow").with_columns(delay=delay)
+    model = saved(frame[:1200], tmp_path, detector="trees,rounds=3")
+    baseline = replace(model.normal_sequence.baseline, process=ProcessModel(), threshold=1.0)
+    later = frame[1200:].filter(label="normal")
+    assert baseline.muted
+    assert (baseline.start().feed(read_as(later, model.schema, model.classes, Tally()).records).novelty <= 1).all()
+
+
+def test_an_estimator_refuses_no_rows():
+    frame = make_blobs(200)
+    classifier = coilwarden.Classifier("trees", rounds=3).fit(frame.drop("label"), frame["label"])
+    with pytest.raises(ValueError, match="no rows"):
+        classifier.predict(frame.drop("label")[:0])
 
 
 def test_a_new_attack_that_the_trees_take_for_a_known_one_is_unknown(rows_model):

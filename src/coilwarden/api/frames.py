@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import validate_data
 
+from coilwarden.base.errors import InputError
 from coilwarden.classifiers.decision import Judgement
 from coilwarden.tables.reader import read_table, stream_records
 from coilwarden.tables.records import Records
@@ -43,5 +44,7 @@ class FrameInput:
     def _judge(self, X: Any) -> Judgement:
         tally = Tally()
         with open_sources(self._frame(X, reset=False), tally) as sources:
-            records = Records.concat(list(stream_records(sources, self.model_.needs, tally)))
-        return self.model_.judge_all(records)
+            batches = list(stream_records(sources, self.model_.needs, tally))
+        if not batches:
+            raise InputError("X has no rows.")
+        return self.model_.judge_all(Records.concat(batches))

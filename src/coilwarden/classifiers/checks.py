@@ -165,7 +165,10 @@ class FlowClassifierCheck(_ClassifierCheck):
 
 
 class MessageClassifierCheck(_ClassifierCheck):
-    """A first verdict raises a hit at once. If the one with look-ahead differs, that hit is taken back."""
+    """A first verdict raises a hit at once. If the one with look-ahead differs, that hit is taken back.
+
+    A verdict that is not sure waits until it is final, and is a note.
+    """
 
     kinds = (VERDICT,)
 
@@ -207,11 +210,12 @@ class MessageClassifierCheck(_ClassifierCheck):
                 continue
             judgement = self._model.judge(given)
             rows = given.number - first
-            sure = (judgement.labels >= self._model.classes.normal_count) & (judgement.scores > SURE_SCORE)
+            is_attack = judgement.labels >= self._model.classes.normal_count
+            sure = is_attack & (judgement.scores > SURE_SCORE)
             labels = np.where(sure, judgement.labels, -1)
             earlier = self._called[rows]
             raised = sure & (earlier < 0)
-            withdrawn = (earlier >= 0) & (judgement.labels < self._model.classes.normal_count)
+            withdrawn = (earlier >= 0) & ~is_attack
             parts += [self._hits(rows[raised], labels[raised], judgement.scores[raised], 1)]
             parts += [self._hits(rows[withdrawn], earlier[withdrawn], judgement.scores[withdrawn], -1)]
             self._called[rows[raised]] = labels[raised]
@@ -220,14 +224,16 @@ class MessageClassifierCheck(_ClassifierCheck):
                     (self._waiting["number"][rows[raised]], self._detector.features_of(given.number[raised]))
                 )
             if given.final[0]:
+                unsure = is_attack & ~sure & (earlier < 0)
+                parts += [self._hits(rows[unsure], judgement.labels[unsure], judgement.scores[unsure], 1, LOW)]
                 if self._scores:
                     self._scores(self._waiting["number"][rows], judgement)
                 self._waiting, self._called = self._waiting[len(rows) :], self._called[len(rows) :]
         return parts
 
-    def _hits(self, rows: Array, labels: Array, scores: Array, weight: int) -> Array:
+    def _hits(self, rows: Array, labels: Array, scores: Array, weight: int, severity: int = MEDIUM) -> Array:
         messages = self._waiting[rows]
-        hits = plain_hits(len(rows), VERDICT, MEDIUM, messages["time_us"])
+        hits = plain_hits(len(rows), VERDICT, severity, messages["time_us"])
         hits["ends"], hits["number"], hits["protocol"] = messages["ends"], messages["number"], messages["protocol"]
         hits["detail"], hits["value"], hits["weight"] = labels, scores, weight
         # An answer to a command is the master's doing; a false reading is the device's.

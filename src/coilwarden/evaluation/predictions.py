@@ -60,7 +60,7 @@ def _read(source: Source) -> pl.DataFrame:
     if not verdicts:
         raise InputError(f"{source.name} needs a column of verdicts, named one of {', '.join(VERDICT_COLUMNS)}.")
     numeric += [name for name in reader.columns if name.startswith("p_")]
-    text = [verdicts[0], *(["detector"] if find_column("detector", reader.columns) else [])]
+    text = [verdicts[0], *(name for name in ("detector", "known_class") if find_column(name, reader.columns))]
     frames = list(reader.read([*text, *numeric], numeric, Tally()))
     if not frames:
         raise InputError(f"{source.name} has no predictions.")
@@ -69,7 +69,7 @@ def _read(source: Source) -> pl.DataFrame:
     if "seed" in frame.columns and frame["seed"].is_null().all():  # as a saved model's predictions have it
         frame = frame.drop("seed")
     for column in frame:
-        if column.name != "score" and not column.name.startswith("p_") and column.null_count():
+        if column.name not in ("score", "known_class") and not column.name.startswith("p_") and column.null_count():
             raise InputError(f"In {source.name}, {column.null_count():,} rows have no {column.name}.")
     return frame
 
@@ -109,11 +109,13 @@ def _oriented(name: str, scores: Array, flagged: Array) -> Array:
 
 
 def _with_known_classes(frame: pl.DataFrame, classes: Classes) -> pl.DataFrame:
-    """A row called Unknown gets the class with the highest `p_CLASS`, or with no such columns the first."""
+    """A row called Unknown gets its `known_class`, else the class with the highest `p_CLASS`, else the first."""
     shares = pl.concat_list(
         pl.col(f"p_{name}").fill_null(0) if f"p_{name}" in frame.columns else pl.lit(0.0) for name in classes.names
     )
     likeliest = pl.lit(pl.Series(classes.names)).gather(shares.list.arg_max())
+    if "known_class" in frame.columns:
+        likeliest = pl.lit(as_text(frame["known_class"])).fill_null(likeliest)
     return frame.with_columns(verdict=pl.when("unknown").then(likeliest).otherwise("verdict"))
 
 

@@ -13,7 +13,7 @@ from coilwarden.baseline.process.checks import value_checks
 from coilwarden.baseline.process.history import History
 from coilwarden.baseline.process.model import ProcessModel, rules_beside
 from coilwarden.baseline.values.evidence import ValueEvidence
-from coilwarden.baseline.values.excess import ALARM_EXCESS, as_score, with_hits
+from coilwarden.baseline.values.excess import ALARM_EXCESS, NOTE_EXCESS, as_score, with_hits
 from coilwarden.baseline.values.kinds import NEW_KIND
 from coilwarden.baseline.values.precision import Precision, PrecisionMatcher
 from coilwarden.baseline.values.rules import ValueRules
@@ -154,10 +154,14 @@ class TableDetector(Detector):
         for number, hits in enumerate(parts):
             hits["model"] = number
         parts[0] = np.concatenate([parts[0], self._new_devices(readings.heads)])
-        for kind, column in self._baseline.muted:
-            parts[0] = parts[0][(parts[0]["kind"] != kind) | (parts[0]["address"] != column)]
         excess = self._checks[-1].reading_excess
         assert excess is not None
+        for kind, column in self._baseline.muted:
+            is_muted = (parts[0]["kind"] == kind) & (parts[0]["address"] == column)
+            if not self._baseline.process:  # then the excess is the rules' own
+                rows = parts[0]["row"][is_muted & (parts[0]["row"] >= 0)]
+                excess[rows] = np.minimum(excess[rows], NOTE_EXCESS)
+            parts[0] = parts[0][~is_muted]
         excess = with_hits(excess, parts[0])
         hits = np.concatenate(parts)
         hits["row"][hits["row"] >= 0] += first_row
