@@ -156,7 +156,10 @@ def test_interrupted_training_leaves_the_old_model(stop, table, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-def test_memory_does_not_grow_with_the_input(blob_model, tmp_path):
+def test_memory_does_not_grow_with_the_input(blob_model, tmp_path, monkeypatch):
+    # What the allocators keep for later levels off only after some millions of rows.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
+    monkeypatch.setenv("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     script = "import sys, coilwarden; coilwarden.detect(sys.argv[3:], sys.argv[1], scores=sys.argv[2]);"
     script += "print(open('/proc/self/status').read())"
     make_blobs(200_000).write_csv(tmp_path / "big.csv")
@@ -166,4 +169,4 @@ def test_memory_does_not_grow_with_the_input(blob_model, tmp_path):
         peaks_kb.append(
             int(subprocess.check_output([sys.executable, "-c", script, *arguments]).split(b"VmHWM:")[1].split()[0])
         )
-    assert peaks_kb[1] < min(1.3 * peaks_kb[0], 1_000_000)
+    assert peaks_kb[1] < min(1.2 * peaks_kb[0], 1_000_000)
