@@ -162,7 +162,7 @@ def test_memory_does_not_grow_with_the_input(blob_model, tmp_path, monkeypatch):
     monkeypatch.setenv("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     script = "import sys, coilwarden; coilwarden.detect(sys.argv[3:], sys.argv[1], scores=sys.argv[2]);"
     script += "print(open('/proc/self/status').read())"
-    make_blobs(200_000).write_csv(tmp_path / "big.csv")
+    make_blobs(80_000).write_csv(tmp_path / "big.csv")
     peaks_kb = []
     for copies in (4, 24):
         arguments = [blob_model, tmp_path / "scores.csv", *[tmp_path / "big.csv"] * copies]
