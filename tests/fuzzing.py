@@ -28,6 +28,7 @@ from coilwarden.incidents.formats import FORMATS
 from coilwarden.models.file import PACKAGED, open_model
 from coilwarden.simulator.network import Connection
 from coilwarden.traffic.records import UDP, Flows
+from coilwarden.wire.tap import BUFFER_BYTES
 
 HANG_S = 120  # long enough to compile
 ROUNDS_PER_MONITOR = 200
@@ -147,7 +148,7 @@ def kinds_in(batch):
     layers = (
         packets["ends"]["transport"].tolist(),
         packets["header_bytes"].tolist(),
-        (packets["payload_at"] > 6 << 20).tolist(),
+        (packets["payload_at"] >= BUFFER_BYTES).tolist(),
     )
     return found | dict(zip(zip(*layers, strict=True), packets["number"].tolist(), strict=True))
 

@@ -26,7 +26,7 @@ from coilwarden.wire.services import Ports, port_map
 from coilwarden.wire.streams import StreamDecoder
 from coilwarden.wire.vlans import Cells
 
-BUFFER_BYTES = 6 << 20
+BUFFER_BYTES = 4 << 20
 BATCH_FRAMES = 1 << 16
 DROPPED = "packets that the capture program dropped"
 LONE_PACKETS = "one-packet flows, which the 2017 dialect drops"
