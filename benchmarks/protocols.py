@@ -64,7 +64,7 @@ def compare(bench, name, packets, tshark_packets):
 
 def protocols(bench):
     for name in SOURCES:
-        compare(bench, name, 10**6, 10**6)
+        compare(bench, name, 10**6, 200_000)
 
 
 PARTS = [protocols]
