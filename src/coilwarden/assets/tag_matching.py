@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from coilwarden.assets.tags import Point, Tag, Tags
-from coilwarden.base.arrays import Array
+from coilwarden.base.arrays import Array, joined_ranges
 from coilwarden.traffic.devices import MAC_BITS, MAC_MASK, DeviceKey, device_text, parse_device
 from coilwarden.traffic.names import points_name
 from coilwarden.traffic.records import ABSENT, Traffic
@@ -125,7 +125,7 @@ class TagMatcher:
         messages = traffic.messages
         counts = messages["spans"].astype(np.int64)
         rows = np.repeat(np.arange(len(messages)), counts)
-        places = np.arange(len(rows)) + np.repeat(messages["first_span"] - np.cumsum(counts) + counts, counts)
+        places = joined_ranges(messages["first_span"], counts)
         targets = messages["ends"]["target"]
         spans = traffic.spans
         of_message = _mixed([targets["high"], targets["low"], targets["link"], messages["unit"]])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -36,8 +35,7 @@ class CaptureOptions:
 
 def _kept(batch: Traffic) -> Traffic:
     """A copy without the bytes, or what points into them. Only messages on an EtherType keep theirs."""
-    arrays = {name: value for name, value in vars(batch).items() if isinstance(value, np.ndarray)}
-    rows: dict[str, Any] = {name: (value[:0] if name in _LEFT_OUT else value).copy() for name, value in arrays.items()}
+    rows = {name: (value[:0] if name in _LEFT_OUT else value).copy() for name, value in batch.arrays().items()}
     on_link = batch.messages["number"][batch.messages["ends"]["transport"] == ETHERNET]
     packets = batch.packets[np.isin(batch.packets["number"], on_link)]
     sizes = packets["captured_bytes"]

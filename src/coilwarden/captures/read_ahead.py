@@ -11,10 +11,7 @@ from coilwarden.base.cores import core_count, one_ahead
 from coilwarden.captures.reading import CaptureReader
 from coilwarden.traffic.records import Flows, Traffic
 
-_BORROWED = (
-    *("frames", "packets", "contacts", "messages", "spans"),
-    *("values", "statements", "unread", "sightings", "transfers"),
-)
+_NOT_ITS_OWN = ("data", "senders")  # which a batch shares with others
 
 
 def read_ahead(reader: CaptureReader) -> Iterable[Traffic | Flows]:
@@ -35,7 +32,8 @@ def copies(batches: Iterable[Traffic | Flows]) -> Iterator[Traffic | Flows]:
             continue
         if batch.data is not data:  # gaps can split one buffer into thousands of batches
             data, own_data = batch.data, batch.data.copy()
-        arrays: dict[str, Any] = {name: _copied(getattr(batch, name)) for name in _BORROWED}
+        own = {name: rows for name, rows in batch.arrays().items() if name not in _NOT_ITS_OWN}
+        arrays: dict[str, Any] = {name: _copied(rows) for name, rows in own.items()}
         copy = replace(batch, data=own_data, **arrays)
         vars(copy)["summary"] = batch.summary  # so that it is not worked out again
         yield copy

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from coilwarden.simulator.messages import NORMAL
 
-RAMP, FROZEN, REPLAY, SPOOFED_STATE = TANK_ATTACKS = ("Ramp", "Frozen", "Replay", "SpoofedState")
+RAMP, FROZEN, REPLAY, SPOOFED_STATE = "Ramp", "Frozen", "Replay", "SpoofedState"
 POLL_S = 6
 ATTACK_POLLS = 90
 LOW_MM, HIGH_MM = 1000, 2000  # the pump stops at the one, and starts at the other

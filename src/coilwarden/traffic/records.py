@@ -205,6 +205,9 @@ class Traffic:
     def summary(self) -> Struct:
         return summarise(self.frames, self.messages)
 
+    def arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _KINDS}
+
     def split(self, time_us: int) -> tuple[Traffic, Traffic]:
         """Before the first frame at or after this time, and from it on."""
         later = self.frames["time_us"] >= time_us
